@@ -1,0 +1,6 @@
+#include "bindings/topics.h"
+
+PYBIND11_MODULE(_native, m) {
+  using namespace clipfeed;
+  register_cpu(m.def_submodule("cpu"));
+}

@@ -1,0 +1,27 @@
+"""A fast, frame-exact PyTorch data loader for video models.
+
+The names below are the public interface. Each is imported when first used, so `import clipfeed` is cheap.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+_MODULES = {
+    "errors": ["ClipfeedError", "VideoError"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+if TYPE_CHECKING:
+    from clipfeed.errors import ClipfeedError as ClipfeedError
+    from clipfeed.errors import VideoError as VideoError
+else:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'clipfeed' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"clipfeed.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted(_HOMES)

@@ -1,0 +1,1 @@
+"""The C++ extension. Each topic is a submodule, described by the stub of its name."""

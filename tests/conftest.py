@@ -1,0 +1,15 @@
+import pytest
+from hypothesis import settings
+
+from clipfeed._native import cpu
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=cpu.supported_isas(), ids=lambda isa: isa.name)
+def isa(request):
+    """Runs the test once for each instruction set of this processor."""
+    cpu.set_active_isa(request.param)
+    yield request.param
+    cpu.set_active_isa(cpu.supported_isas()[-1])
