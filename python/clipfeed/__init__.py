@@ -7,12 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _MODULES = {
-    "errors": ["ClipfeedError", "VideoError"],
+    "errors": ["ClipfeedError", "StorageError", "VideoError"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
     from clipfeed.errors import ClipfeedError as ClipfeedError
+    from clipfeed.errors import StorageError as StorageError
     from clipfeed.errors import VideoError as VideoError
 else:
     __all__ = sorted(_HOMES)

@@ -7,3 +7,7 @@ class ClipfeedError(Exception):
 
 class VideoError(ClipfeedError):
     """A video's bytes cannot give the frames asked for."""
+
+
+class StorageError(ClipfeedError, OSError):
+    """Bytes could not be fetched. Unlike bad bytes, this may pass, or strike one machine alone."""

@@ -13,3 +13,15 @@ def isa(request):
     cpu.set_active_isa(request.param)
     yield request.param
     cpu.set_active_isa(cpu.supported_isas()[-1])
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail, not skip, GPU tests without a GPU")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            (pytest.fail if item.config.getoption("--require-gpu") else pytest.skip)("needs a CUDA GPU")

@@ -1,0 +1,154 @@
+"""One small interface between where bytes live and what decodes them."""
+
+import io
+import os
+import stat
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from clipfeed.errors import StorageError
+
+
+class Source(ABC):
+    """Named bytes, read by range from any thread."""
+
+    name: str
+    size: int
+    remote = False  # every read is a round trip, so readers make few
+    identity: Hashable | None = None  # equal for equal bytes; lets readers cache what they learn
+
+    def read(self, offset: int, size: int) -> bytes:
+        """The bytes of a range, cut short only by the end of the source."""
+        size = min(size, self.size - offset)
+        if size <= 0:
+            return b""
+        with storage_errors(self.name):
+            data = self._read(offset, size)
+        if len(data) != size:
+            raise StorageError(f"{self.name}: the file became shorter while it was being read")
+        return data
+
+    @abstractmethod
+    def _read(self, offset: int, size: int) -> bytes: ...
+
+    def as_file(self) -> BinaryIO:
+        """A seekable file with a position of its own."""
+        return io.BufferedReader(_Cursor(self), buffer_size=1 << (20 if self.remote else 16))
+
+
+class MemorySource(Source):
+    def __init__(self, data: bytes | bytearray | memoryview) -> None:
+        self._data = memoryview(data).cast("B")
+        self.size = len(self._data)
+        self.name = f"<{self.size} bytes>"
+
+    def _read(self, offset: int, size: int) -> bytes:
+        return bytes(self._data[offset : offset + size])
+
+
+class FileSource(Source):
+    """The whole of a seekable binary file, which stays open."""
+
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        self.name = name
+        self._file = file
+        self._lock = threading.Lock()
+        with storage_errors(name):
+            file.seek(0, os.SEEK_END)
+            self.size = file.tell()
+
+    def _read(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            self._file.seek(offset)
+            data = self._file.read(size)
+            while len(data) < size and (more := self._file.read(size - len(data))):
+                data += more
+            return data
+
+
+class Part(Source):
+    """A range of another source, such as a tar member."""
+
+    def __init__(self, whole: Source, offset: int, size: int, name: str) -> None:
+        self.name, self.size, self.remote = name, size, whole.remote
+        self.identity = whole.identity and (whole.identity, offset, size)
+        self._whole, self._offset = whole, offset
+
+    def _read(self, offset: int, size: int) -> bytes:
+        return self._whole.read(self._offset + offset, size)
+
+
+SourceLike = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Source
+
+
+@contextmanager
+def open_source(source: SourceLike) -> Iterator[Source]:
+    """Open a path, bytes or a seekable file. Closes only what it opened."""
+    if isinstance(source, Source):
+        yield source
+    elif isinstance(source, bytes | bytearray | memoryview):
+        yield MemorySource(source)
+    elif isinstance(source, str | os.PathLike):
+        with _open_path(Path(source)) as opened:
+            yield opened
+    elif hasattr(source, "read") and hasattr(source, "seek") and not isinstance(source, io.TextIOBase):
+        yield FileSource(source, str(getattr(source, "name", f"<{type(source).__name__}>")))
+    else:
+        raise TypeError(f"expected a path, bytes or a seekable binary file, not {type(source).__name__}")
+
+
+@contextmanager
+def storage_errors(name: str) -> Iterator[None]:
+    """Raise the system's errors as `StorageError`, naming the file."""
+    try:
+        yield
+    except StorageError:
+        raise
+    except OSError as error:
+        raise StorageError(f"{name}: {error.strerror or error}") from error
+
+
+@contextmanager
+def _open_path(path: Path) -> Iterator[Source]:
+    name = str(path)
+    with storage_errors(name):
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for a writer
+            raise OSError("is a folder" if stat.S_ISDIR(status.st_mode) else "is not a regular file")
+        file = path.open("rb", buffering=0)
+    with file:
+        source = FileSource(file, name)
+        source.identity = (
+            status.st_dev,
+            status.st_ino,
+            status.st_size,
+            status.st_mtime_ns,
+            status.st_ctime_ns,
+        )
+        yield source
+
+
+class _Cursor(io.RawIOBase):
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._source.size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._source.read(self._position, len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)

@@ -1,0 +1,38 @@
+import io
+import os
+
+import pytest
+
+from clipfeed import StorageError
+from clipfeed.storage.source import Part, open_source
+
+DATA = bytes(range(200))
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "data").write_bytes(DATA)
+    return tmp_path / "data"
+
+
+@pytest.mark.parametrize("form", [str, lambda path: path, lambda _: DATA, lambda _: io.BytesIO(DATA)])
+def test_every_form_reads_the_same_ranges(path, form):
+    with open_source(form(path)) as source:
+        assert (source.size, source.read(5, 3), source.read(198, 9)) == (200, DATA[5:8], DATA[198:])
+        part = Part(source, 10, 20, "part").as_file()
+        part.seek(-5, os.SEEK_END)
+        assert part.read() == DATA[25:30]
+
+
+def test_a_file_that_shrinks_is_an_error(path):
+    with open_source(path) as source:
+        os.truncate(path, 50)
+        with pytest.raises(StorageError, match="data: the file became shorter"):
+            source.read(40, 20)
+
+
+def test_what_is_not_a_file_is_named(tmp_path):
+    with pytest.raises(StorageError, match="gone: No such file"), open_source(tmp_path / "gone"):
+        pass
+    with pytest.raises(StorageError, match="is a folder"), open_source(tmp_path):
+        pass
