@@ -1,6 +1,9 @@
 #include "bindings/topics.h"
+#include "io/byte_source.h"
 
 PYBIND11_MODULE(_native, m) {
   using namespace clipfeed;
+  py::register_exception<FormatError>(m, "FormatError");
+
   register_cpu(m.def_submodule("cpu"));
 }
