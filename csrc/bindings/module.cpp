@@ -6,4 +6,6 @@ PYBIND11_MODULE(_native, m) {
   py::register_exception<FormatError>(m, "FormatError");
 
   register_cpu(m.def_submodule("cpu"));
+  register_media(m.def_submodule("media"));
+  register_pixels(m.def_submodule("pixels"));
 }

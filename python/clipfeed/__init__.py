@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 _MODULES = {
     "errors": ["ClipfeedError", "StorageError", "VideoError"],
+    "video": ["VideoInfo", "probe"],
+    "video.clip": ["read_clip"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
@@ -15,6 +17,9 @@ if TYPE_CHECKING:
     from clipfeed.errors import ClipfeedError as ClipfeedError
     from clipfeed.errors import StorageError as StorageError
     from clipfeed.errors import VideoError as VideoError
+    from clipfeed.video import VideoInfo as VideoInfo
+    from clipfeed.video import probe as probe
+    from clipfeed.video.clip import read_clip as read_clip
 else:
     __all__ = sorted(_HOMES)
 

@@ -11,3 +11,15 @@ class VideoError(ClipfeedError):
 
 class StorageError(ClipfeedError, OSError):
     """Bytes could not be fetched. Unlike bad bytes, this may pass, or strike one machine alone."""
+
+
+class UnreachableVideoError(VideoError, StorageError):
+    """A video is unreadable because its storage failed."""
+
+
+class ImpossibleClipError(VideoError, ValueError):
+    """This video cannot give the clip with these arguments: it is too large, or the decoder unfit."""
+
+
+class DeviceError(ClipfeedError, RuntimeError):
+    """The device that was asked for cannot decode. No fault of the data, so never skipped."""

@@ -1,0 +1,116 @@
+#include "media/track.h"
+
+#include <numeric>
+
+#include "media/limits.h"
+#include "media/packet_reader.h"
+
+namespace clipfeed::media {
+namespace {
+
+// Hides what a decoder cannot show: all before the first keyframe, and its undecodable leading pictures.
+bool hide_broken_start(Track& track, PacketReader& reader) {
+  Coding& coding = track.coding;
+  const uint32_t first = track.keys.front();
+  const uint32_t end = track.keys.size() > 1 ? track.keys[1] : static_cast<uint32_t>(track.packets.size());
+  const auto leads = [&](uint32_t i) { return i < first || track.packets[i].pts < track.packets[first].pts; };
+  if (!coding.has_units()) {  // these decoders differ in what they make of such a start
+    for (uint32_t i = 0; i < end; ++i) {
+      if (leads(i) && !track.packets[i].hidden) return false;
+    }
+    return true;
+  }
+
+  Picture key;
+  key.idr = true;
+  try {
+    key = peek(track, reader, first);
+  } catch (const FormatError&) {
+    // Damage here is reported by the reads that need this packet. The rest of the video may be fine.
+  }
+  if (!key.sequence_unit.empty()) coding.adopt_sequence(key.sequence_unit);
+  if (coding.sequence_unit.empty() || !key.entry_point || key.irregular) return false;
+  if (track.order_unknown && coding.may_reorder && !key.idr) return false;
+  for (uint32_t i = 0; i < end; ++i) {
+    if (!leads(i) || track.packets[i].missing) continue;
+    track.packets[i].hidden |= i < first || !(coding.is_h264() ? key.idr : peek(track, reader, i).radl);
+  }
+  return true;
+}
+
+void apply_edits(Track& track, const std::vector<uint32_t>& shown) {
+  const auto pts = [&](uint32_t packet) { return track.packets[packet].pts; };
+  const auto position = [&](int64_t time) {
+    return std::partition_point(shown.begin(), shown.end(),
+                                [&](uint32_t packet) { return pts(packet) < time; });
+  };
+  if (track.edits.empty()) track.edits.push_back({INT64_MIN, INT64_MAX});
+  uint64_t count = 0;
+  for (const Edit& edit : track.edits)
+    count += static_cast<uint64_t>(position(edit.end) - position(edit.begin));
+  check_frame_count(count, max_frames);
+  if (count > max_edit_repeats * shown.size())
+    throw FormatError("its edit list repeats the video past the limit");
+
+  for (const Edit& edit : track.edits) {
+    const auto begin = position(edit.begin), end = position(edit.end);
+    if (begin == end) continue;
+    const auto seconds = [&](int64_t time) {
+      return track.duration + static_cast<double>(time - pts(*begin)) * track.tick;
+    };
+    for (auto packet = begin; packet != end; ++packet) {
+      track.frames.push_back(*packet);
+      track.times.push_back(seconds(pts(*packet)));
+    }
+    const int64_t last = pts(end[-1]), step = end - 1 == shown.begin() ? 0 : last - pts(end[-2]);
+    track.duration = seconds(end != shown.end() ? pts(*end) : last + (step > 0 ? step : track.last_duration));
+  }
+}
+
+}  // namespace
+
+std::vector<uint32_t> display_order(const std::vector<int64_t>& timestamps) {
+  std::vector<uint32_t> order(timestamps.size());
+  std::iota(order.begin(), order.end(), 0u);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](uint32_t a, uint32_t b) { return timestamps[a] < timestamps[b]; });
+  return order;
+}
+
+bool number_frames(Track& track, PacketReader& reader) {
+  std::vector<int64_t> timestamps;
+  int64_t latest = INT64_MIN;
+  for (uint32_t i = 0; i < track.packets.size(); ++i) {
+    const Packet& packet = track.packets[i];
+    timestamps.push_back(packet.pts);
+    track.truncated |= packet.missing;
+    if (packet.key) track.keys.push_back(i);
+    if (packet.key && packet.pts < latest) return false;  // the clock restarts, as in joined recordings
+    latest = std::max(latest, packet.pts);
+    if (track.coding.codec == "mpeg4" && packet.size <= mpeg4_placeholder_bytes) return false;
+  }
+  std::vector<uint32_t> order = display_order(timestamps);
+  for (uint32_t rank = 0; rank < order.size(); ++rank) {
+    if (order[rank] > rank) track.reorder_depth = std::max(track.reorder_depth, order[rank] - rank);
+  }
+  track.order_unknown = track.reorder_depth == 0;
+  if (track.keys.empty() || track.reorder_depth > max_reorder_depth) return false;
+  if (!hide_broken_start(track, reader)) return false;
+  track.order_unknown &= track.coding.may_reorder;
+  check_frame_size(track.coding.width, track.coding.height);
+
+  std::erase_if(order, [&](uint32_t packet) { return track.packets[packet].hidden; });
+  apply_edits(track, order);
+  if (track.frames.empty()) throw FormatError("its video track shows no frames");
+  return true;
+}
+
+std::vector<uint32_t> keyframes(const Track& track) {
+  std::vector<uint32_t> found;
+  for (uint32_t frame = 0; frame < track.frames.size(); ++frame) {
+    if (track.packets[track.frames[frame]].key) found.push_back(frame);
+  }
+  return found;
+}
+
+}  // namespace clipfeed::media

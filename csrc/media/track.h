@@ -1,0 +1,55 @@
+// One video track: its packets in decode order, and which of them make which frame.
+#pragma once
+
+#include <array>
+
+#include "media/coding.h"
+
+namespace clipfeed::media {
+
+struct Packet {
+  uint64_t offset = 0;
+  int64_t pts = 0;
+  uint32_t size = 0;
+  bool key = false;
+  bool hidden = false;          // may be a reference, but is never a frame
+  bool missing = false;         // the file ends before it does
+  bool parameter_sets = false;  // it may hold some that later keyframes rely on
+};
+
+// Shows the packets whose timestamps lie in [begin, end).
+struct Edit {
+  int64_t begin = 0, end = 0;
+};
+
+struct Track {
+  Coding coding;
+  std::array<double, 4> matrix{1, 0, 0, 1};  // displays (x, y) at (m[0]x + m[2]y, m[1]x + m[3]y)
+  double tick = 0;                           // seconds per unit of the timestamps
+  int64_t last_duration = 0;
+  std::vector<Packet> packets;
+  std::vector<Edit> edits;  // none: show everything
+  bool truncated = false;
+
+  // Filled by number_frames.
+  std::vector<uint32_t> frames;  // each frame's packet
+  std::vector<double> times;     // each frame's seconds since the first
+  double duration = 0;
+  std::vector<uint32_t> keys;  // the packets that are flagged as keyframes
+  uint32_t reorder_depth = 0;
+  // The timestamps never decrease, although the codec may reorder: they may not be the display order.
+  bool order_unknown = false;
+};
+
+class PacketReader;
+
+// Returns false where packets and frames do not pair up, so that only decoding can number the frames.
+bool number_frames(Track& track, PacketReader& reader);
+
+// The frames whose packets are flagged as keyframes.
+std::vector<uint32_t> keyframes(const Track& track);
+
+// The positions of these timestamps, in display order.
+std::vector<uint32_t> display_order(const std::vector<int64_t>& timestamps);
+
+}  // namespace clipfeed::media

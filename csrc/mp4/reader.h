@@ -1,0 +1,14 @@
+// Reads the first video track of an MP4 or MOV file from its headers.
+#pragma once
+
+#include <optional>
+
+#include "media/track.h"
+
+namespace clipfeed::mp4 {
+
+// Empty for another container, and for the rare MP4 that needs FFmpeg's demuxer.
+// `remote` says that each read is dear.
+std::optional<media::Track> read_track(ByteSource& source, bool remote);
+
+}  // namespace clipfeed::mp4

@@ -1,0 +1,37 @@
+// Where a track's packets lie and when they display: from the sample tables, and from fragments.
+#pragma once
+
+#include <map>
+
+#include "media/track.h"
+#include "mp4/box.h"
+
+namespace clipfeed::mp4 {
+
+class SampleCollector {
+ public:
+  SampleCollector(media::Track& track, uint64_t file_size) : track_(track), file_size_(file_size) {}
+
+  void read_tables(const Box& stbl);
+  void read_fragment_defaults(const Box& mvex);
+  void read_fragment(const Box& moof, uint64_t offset, uint32_t track_id);
+
+ private:
+  struct Defaults {
+    uint32_t duration = 0, size = 0, flags = 0;
+  };
+
+  void read_sizes(const Box& stbl);
+  void read_offsets(const Box& stbl);
+  void read_times(const Box& stbl);
+  // Returns where the run's data ends.
+  uint64_t read_run(FullBox trun, const Defaults& defaults, uint64_t base, uint64_t position, bool wanted);
+  void advance(uint32_t duration);
+
+  media::Track& track_;
+  uint64_t file_size_;
+  int64_t decode_time_ = 0;
+  std::map<uint32_t, Defaults> defaults_;  // by track
+};
+
+}  // namespace clipfeed::mp4

@@ -1,0 +1,123 @@
+#include "mp4/writer.h"
+
+#include <initializer_list>
+
+#include "media/cursor.h"
+#include "media/limits.h"
+
+namespace clipfeed::mp4 {
+namespace {
+
+using media::append;
+using media::append_number;
+
+constexpr uint32_t timescale = 25;  // any will do: each picture lasts one tick
+constexpr uint64_t max_file_bytes = uint64_t{1} << 30;
+
+Bytes words(const std::vector<uint32_t>& values) {
+  Bytes out;
+  for (const uint32_t value : values) append_number(out, value, 4);
+  return out;
+}
+
+Bytes text(std::string_view characters) { return {characters.begin(), characters.end()}; }
+
+Bytes box(std::string_view type, std::initializer_list<Bytes> parts) {
+  size_t size = 8;
+  for (const Bytes& part : parts) size += part.size();
+  Bytes out = words({static_cast<uint32_t>(size)});
+  append(out, text(type));
+  for (const Bytes& part : parts) append(out, part);
+  return out;
+}
+
+// Only what decoding needs. With no rotation or pixel aspect, decord leaves both to us.
+Bytes description(const media::Coding& coding) {
+  const auto pair = [](int high, int low) {
+    return static_cast<uint32_t>(high) << 16 | static_cast<uint32_t>(low);
+  };
+  const media::Colour& colour = coding.colour;
+  Bytes colours =
+      words({pair(colour.primaries, colour.transfer), pair(colour.matrix, colour.full_range ? 0x8000 : 0)});
+  colours.pop_back();
+  return box(
+      coding.is_h264() ? "avc1" : "hev1",
+      {words({0, 1, 0, 0, 0, 0, pair(coding.width, coding.height), 72 << 16, 72 << 16, 0, 1 << 16}),
+       Bytes(30), words({pair(24, 0xFFFF)}), box(coding.is_h264() ? "avcC" : "hvcC", {coding.extradata}),
+       box("colr", {text("nclx"), colours})});
+}
+
+// Decode times count the packets; display times are the ranks, delayed so that none precedes its decoding.
+Bytes index(const media::Coding& coding, const std::vector<uint32_t>& sizes,
+            const std::vector<uint32_t>& ranks, uint32_t data_offset) {
+  const auto count = static_cast<uint32_t>(sizes.size());
+  uint32_t delay = 0;
+  for (uint32_t i = 0; i < count; ++i) delay = std::max(delay, i - std::min(i, ranks[i]));
+  std::vector<uint32_t> shifts;
+  for (uint32_t i = 0; i < count; ++i) shifts.insert(shifts.end(), {1, ranks[i] + delay - i});
+
+  const Bytes identity = words({1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30});
+  const Bytes tables = box(
+      "stbl", {box("stsd", {words({0, 1}), description(coding)}), box("stts", {words({0, 1, count, 1})}),
+               box("ctts", {words({0, count}), words(shifts)}),
+               box("stss", {words({0, 1, 1})}),  // with more keyframes decord would seek
+               box("stsc", {words({0, 1, 1, count, 1})}), box("stsz", {words({0, 0, count}), words(sizes)}),
+               box("stco", {words({0, 1, data_offset})})});
+  const Bytes media =
+      box("mdia", {box("mdhd", {words({0, 0, 0, timescale, count, 0})}),
+                   box("hdlr", {words({0, 0}), text("vide"), Bytes(13)}), box("minf", {tables})});
+  return box(
+      "moov",
+      {box("mvhd", {words({0, 0, 0, timescale, count, 1 << 16, 0, 0, 0}), identity, Bytes(24), words({2})}),
+       box("trak", {box("tkhd", {words({3, 0, 0, 1, 0, count}), Bytes(16), identity, Bytes(8)}), media})});
+}
+
+}  // namespace
+
+SliceFile write_slice(const media::Track& track, media::PacketReader& reader, const media::Slice& slice) {
+  const media::Coding& coding = track.coding;
+  if (slice.size > max_file_bytes) {
+    throw FormatError("the packets of this clip are past decord's limit of " +
+                      std::to_string(max_file_bytes) + " bytes");
+  }
+  SliceFile file;
+  Bytes& out = file.data;
+  out = box("ftyp", {text("isom"), words({0}), text("isom")});
+  const size_t mdat = out.size();
+  append(out, box("mdat", {}));
+
+  std::vector<uint32_t> sizes, ranks;
+  size_t packet_start = out.size();
+  const auto end_packet = [&](uint32_t rank) {
+    sizes.push_back(static_cast<uint32_t>(out.size() - packet_start));
+    ranks.push_back(rank);
+    packet_start = out.size();
+  };
+  const auto add_blank = [&] {
+    media::append_unit(out, coding.sequence_unit, coding.nal_length_size);
+    for (const Bytes& unit : media::blank_h264_picture(*coding.h264, 60001 + sizes.size() % 2)) {
+      media::append_unit(out, unit, coding.nal_length_size);
+    }
+    end_packet(static_cast<uint32_t>(sizes.size()));
+  };
+
+  if (coding.h264 && slice.starts_on_idr) add_blank();
+  file.first_rank = static_cast<uint32_t>(sizes.size());
+  append(out, slice.preamble);
+  reader.expect(slice.packets.back());
+  for (size_t i = 0; i < slice.packets.size(); ++i) {
+    append(out, reader.read(slice.packets[i]));
+    end_packet(file.first_rank + slice.ranks[i]);
+  }
+  if (coding.h264 && !slice.starts_on_idr) {
+    for (uint32_t i = 0; i < track.reorder_depth + 2; ++i) add_blank();
+  }
+
+  const Bytes mdat_size = words({static_cast<uint32_t>(out.size() - mdat)});
+  std::copy(mdat_size.begin(), mdat_size.end(), out.data() + mdat);
+  append(out, index(coding, sizes, ranks, static_cast<uint32_t>(mdat + 8)));
+  file.pictures = static_cast<uint32_t>(sizes.size());
+  return file;
+}
+
+}  // namespace clipfeed::mp4

@@ -1,0 +1,154 @@
+"""`read_clip`, and the options that it shares with the loaders."""
+
+import math
+import operator
+from collections.abc import Iterable, Sized
+from dataclasses import dataclass
+from typing import Any, Literal, SupportsIndex, get_args
+
+import torch
+
+from clipfeed import buffers
+from clipfeed._native import FormatError, media
+from clipfeed.errors import ImpossibleClipError
+from clipfeed.storage.source import SourceLike
+from clipfeed.video.canvas import DTYPES, Canvas
+from clipfeed.video.containers import open_video
+from clipfeed.video.containers.base import Video
+from clipfeed.video.cuda import resolve_device
+from clipfeed.video.decoding import Decoder, Decoding, paint
+from clipfeed.video.framing import Fit, Framing
+from clipfeed.video.info import Display
+
+Layout = Literal["TCHW", "CTHW"]
+MAX_CLIP_BYTES = 16 << 30
+
+
+def check_choice(name: str, value: object, choices: Any) -> None:
+    """`choices` is a `Literal` type."""
+    if value not in get_args(choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, get_args(choices)))}, not {value!r}")
+
+
+def check_size(width: int, height: int) -> None:
+    if min(operator.index(width), operator.index(height)) < 1:
+        raise ValueError(f"width and height must be positive, not {width}x{height}")
+    try:
+        media.check_frame_size(min(width, 2**31), min(height, 2**31))
+    except FormatError as error:
+        raise ValueError(f"the clip is too large: {error}") from None
+
+
+@dataclass(frozen=True)
+class ClipFormat:
+    """The form of a clip's tensor, and how it is decoded."""
+
+    layout: Layout
+    dtype: torch.dtype
+    fit: Fit
+    decoding: Decoding
+
+    @classmethod
+    def checked(
+        cls,
+        layout: Layout,
+        dtype: torch.dtype,
+        fit: Fit,
+        decoder: Decoder,
+        device: str | torch.device,
+        strict: bool,
+    ) -> "ClipFormat":
+        check_choice("layout", layout, Layout)
+        check_choice("fit", fit, Fit)
+        check_choice("decoder", decoder, Decoder)
+        if dtype not in DTYPES:
+            raise ValueError(f"dtype must be one of {', '.join(map(str, DTYPES))}, not {dtype!r}")
+        return cls(layout, dtype, fit, Decoding(decoder, resolve_device(device), strict))
+
+    def shape(self, frames: int, width: int, height: int) -> tuple[int, ...]:
+        return (frames, 3, height, width) if self.layout == "TCHW" else (3, frames, height, width)
+
+    def empty(self, shape: tuple[int, ...], pin_memory: bool = False) -> torch.Tensor:
+        if self.decoding.device.type == "cuda":
+            return torch.empty(shape, dtype=self.dtype, device=self.decoding.device)
+        return buffers.empty(shape, self.dtype, pin_memory=pin_memory)
+
+    def by_frame(self, clip: torch.Tensor) -> torch.Tensor:
+        return clip if self.layout == "TCHW" else clip.transpose(0, 1)
+
+
+def read_clip(
+    source: SourceLike | Video,
+    frames: Iterable[SupportsIndex],
+    *,
+    width: int | None = None,
+    height: int | None = None,
+    fit: Fit = "crop",
+    flip: bool = False,
+    layout: Layout = "TCHW",
+    dtype: torch.dtype | None = None,
+    out: torch.Tensor | None = None,
+    decoder: Decoder = "auto",
+    device: str | torch.device | None = None,
+    strict: bool = False,
+) -> torch.Tensor:
+    """Decode some frames of a video, upright, as RGB `[T, 3, H, W]`.
+
+    Args:
+        source: A path, a URL, bytes or a seekable binary file.
+        frames: Frame numbers from 0, in any order, with repeats.
+        width, height: The clip's size. With one, the other follows from the display aspect; with neither,
+            frames keep their stored size.
+        fit: "crop" scales the picture to cover the size and keeps the centre; "stretch" keeps all of it.
+        flip: Mirror left and right.
+        layout: "CTHW" gives `[3, T, H, W]`.
+        dtype: uint8 by default. Floating types are scaled to [-1, 1].
+        out: A tensor to fill and return, with any strides. It gives the defaults of size, dtype and device.
+        decoder: "auto" uses decord for H.264 in MP4 and MOV, and PyAV for the rest.
+        device: "cuda" decodes on a GPU, or raises.
+        strict: Turn on FFmpeg's error detection.
+
+    Raises:
+        IndexError: A frame is out of range.
+        VideoError: The video cannot be read.
+    """
+    if out is not None:
+        if out.ndim != 4 or out.requires_grad:
+            raise ValueError("out must have four dimensions and not require gradients")
+        dtype, device = dtype or out.dtype, device or out.device
+        if width is None and height is None:
+            height, width = out.shape[2:]
+    form = ClipFormat.checked(layout, dtype or torch.uint8, fit, decoder, device or "cpu", strict)
+    frames = frames if isinstance(frames, Sized) else list(frames)
+    with open_video(source) as video:
+        size = _clip_size(video.display, width, height)
+        shape = form.shape(len(frames), *size)
+        if math.prod(shape) * form.dtype.itemsize > MAX_CLIP_BYTES or len(frames) > media.MAX_FRAMES:
+            if isinstance(frames, range):
+                video.check(min(frames[0], frames[-1]), max(frames[0], frames[-1]))
+            raise ImpossibleClipError(
+                f"{video.source.name}: a clip of shape {shape} is past the limit of {MAX_CLIP_BYTES >> 30} GiB"
+            )
+        numbers = [operator.index(frame) for frame in frames]
+        if out is None:
+            out = form.empty(shape)
+        elif (out.shape, out.dtype, out.device) != (shape, form.dtype, form.decoding.device):
+            raise ValueError(
+                f"out must be {form.dtype} {shape} on {form.decoding.device}, not {out.dtype} {tuple(out.shape)} on {out.device}"
+            )
+        display = video.display
+        if width is None and height is None:
+            display = display._replace(pixel_aspect=1)  # stored pixels are not cropped to look square
+        paint(video, [Canvas(display, numbers, form.by_frame(out), Framing(fit, flip))], form.decoding)
+    return out
+
+
+def _clip_size(display: Display, width: int | None, height: int | None) -> tuple[int, int]:
+    if width is None:
+        if height is None:
+            return display.upright_size
+        width = max(1, round(height * display.aspect))
+    elif height is None:
+        height = max(1, round(width / display.aspect))
+    check_size(width, height)
+    return width, height

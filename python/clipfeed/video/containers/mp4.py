@@ -1,0 +1,26 @@
+"""MP4 and MOV, whose own index gives the packet table."""
+
+from functools import cached_property
+
+from clipfeed._native import FormatError, media
+from clipfeed.storage.source import Source
+from clipfeed.video.containers.base import SlicedVideo
+from clipfeed.video.info import Display, Orientation, VideoInfo
+
+
+class Mp4Video(SlicedVideo):
+    def __init__(self, source: Source, track: media.Track) -> None:
+        coding = track.coding
+        if coding.width == 0 or coding.height == 0:
+            raise FormatError("its header is damaged: it gives no frame size")
+        self.source, self.track = source, track
+        self.reader = media.SourceReader(track, source)
+        orientation = Orientation.from_matrix(track.matrix)
+        self.display = Display(
+            coding.width, coding.height, coding.pixel_aspect or 1, orientation, coding.colour.transfer
+        )
+
+    @cached_property
+    def info(self) -> VideoInfo:
+        track = self.track
+        return self.display.describe(track.times, track.duration, track.keyframes, track.truncated)

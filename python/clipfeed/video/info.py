@@ -1,0 +1,69 @@
+"""What is known about a video without reading its frames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_HDR_TRANSFERS = (16, 18)  # PQ and HLG in ITU-T H.273
+
+
+@dataclass(frozen=True)
+class VideoInfo:
+    """The result of `probe`. A still image has one frame, and an `fps` and `duration` of 0."""
+
+    num_frames: int
+    width: int  #: in stored pixels, upright
+    height: int
+    aspect: float  #: displayed width over height, which differs where pixels are not square
+    fps: float  #: the average
+    duration: float  #: in seconds
+    hdr: bool
+    truncated: bool  #: the file ends early; `num_frames` still is the header's count
+    keyframes: list[int] = field(repr=False)
+    times: NDArray[np.float64] = field(repr=False, compare=False)  #: each frame's seconds since the first
+
+
+class Orientation(NamedTuple):
+    """What turns a stored picture upright: first the transposition, then the mirrors."""
+
+    transposed: bool = False
+    mirror_x: bool = False
+    mirror_y: bool = False
+
+    @classmethod
+    def from_matrix(cls, matrix: Sequence[float]) -> "Orientation":
+        """The nearest to a display matrix that shows (x, y) at (ax + cy, bx + dy)."""
+        a, b, c, d = matrix
+        return cls(True, c < 0, b < 0) if abs(b) + abs(c) > abs(a) + abs(d) else cls(False, a < 0, d < 0)
+
+
+class Display(NamedTuple):
+    """How the first frame is stored and shown."""
+
+    width: int
+    height: int
+    pixel_aspect: float
+    orientation: Orientation
+    transfer: int
+
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        return (self.height, self.width) if self.orientation.transposed else (self.width, self.height)
+
+    @property
+    def aspect(self) -> float:
+        stored = self.width * self.pixel_aspect / self.height
+        return 1 / stored if self.orientation.transposed else stored
+
+    def describe(
+        self, times: NDArray[np.float64], duration: float, keyframes: list[int], truncated: bool
+    ) -> VideoInfo:
+        times.flags.writeable = False
+        fps = round(len(times) / duration, 9) if duration > 0 else 0.0
+        hdr = self.transfer in _HDR_TRANSFERS
+        return VideoInfo(
+            len(times), *self.upright_size, self.aspect, fps, duration, hdr, truncated, keyframes, times
+        )

@@ -1,0 +1,89 @@
+"""Makes the tests' media, and decodes it independently of clipfeed."""
+
+import io
+from fractions import Fraction
+
+import av
+import numpy as np
+import torch
+
+
+def pictures(frames, width, height, seed=0):
+    """RGB pictures of a moving pattern, each well apart from its neighbours."""
+    phase = np.random.default_rng(seed).uniform(0, 6, 3)
+    y, x = np.mgrid[:height, :width, :1][:2]
+    for i in range(frames):
+        waves = np.sin((x + 2 * i) / 7 + phase) + np.cos((y - i) / 5 + 2 * phase + i / 50)
+        yield (128 + 50 * waves).astype(np.uint8)
+
+
+def write_video(
+    path,
+    frames=30,
+    width=64,
+    height=48,
+    fps=25,
+    gop=12,
+    seed=0,
+    *,
+    codec="libx264",
+    pix_fmt="yuv420p",
+    params="",
+    options=None,
+    format=None,
+    muxer=None,
+    ticks=None,
+    prepare=None,
+    **context,
+):
+    """`params` go to x264 or x265, `options` to FFmpeg's encoder, `muxer` to the container.
+
+    `ticks` are the frames' times in units of 1 / fps. `prepare(container, stream)` runs before the first
+    frame. Other keywords are set on the codec context.
+    """
+    options = dict(options or {})
+    if codec == "libx264":
+        options["x264-params"] = f"scenecut=0:b-adapt=0:threads=1:{params}".rstrip(":")
+    if codec == "libx265":
+        options["x265-params"] = f"scenecut=0:b-adapt=0:log-level=none:pools=none:{params}".rstrip(":")
+    with av.open(str(path), "w", format=format, options=muxer) as container:
+        stream = container.add_stream(codec, rate=fps, options=options)
+        stream.width, stream.height, stream.pix_fmt, stream.gop_size = width, height, pix_fmt, gop
+        for name, value in context.items():
+            setattr(stream.codec_context, name, value)
+        if prepare:
+            prepare(container, stream)
+        for tick, picture in zip(ticks or range(frames), pictures(frames, width, height, seed), strict=True):
+            frame = av.VideoFrame.from_ndarray(picture)
+            frame.pts, frame.time_base = tick, 1 / Fraction(fps)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def write_image(path, width=64, height=48, seed=0):
+    codec, pix_fmt = {".png": ("png", "rgb24"), ".webp": ("libwebp", "yuv420p")}.get(
+        path.suffix.lower(), ("mjpeg", "yuvj420p")
+    )
+    return write_video(path, 1, width, height, seed=seed, codec=codec, pix_fmt=pix_fmt, format="image2pipe")
+
+
+def remux(source, path, *, edit=None, format=None, muxer=None):
+    """Copy the video's packets to another file. `edit(packets)` may drop or change them."""
+    with av.open(str(source)) as old, av.open(str(path), "w", format=format, options=muxer) as new:
+        stream = new.add_stream_from_template(old.streams.video[0], opaque=True)
+        packets = [packet for packet in old.demux(video=0) if packet.size]
+        for packet in edit(packets) if edit else packets:
+            packet.stream = stream
+            new.mux(packet)
+    return path
+
+
+def decode_all(source):
+    """Every frame of a plain FFmpeg decode, rotated upright, as uint8 `[T, 3, H, W]`."""
+    with av.open(io.BytesIO(source) if isinstance(source, bytes) else str(source)) as container:
+        frames = [
+            np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+            for frame in container.decode(video=0)
+        ]
+    return torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)
