@@ -7,13 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _MODULES = {
+    "bucketing": ["Bucketeer", "TemporalLengthBucketeer"],
     "errors": ["ClipfeedError", "VideoError"],
+    "progress": ["TrainProgress"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
+    from clipfeed.bucketing import Bucketeer as Bucketeer
+    from clipfeed.bucketing import TemporalLengthBucketeer as TemporalLengthBucketeer
     from clipfeed.errors import ClipfeedError as ClipfeedError
     from clipfeed.errors import VideoError as VideoError
+    from clipfeed.progress import TrainProgress as TrainProgress
 else:
     __all__ = sorted(_HOMES)
 

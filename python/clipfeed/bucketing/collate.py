@@ -1,0 +1,74 @@
+"""Turns a list of sample dicts into a batch: tensors are joined, and other values are listed."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+import torch
+
+from clipfeed import buffers
+from clipfeed._native import buckets
+from clipfeed.errors import ClipfeedError
+
+Sample = dict[str, Any]
+Batch = dict[str, Any]
+
+# A sample's keys for its text embeddings, and their names under a batch's "text".
+_EMBEDDINGS = {
+    "prompt_embed": "prompt_embeds",
+    "prompt_attention_mask": "prompt_attention_mask",
+    "pooled_prompt_embed": "pooled_prompt_embeds",
+}
+
+
+def collate_stacked(samples: list[Sample]) -> Batch:
+    """Stacks each key's tensors along a new first axis, pinned if the first of them is."""
+    return _STACK.collate(samples, None) or _refuse_keys(samples)
+
+
+def collate_latents(samples: list[Sample], *, pin_memory: bool | None = None) -> Batch:
+    """Concatenates each key's tensors along their first axis, and moves text embeddings under "text".
+
+    A tensor of the batch is pinned if the first sample's is, unless `pin_memory` says otherwise.
+    """
+    batch = _CONCATENATE.collate(samples, pin_memory) or _refuse_keys(samples)
+    if "prompt_embed" in batch:
+        if missing := [key for key in _EMBEDDINGS if key not in batch]:
+            raise ClipfeedError(f"samples with 'prompt_embed' also need {' and '.join(map(repr, missing))}")
+        batch["text"] = {name: batch.pop(key) for key, name in _EMBEDDINGS.items()}
+    return batch
+
+
+def _refuse_keys(samples: list[Sample]) -> NoReturn:
+    keys = dict.fromkeys(key for sample in samples for key in sample)
+    uneven = [repr(key) for key in keys if not all(key in sample for sample in samples)]
+    if not uneven:
+        raise ClipfeedError("cannot batch samples that have no keys")
+    raise ClipfeedError(f"only some samples of one batch have {', '.join(uneven)}; all need the same keys")
+
+
+def _join_with_torch(
+    join: Callable[[list[Any]], torch.Tensor], key: str, values: list[Any], pin_memory: bool | None
+) -> torch.Tensor:
+    """Takes what is more than a copy of bytes: other devices, autograd, subclasses and mixed dtypes."""
+    try:
+        joined = join(values)
+    except torch.cuda.OutOfMemoryError:
+        raise
+    except (RuntimeError, TypeError) as error:
+        seen = ", ".join(dict.fromkeys(map(_describe, values)))
+        raise ClipfeedError(f"cannot join {key!r} into one batch from {seen}: {error}") from error
+    if not joined.is_cpu or joined.layout != torch.strided:
+        return joined
+    pin = values[0].is_pinned() if pin_memory is None else pin_memory
+    return joined.pin_memory() if pin else joined
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, torch.Tensor) and not value.is_nested:
+        return f"shape {list(value.shape)}"
+    return type(value).__name__
+
+
+_STACK = buckets.Collator(True, buffers.empty, partial(_join_with_torch, torch.stack))
+_CONCATENATE = buckets.Collator(False, buffers.empty, partial(_join_with_torch, torch.cat))
