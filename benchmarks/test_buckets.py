@@ -92,13 +92,15 @@ def tiny_images(buckets, batch_size=4, count=8000):
     return Preloaded(samples, batch_size), sizes
 
 
-@pytest.mark.parametrize("batch_size", [4, 32])
-def test_tiny_samples_in_64_buckets(race, batch_size):
-    loader, sizes = tiny_images(64, batch_size)
+@pytest.mark.parametrize("samples", [512, 8192], ids=["cached", "uncached"])
+@pytest.mark.parametrize("batch_size", [4, 8])
+def test_tiny_samples_in_64_buckets(race, batch_size, samples):
+    """Samples that were just loaded are in the processor's cache; most of a large preloaded set is not."""
+    loader, sizes = tiny_images(64, batch_size, samples)
     race(
         {
-            "Bucketeer": drawing(Bucketeer(loader, sizes), len(loader)),
-            "plain Python": drawing(plain_images(loader, sizes), len(loader)),
+            "Bucketeer": drawing(Bucketeer(loader, sizes), 2048),
+            "plain Python": drawing(plain_images(loader, sizes), 2048),
         },
         rounds=15,
     )

@@ -47,8 +47,8 @@ void register_buckets(py::module_ m) {
       .def_buffer(&Lease::buffer);
   m.def("idle_bytes", [] { return pool().idle_bytes(); });
   m.def("try_copy", &try_copy, py::arg("out"), py::arg("source"));
-  register_bucket_queue(m);
   register_bucket_collate(m);
+  register_bucket_queue(m);
 }
 
 }  // namespace clipfeed

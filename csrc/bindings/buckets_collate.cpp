@@ -1,22 +1,23 @@
-// Turns a list of sample dicts into one dict: tensors joined, anything else listed.
-#include <vector>
+// Joins the tensors of a batch with the native copy, where that is all it takes.
+#include <algorithm>
+#include <stdexcept>
 
 #include "bindings/buckets.h"
 #include "bindings/tensors.h"
-#include "buckets/pool.h"
 
 namespace clipfeed {
 namespace {
 
-// Every sample's value for `key`; nothing if one lacks it.
-std::optional<py::list> column(const py::list& samples, py::handle key) {
-  py::list values(samples.size());
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const py::handle value = PyDict_GetItem(samples[i].ptr(), key.ptr());
-    if (!value) return std::nullopt;
-    values[i] = value;
+// Too little for torch to spread over its threads, whatever the dtype.
+constexpr std::size_t kSmallBatchBytes = std::size_t{32} << 10;
+
+// Null if the sample lacks the key. Samples nearly always list their keys alike, so `guess` is tried first.
+py::handle value_of(const Sample& sample, py::handle key, std::size_t guess) {
+  if (guess < sample.size() && same_key(sample[guess].key, key)) return sample[guess].value;
+  for (const Field& field : sample) {
+    if (same_key(field.key, key)) return field.value;
   }
-  return values;
+  return {};
 }
 
 // The tensors' memory, if they are alike and the kernel can join them; otherwise empty.
@@ -46,65 +47,84 @@ StridedArray joined_layout(const std::vector<StridedArray>& parts, bool stack) {
   return whole;
 }
 
-struct Collator {
-  bool stack;
-  py::object empty, join_with_torch;
+py::tuple shape_of(const StridedArray& array) {
+  py::tuple shape(array.rank);
+  for (std::size_t i = 0; i < array.rank; ++i) shape[i] = array.shape[i];
+  return shape;
+}
 
-  // None if the samples' keys differ.
-  py::object collate(const py::list& samples, py::handle pin_memory) const {
-    if (samples.empty()) throw py::value_error("there are no samples to collate");
-    const py::dict first = samples[0];
-    for (py::handle sample : samples) {
-      if (!PyDict_Check(sample.ptr())) throw py::type_error("every sample must be a dict");
-      if (PyDict_Size(sample.ptr()) != PyDict_Size(first.ptr())) return py::none();
-    }
-    py::dict batch;
-    for (const auto item : first) {
-      const auto key = py::reinterpret_borrow<py::object>(item.first);
-      const auto values = column(samples, key);
-      if (!values) return py::none();
-      batch[key] = is_tensor((*values)[0]) ? join(key, *values, pin_memory) : py::object(*values);
-    }
-    return batch;
+py::object join(const Collator& collator, py::handle key, const py::list& tensors, py::handle pin_memory) {
+  static const py::handle is_pinned = interned("is_pinned");
+  const auto with_torch = [&] { return collator.join_with_torch(key, tensors, pin_memory); };
+  const py::object first = tensors[0];
+  const auto first_memory = tensor_memory(first);
+  if (!first_memory) return with_torch();
+  const py::bool_ pin = pin_memory.is_none()
+                            ? checked(PyObject_CallMethodNoArgs(first.ptr(), is_pinned.ptr()))
+                            : py::reinterpret_borrow<py::object>(pin_memory);
+
+  // Asking each tensor whether it is plain takes longer than torch needs to join small ones.
+  if (!pin && static_cast<std::size_t>(first_memory->array.bytes()) * tensors.size() < kSmallBatchBytes) {
+    if (PyObject* joined = PyObject_CallOneArg(collator.torch_join.ptr(), tensors.ptr()))
+      return checked(joined);
+    forgive_error();  // It comes again below, with the key's name.
   }
 
-  py::object join(py::handle key, const py::list& tensors, py::handle pin_memory) const {
-    static const py::handle is_pinned = interned("is_pinned");
-    const auto parts = joinable_parts(tensors, stack);
-    if (parts.empty()) return join_with_torch(key, tensors, pin_memory);
-    const py::object first = tensors[0];
-    const py::bool_ pin = pin_memory.is_none()
-                              ? checked(PyObject_CallMethodNoArgs(first.ptr(), is_pinned.ptr()))
-                              : py::reinterpret_borrow<py::object>(pin_memory);
-    const py::object out = allocate(first, joined_layout(parts, stack), pin);
-    const auto memory = tensor_memory(out);
-    if (!memory) return join_with_torch(key, tensors, pin_memory);  // As when torch is tracing.
-    {
-      py::gil_scoped_release unlocked;
-      join_arrays(memory->array.data, parts);
-    }
-    return out;
+  const auto parts = joinable_parts(tensors, collator.stack);
+  if (parts.empty()) return with_torch();
+  py::object out = collator.empty(shape_of(joined_layout(parts, collator.stack)), first.attr("dtype"),
+                                  py::arg("pin_memory") = pin);
+  const auto memory = tensor_memory(out);
+  if (!memory) return with_torch();  // An empty batch has no memory.
+  {
+    py::gil_scoped_release unlocked;
+    join_arrays(memory->array.data, parts);
   }
-
-  py::object allocate(py::handle like, const StridedArray& layout, bool pin) const {
-    static const py::handle new_empty = interned("new_empty");
-    py::tuple shape(layout.rank);
-    for (std::size_t i = 0; i < layout.rank; ++i) shape[i] = layout.shape[i];
-    if (pin || static_cast<std::size_t>(layout.bytes()) >= kSmallestPooledBytes) {
-      return empty(shape, like.attr("dtype"), py::arg("pin_memory") = pin);
-    }
-    // For a small batch, going through `empty` would cost more than the copy.
-    return checked(PyObject_Call(like.attr(new_empty).ptr(), shape.ptr(), nullptr));
-  }
-};
+  return out;
+}
 
 }  // namespace
 
+Sample fields_of(py::handle mapping) {
+  // A subclass of dict may order or look up its items in its own way.
+  auto sample = PyDict_CheckExact(mapping.ptr()) ? py::reinterpret_borrow<py::dict>(mapping) : py::dict();
+  if (!sample.is(mapping) && PyDict_Update(sample.ptr(), mapping.ptr()) != 0) throw py::error_already_set();
+  Sample fields;
+  fields.reserve(sample.size());
+  for (const auto [key, value] : sample) {
+    fields.push_back({py::reinterpret_borrow<py::object>(key), py::reinterpret_borrow<py::object>(value)});
+  }
+  return fields;
+}
+
+py::dict Collator::collate(std::span<const Sample> samples, py::handle pin_memory) const {
+  if (samples.empty()) throw std::invalid_argument("there are no samples to collate");
+  // A sample whose keys differ from those of the longest must lack one of them.
+  const Sample& longest = *std::max_element(
+      samples.begin(), samples.end(), [](const Sample& a, const Sample& b) { return a.size() < b.size(); });
+  py::dict batch;
+  for (std::size_t place = 0; place < longest.size(); ++place) {
+    const py::handle key = longest[place].key;
+    py::list values(samples.size());
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      const py::handle value = value_of(samples[i], key, place);
+      if (!value) return refuse_key(key);
+      PyList_SET_ITEM(values.ptr(), static_cast<py::ssize_t>(i), value.inc_ref().ptr());
+    }
+    batch[key] = is_tensor(values[0]) ? join(*this, key, values, pin_memory) : py::object(values);
+  }
+  return batch;
+}
+
 void register_bucket_collate(py::module_ m) {
   py::class_<Collator>(m, "Collator")
-      .def(py::init<bool, py::object, py::object>(), py::arg("stack"), py::arg("empty"),
-           py::arg("join_with_torch"))
-      .def("collate", &Collator::collate);
+      .def(py::init<bool, py::object, py::object, py::object, py::object>(), py::arg("stack"),
+           py::arg("empty"), py::arg("torch_join"), py::arg("join_with_torch"), py::arg("refuse_key"))
+      .def("collate", [](const Collator& self, const py::iterable& dicts, py::handle pin_memory) {
+        std::vector<Sample> samples;
+        for (py::handle sample : dicts) samples.push_back(fields_of(sample));
+        return self.collate(samples, pin_memory);
+      });
 }
 
 }  // namespace clipfeed

@@ -1,120 +1,170 @@
-// Sorts sample dicts into a BucketQueue by the shape of their video.
+// Sorts sample dicts into a BucketQueue by the shape of their video, and draws batches from it.
 #include <pybind11/stl.h>
+
+#include <unordered_map>
 
 #include "bindings/buckets.h"
 #include "bindings/tensors.h"
 #include "buckets/queue.h"
+#include "platform/prefetch.h"
 
 namespace clipfeed {
 namespace {
 
-py::handle video_key() {
-  static const py::handle key = interned("video");
+// The video's extent along one or two axes.
+using Key = std::array<std::int64_t, 2>;
+
+struct KeyHash {
+  std::size_t operator()(const Key& key) const noexcept {
+    return static_cast<std::size_t>(key[0]) * 65599 + static_cast<std::size_t>(key[1]);
+  }
+};
+
+Key key_of(py::handle video, const std::vector<int>& axes) {
+  Key key{};
+  auto shape = quick_shape(video);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const auto axis = static_cast<std::size_t>(axes[i] < 0 ? axes[i] + std::ssize(shape) : axes[i]);
+    if (axis >= shape.size()) shape = {};
+    key.at(i) =
+        shape.empty() ? py::int_(video.attr("shape")[py::int_(axes[i])]).cast<std::int64_t>() : shape[axis];
+  }
   return key;
 }
 
-// video.shape[axis]
-py::object extent(py::handle video, const std::optional<TensorMemory>& memory, int axis) {
-  if (memory) {
-    const auto rank = static_cast<int>(memory->array.rank);
-    if (-rank <= axis && axis < rank) return py::int_(memory->array.shape[axis < 0 ? axis + rank : axis]);
-  }
-  return video.attr("shape")[py::int_(axis)];
+// Moves the video to the front, where batches have it. False if there is none.
+bool lead_with_video(Sample& sample) {
+  static const py::handle key = interned("video");
+  const auto video =
+      std::find_if(sample.begin(), sample.end(), [](const Field& field) { return same_key(field.key, key); });
+  if (video == sample.end()) return false;
+  std::rotate(sample.begin(), video, video + 1);
+  return true;
 }
 
-// A copy with the video first. Datasets may reuse their dicts while the sample waits.
-py::object snapshot(py::handle sample, py::handle video) {
-  py::dict copy;
-  if (PyDict_SetItem(copy.ptr(), video_key().ptr(), video.ptr()) || PyDict_Update(copy.ptr(), sample.ptr())) {
-    throw py::error_already_set();
+// Small samples cost little but their cache misses. In a loop as short as this one, those overlap.
+void prefetch_items(const py::list& samples) {
+  for (py::handle sample : samples) {
+    Py_ssize_t position = 0;
+    for (PyObject* value; PyDict_Next(sample.ptr(), &position, nullptr, &value);) prefetch(value);
   }
-  return copy;
 }
 
-class SampleQueue {
- public:
-  SampleQueue(const py::iterable& keys, std::vector<int> axes, std::size_t batch_size)
-      : indices_(number(keys)), axes_(std::move(axes)), queue_(indices_.size(), batch_size) {}
+py::list as_dicts(const std::vector<Sample>& samples) {
+  py::list dicts;
+  for (const Sample& sample : samples) {
+    py::dict items;
+    for (const Field& field : sample) items[field.key] = field.value;
+    dicts.append(items);
+  }
+  return dicts;
+}
 
-  // Returns the samples that fit no bucket.
-  py::list put(py::handle samples) {
-    py::list refused;
-    for (py::handle sample : samples) {
-      if (!accept(sample)) refused.append(sample);
+std::unordered_map<Key, std::size_t, KeyHash> numbered(const std::vector<std::vector<std::int64_t>>& keys) {
+  std::unordered_map<Key, std::size_t, KeyHash> indices;
+  for (const auto& extents : keys) {
+    indices.try_emplace(Key{extents.at(0), extents.size() > 1 ? extents[1] : 0}, indices.size());
+  }
+  return indices;
+}
+
+struct SampleQueue {
+  SampleQueue(const std::vector<std::vector<std::int64_t>>& keys, std::vector<int> key_axes,
+              std::size_t batch_size, py::object generator, Collator joiner, py::object on_drop)
+      : indices(numbered(keys)),
+        axes(std::move(key_axes)),
+        queue(indices.size(), batch_size),
+        random(std::move(generator)),
+        collator(std::move(joiner)),
+        drop(std::move(on_drop)) {}
+
+  py::object next_batch(const py::iterator& inner_batches) {
+    while (queue.full_buckets() == 0) {
+      PyObject* inner_batch = PyIter_Next(inner_batches.ptr());
+      if (!inner_batch && !PyErr_Occurred()) return py::none();
+      put(checked(inner_batch));
     }
-    return refused;
+    return collator.collate(pop_random(), py::none());
   }
 
-  py::object take(py::handle choice) {
-    const std::size_t count = queue_.full_buckets();
-    if (count == 0) return py::none();
-    py::tuple ranks(count);
-    for (std::size_t rank = 0; rank < count; ++rank) ranks[rank] = rank;
-    const py::object chosen = checked(PyObject_CallOneArg(choice.ptr(), ranks.ptr()));
-    return py::cast(queue_.pop_full(chosen.cast<std::size_t>()));
+  py::object next_leftovers() {
+    if (queue.waiting() == 0) return py::none();
+    return collator.collate(queue.pop_leftovers(), py::none());
   }
 
-  py::dict contents() const {
-    py::dict lists;
-    for (const auto [key, index] : indices_) {
-      // Copied first: making the list may run a finaliser, and with it another thread.
-      lists[key] = std::deque(queue_.bucket(index.cast<std::size_t>()));
+  py::object take() {
+    if (queue.full_buckets() == 0) return py::none();
+    return as_dicts(pop_random());
+  }
+
+  py::list contents() const {
+    py::list lists;
+    for (std::size_t index = 0; index < indices.size(); ++index) {
+      const auto& samples = queue.bucket(index);
+      // Copied first: making a dict may run a finaliser, and with it a thread that changes the bucket.
+      lists.append(as_dicts(std::vector<Sample>(samples.begin(), samples.end())));
     }
     return lists;
   }
 
-  std::size_t accepted() const { return accepted_; }
-  BucketQueue<py::object>& queue() { return queue_; }
-
- private:
-  static py::dict number(const py::iterable& keys) {
-    py::dict indices;
-    for (py::handle key : keys) indices.attr("setdefault")(key, indices.size());
-    return indices;
+  void put(py::handle inner_batch) {
+    const py::list samples = checked(PySequence_List(inner_batch.ptr()));
+    prefetch_items(samples);
+    std::vector<py::handle> refused;
+    for (py::handle sample : samples) {
+      if (!accept(sample)) refused.push_back(sample);
+    }
+    if (!refused.empty()) drop(refused, inner_batch);
   }
 
-  // One axis gives a number, and several a tuple.
-  py::object key_of(py::handle video) const {
-    const auto memory = tensor_memory(video);
-    if (axes_.size() == 1) return extent(video, memory, axes_[0]);
-    py::tuple key(axes_.size());
-    for (std::size_t i = 0; i < axes_.size(); ++i) key[i] = extent(video, memory, axes_[i]);
-    return key;
-  }
-
-  bool accept(py::handle sample) try {
-    const py::object video = sample[video_key()];
-    const py::handle index = PyDict_GetItem(indices_.ptr(), key_of(video).ptr());
-    if (!index) return false;
-    queue_.push(index.cast<std::size_t>(), snapshot(sample, video));
-    ++accepted_;
+  bool accept(py::handle mapping) try {
+    Sample sample = fields_of(mapping);
+    if (!lead_with_video(sample)) return false;
+    const auto index = indices.find(key_of(sample[0].value, axes));
+    if (index == indices.end()) return false;
+    queue.push(index->second, std::move(sample));
+    ++accepted;
     return true;
   } catch (const py::error_already_set& error) {
     if (!error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError)) throw;
     return false;
   }
 
-  py::dict indices_;
-  std::vector<int> axes_;
-  BucketQueue<py::object> queue_;
-  std::size_t accepted_ = 0;
+  // One draw even from a single full bucket: callers rely on the state that it leaves in the generator.
+  std::vector<Sample> pop_random() {
+    static const py::handle choice = interned("choice");
+    py::tuple ranks(queue.full_buckets());
+    for (std::size_t rank = 0; rank < ranks.size(); ++rank) ranks[rank] = rank;
+    const py::object rank = checked(PyObject_CallMethodOneArg(random.ptr(), choice.ptr(), ranks.ptr()));
+    return queue.pop_full(rank.cast<std::size_t>());
+  }
+
+  std::unordered_map<Key, std::size_t, KeyHash> indices;
+  std::vector<int> axes;
+  BucketQueue<Sample> queue;
+  py::object random;
+  Collator collator;
+  py::object drop;
+  std::size_t accepted = 0;
 };
 
 }  // namespace
 
 void register_bucket_queue(py::module_ m) {
   py::class_<SampleQueue>(m, "Queue")
-      .def(py::init<const py::iterable&, std::vector<int>, std::size_t>(), py::arg("keys"), py::arg("axes"),
-           py::arg("batch_size"))
-      .def("put", &SampleQueue::put)
+      .def(py::init<const std::vector<std::vector<std::int64_t>>&, std::vector<int>, std::size_t, py::object,
+                    Collator, py::object>(),
+           py::arg("keys"), py::arg("axes"), py::arg("batch_size"), py::arg("random"), py::arg("collator"),
+           py::arg("drop"))
+      .def("next_batch", &SampleQueue::next_batch)
+      .def("next_leftovers", &SampleQueue::next_leftovers)
       .def("take", &SampleQueue::take)
-      .def("take_leftovers", [](SampleQueue& self) { return self.queue().pop_leftovers(); })
       .def("contents", &SampleQueue::contents)
-      .def_property_readonly("accepted", &SampleQueue::accepted)
-      .def_property_readonly("waiting", [](SampleQueue& self) { return self.queue().waiting(); })
+      .def_readonly("accepted", &SampleQueue::accepted)
+      .def_property_readonly("waiting", [](const SampleQueue& self) { return self.queue.waiting(); })
       .def_property(
-          "batch_size", [](SampleQueue& self) { return self.queue().batch_size(); },
-          [](SampleQueue& self, std::size_t size) { self.queue().set_batch_size(size); });
+          "batch_size", [](const SampleQueue& self) { return self.queue.batch_size(); },
+          [](SampleQueue& self, std::size_t size) { self.queue.set_batch_size(size); });
 }
 
 }  // namespace clipfeed

@@ -70,6 +70,16 @@ bool is_tensor(py::handle object) {
   return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(torch().tensor_type.ptr()));
 }
 
+std::span<const std::int64_t> quick_shape(py::handle object) {
+  const Torch& api = torch();
+  if (!api.exchange || !py::type::handle_of(object).is(api.tensor_type)) return {};
+  DlTensor tensor;
+  if (api.exchange->describe(object.ptr(), &tensor) == 0)
+    return {tensor.shape, static_cast<std::size_t>(tensor.rank)};
+  forgive_error();
+  return {};
+}
+
 std::optional<TensorMemory> tensor_memory(py::handle object) {
   const Torch& api = torch();
   if (!py::type::handle_of(object).is(api.tensor_type)) return std::nullopt;

@@ -16,6 +16,10 @@ struct TensorMemory {
 // Whether the object is a torch.Tensor, of any subclass.
 bool is_tensor(py::handle object);
 
+// The shape of a dense tensor that is of no subclass, good until Python next runs. It is empty for any
+// other object, and where this release of torch has no quick way to tell.
+std::span<const std::int64_t> quick_shape(py::handle object);
+
 // The memory of a dense, real CPU tensor that is of no subclass; nothing for any other object.
 std::optional<TensorMemory> tensor_memory(py::handle object);
 

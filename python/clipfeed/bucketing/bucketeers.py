@@ -2,13 +2,13 @@
 
 import random
 import reprlib
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from torch.utils.data import DataLoader
 
 from clipfeed._native import buckets
-from clipfeed.bucketing.collate import Batch, Sample, collate_latents, collate_stacked
+from clipfeed.bucketing.collate import CONCATENATE, STACK, Batch, Sample, gather_embeddings
 from clipfeed.bucketing.drops import BucketStats, Drops
 from clipfeed.errors import ClipfeedError
 
@@ -22,10 +22,10 @@ class _BucketIterator:
         self,
         dataloader: DataLoader[Any],
         *,
-        keys: Iterable[Hashable],
+        keys: Iterable[int | tuple[int, int]],
         axes: Sequence[int],
         wanted: str,
-        collate: Callable[[list[Sample]], Batch],
+        collator: buckets.Collator,
         is_infinite: bool,
         epoch: int,
         seed: int | None,
@@ -36,10 +36,13 @@ class _BucketIterator:
         self.is_infinite = is_infinite
         self.sampler = getattr(dataloader, "sampler", None)
         self._dataloader = dataloader
-        self._queue = buckets.Queue(keys, axes, dataloader.batch_size)
-        self._collate = collate
         self._drops = Drops(type(self).__name__, wanted)
-        self._random = None if seed is None else random.Random(seed)
+        generator = random if seed is None else random.Random(seed)
+        self._keys = list(dict.fromkeys(keys))
+        extents = [key if isinstance(key, tuple) else (key,) for key in self._keys]
+        self._queue = buckets.Queue(
+            extents, axes, dataloader.batch_size, generator, collator, self._drops.record
+        )
         self._drop_last = drop_last
         self._epoch = epoch
         self._start_pass()
@@ -55,7 +58,7 @@ class _BucketIterator:
     @property
     def buckets(self) -> dict[Any, list[Sample]]:
         """A snapshot of the samples that wait in each bucket, oldest first."""
-        return self._queue.contents()
+        return dict(zip(self._keys, self._queue.contents(), strict=True))
 
     @property
     def stats(self) -> BucketStats:
@@ -64,7 +67,7 @@ class _BucketIterator:
 
     def get_available_batch(self) -> list[Sample] | None:
         """Removes one batch of samples from a random full bucket, without collating it or loading more."""
-        return self._queue.take((self._random or random).choice)
+        return self._queue.take()
 
     def __iter__(self: _Self) -> _Self:
         return self
@@ -74,23 +77,15 @@ class _BucketIterator:
         return len(self.iterator)
 
     def __next__(self) -> Batch:
-        while (samples := self.get_available_batch()) is None:
-            try:
-                inner_batch = next(self.iterator)
-            except StopIteration:
-                pass
-            else:
-                if refused := self._queue.put(inner_batch):
-                    self._drops.record(refused, inner_batch)
-                continue
+        while (batch := self._queue.next_batch(self.iterator)) is None:
             self._refuse_fruitless_pass()
             if self.is_infinite:
                 self._start_next_epoch()
-            elif not self._drop_last and (leftovers := self._queue.take_leftovers()):
-                return self._collate(leftovers)
+            elif not self._drop_last and (leftovers := self._queue.next_leftovers()):
+                return leftovers
             else:
                 raise StopIteration
-        return self._collate(samples)
+        return batch
 
     def _start_pass(self) -> None:
         self.iterator = iter(self._dataloader)
@@ -134,7 +129,7 @@ class Bucketeer(_BucketIterator):
         drop_last: bool = True,
     ) -> None:
         try:
-            keys = [(width, height) for width, height in sizes]
+            keys = [(int(width), int(height)) for width, height in sizes]
         except (TypeError, ValueError):
             raise ValueError(f"sizes must hold (width, height) pairs, not {sizes!r}") from None
         if not keys:
@@ -145,7 +140,7 @@ class Bucketeer(_BucketIterator):
             keys=keys,
             axes=(-1, -2),
             wanted=f"a shape ends in height, width; sizes, as (width, height), are {reprlib.repr(keys)}",
-            collate=collate_stacked,
+            collator=STACK,
             is_infinite=is_infinite,
             epoch=epoch,
             seed=seed,
@@ -176,9 +171,12 @@ class TemporalLengthBucketeer(_BucketIterator):
             keys=range(1, max_frames + 1),
             axes=(2,),
             wanted=f"a latent is [1, C, T, H, W] with T from 1 to max_frames={max_frames}",
-            collate=collate_latents,
+            collator=CONCATENATE,
             is_infinite=is_infinite,
             epoch=epoch,
             seed=seed,
             drop_last=drop_last,
         )
+
+    def __next__(self) -> Batch:
+        return gather_embeddings(super().__next__())

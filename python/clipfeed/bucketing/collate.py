@@ -1,6 +1,6 @@
 """Turns a list of sample dicts into a batch: tensors are joined, and other values are listed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NoReturn
 
@@ -21,17 +21,15 @@ _EMBEDDINGS = {
 }
 
 
-def collate_stacked(samples: list[Sample]) -> Batch:
-    """Stacks each key's tensors along a new first axis, pinned if the first of them is."""
-    return _STACK.collate(samples, None) or _refuse_keys(samples)
-
-
-def collate_latents(samples: list[Sample], *, pin_memory: bool | None = None) -> Batch:
+def collate_latents(samples: Iterable[Mapping[str, Any]], *, pin_memory: bool | None = None) -> Batch:
     """Concatenates each key's tensors along their first axis, and moves text embeddings under "text".
 
     A tensor of the batch is pinned if the first sample's is, unless `pin_memory` says otherwise.
     """
-    batch = _CONCATENATE.collate(samples, pin_memory) or _refuse_keys(samples)
+    return gather_embeddings(CONCATENATE.collate(samples, pin_memory))
+
+
+def gather_embeddings(batch: Batch) -> Batch:
     if "prompt_embed" in batch:
         if missing := [key for key in _EMBEDDINGS if key not in batch]:
             raise ClipfeedError(f"samples with 'prompt_embed' also need {' and '.join(map(repr, missing))}")
@@ -39,12 +37,8 @@ def collate_latents(samples: list[Sample], *, pin_memory: bool | None = None) ->
     return batch
 
 
-def _refuse_keys(samples: list[Sample]) -> NoReturn:
-    keys = dict.fromkeys(key for sample in samples for key in sample)
-    uneven = [repr(key) for key in keys if not all(key in sample for sample in samples)]
-    if not uneven:
-        raise ClipfeedError("cannot batch samples that have no keys")
-    raise ClipfeedError(f"only some samples of one batch have {', '.join(uneven)}; all need the same keys")
+def _refuse_key(key: str) -> NoReturn:
+    raise ClipfeedError(f"only some samples of one batch have {key!r}; they all need the same keys")
 
 
 def _join_with_torch(
@@ -70,5 +64,10 @@ def _describe(value: object) -> str:
     return type(value).__name__
 
 
-_STACK = buckets.Collator(True, buffers.empty, partial(_join_with_torch, torch.stack))
-_CONCATENATE = buckets.Collator(False, buffers.empty, partial(_join_with_torch, torch.cat))
+def _collator(join: Callable[[list[Any]], torch.Tensor]) -> buckets.Collator:
+    stack = join is torch.stack
+    return buckets.Collator(stack, buffers.empty, join, partial(_join_with_torch, join), _refuse_key)
+
+
+STACK = _collator(torch.stack)
+CONCATENATE = _collator(torch.cat)
