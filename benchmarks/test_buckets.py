@@ -107,4 +107,7 @@ def test_tiny_samples_in_64_buckets(race, batch_size, samples):
 
 
 def test_cost_as_buckets_grow(race):
-    race({f"{n} buckets": drawing(Bucketeer(*tiny_images(n)), 2000) for n in (64, 4, 250, 1000)}, rounds=15)
+    """More shapes also mean larger samples, and more of them waiting. The last row has neither effect."""
+    setups = {f"{buckets} buckets": tiny_images(buckets) for buckets in (64, 4, 250, 1000)}
+    setups["1000 buckets, 64 in use"] = tiny_images(64)[0], setups["1000 buckets"][1]
+    race({name: drawing(Bucketeer(*setup), 2000) for name, setup in setups.items()}, rounds=15)

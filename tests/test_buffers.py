@@ -3,6 +3,7 @@ import multiprocessing
 import pickle
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -86,6 +87,27 @@ def test_threads_never_share_a_buffer():
 
     with ThreadPoolExecutor(4) as threads:
         assert all(threads.map(work, range(60)))
+
+
+def test_other_threads_run_during_a_copy():
+    """The watcher can see a copy half done only if the copy does not hold the GIL."""
+    source, out = torch.ones(32 << 20, dtype=torch.uint8), torch.zeros(32 << 20, dtype=torch.uint8)
+    items, half_done = out.numpy(), threading.Event()
+
+    def copy_until_seen():
+        for value in range(1, 200):
+            assert buckets.try_copy(out, source.fill_(value))
+            if half_done.is_set():
+                return
+
+    with ThreadPoolExecutor(1) as thread:
+        copying = thread.submit(copy_until_seen)
+        while not copying.done():
+            first, last = items[:: items.size - 1].tolist()
+            if first != last:
+                half_done.set()
+    copying.result()
+    assert half_done.is_set()
 
 
 @st.composite

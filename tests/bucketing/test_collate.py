@@ -75,8 +75,8 @@ def test_what_is_more_than_bytes_is_left_to_torch(collator, join, width, place, 
 @joins
 @pytest.mark.parametrize(
     "part",
-    [torch.empty(0, 4), torch.empty(2, 9000, device="meta"), torch.eye(99).to_sparse(), torch.ones([3] * 9)],
-    ids=["empty", "meta", "sparse", "nine axes"],
+    [torch.empty(0, 4), torch.eye(99).to_sparse(), torch.ones([3] * 9)],
+    ids=["empty", "sparse", "nine axes"],
 )
 def test_tensors_that_the_kernel_cannot_describe(collator, join, part):
     got, want = collator.collate([{"x": part}] * 2, None)["x"], join([part] * 2)

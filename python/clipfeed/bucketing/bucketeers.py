@@ -43,6 +43,7 @@ class _BucketIterator:
         self._queue = buckets.Queue(
             extents, axes, dataloader.batch_size, generator, collator, self._drops.record
         )
+        self._next_batch = self._queue.next_batch  # Bound once: it shows when samples are tiny.
         self._drop_last = drop_last
         self._epoch = epoch
         self._start_pass()
@@ -77,7 +78,7 @@ class _BucketIterator:
         return len(self.iterator)
 
     def __next__(self) -> Batch:
-        while (batch := self._queue.next_batch(self.iterator)) is None:
+        while (batch := self._next_batch(self.iterator)) is None:
             self._refuse_fruitless_pass()
             if self.is_infinite:
                 self._start_next_epoch()
