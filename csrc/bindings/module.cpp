@@ -5,6 +5,7 @@ PYBIND11_MODULE(_native, m) {
   using namespace clipfeed;
   py::register_exception<FormatError>(m, "FormatError");
 
+  register_buckets(m.def_submodule("buckets"));
   register_cpu(m.def_submodule("cpu"));
   register_media(m.def_submodule("media"));
   register_pixels(m.def_submodule("pixels"));

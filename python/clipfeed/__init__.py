@@ -7,16 +7,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _MODULES = {
+    "bucketing": ["Bucketeer", "TemporalLengthBucketeer"],
     "errors": ["ClipfeedError", "StorageError", "VideoError"],
+    "progress": ["TrainProgress"],
     "video": ["VideoInfo", "probe"],
     "video.clip": ["read_clip"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
+    from clipfeed.bucketing import Bucketeer as Bucketeer
+    from clipfeed.bucketing import TemporalLengthBucketeer as TemporalLengthBucketeer
     from clipfeed.errors import ClipfeedError as ClipfeedError
     from clipfeed.errors import StorageError as StorageError
     from clipfeed.errors import VideoError as VideoError
+    from clipfeed.progress import TrainProgress as TrainProgress
     from clipfeed.video import VideoInfo as VideoInfo
     from clipfeed.video import probe as probe
     from clipfeed.video.clip import read_clip as read_clip
