@@ -8,12 +8,32 @@ from typing import TYPE_CHECKING
 
 _MODULES = {
     "errors": ["ClipfeedError", "VideoError"],
+    "requests": [
+        "gen_random_tokens",
+        "generate_multimodal_dataset",
+        "generate_text_dataset",
+        "get_exponential_dist_delays",
+        "get_list_of_delays",
+        "get_norm_dist_lengths",
+        "get_unif_dist_lengths",
+        "sample_tokens",
+        "write_dataset_to_file",
+    ],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
     from clipfeed.errors import ClipfeedError as ClipfeedError
     from clipfeed.errors import VideoError as VideoError
+    from clipfeed.requests import gen_random_tokens as gen_random_tokens
+    from clipfeed.requests import generate_multimodal_dataset as generate_multimodal_dataset
+    from clipfeed.requests import generate_text_dataset as generate_text_dataset
+    from clipfeed.requests import get_exponential_dist_delays as get_exponential_dist_delays
+    from clipfeed.requests import get_list_of_delays as get_list_of_delays
+    from clipfeed.requests import get_norm_dist_lengths as get_norm_dist_lengths
+    from clipfeed.requests import get_unif_dist_lengths as get_unif_dist_lengths
+    from clipfeed.requests import sample_tokens as sample_tokens
+    from clipfeed.requests import write_dataset_to_file as write_dataset_to_file
 else:
     __all__ = sorted(_HOMES)
 

@@ -1,0 +1,144 @@
+#include <pybind11/numpy.h>
+#include <pybind11/stl.h>
+
+#include <memory>
+#include <optional>
+
+#include "bindings/topics.h"
+#include "tokens/exact_sampler.h"
+#include "tokens/jsonl.h"
+#include "tokens/uniform_sampler.h"
+
+namespace clipfeed {
+namespace {
+
+using namespace tokens;
+using namespace py::literals;
+
+template <typename T>
+using Array = py::array_t<T, py::array::c_style>;
+
+template <typename T>
+std::span<const T> view(const Array<T>& array) {
+  return {array.data(), static_cast<size_t>(array.size())};
+}
+
+Requests requests_of(Array<Token>& ids, const Array<int64_t>& offsets) {
+  return {{ids.mutable_data(), static_cast<size_t>(ids.size())}, view(offsets)};
+}
+
+template <typename Sampler>
+Array<Token> sample(Sampler& sampler, const Array<int64_t>& offsets) {
+  Array<Token> ids(offsets.at(offsets.size() - 1));
+  const Requests requests = requests_of(ids, offsets);
+  {
+    py::gil_scoped_release release;
+    sampler.fill(requests);
+  }
+  return ids;
+}
+
+// One int object for each id, which holds a reference in advance for every use of that id. A token then costs
+// a pointer: no allocation, and no visit to the object, which would miss the cache.
+class SharedInts {
+ public:
+  SharedInts(std::span<const Token> ids, size_t vocab_size) : objects_(std::min(vocab_size, kMostShared)) {
+    std::vector<size_t> uses(objects_.size());
+    for (const size_t id : ids) {
+      if (id < uses.size()) ++uses[id];
+    }
+    for (size_t id = 0; id < uses.size(); ++id) {
+      if (uses[id] == 0) continue;
+      PyObject* const object = objects_[id] = py::int_(id).release().ptr();
+      for (size_t more = uses[id] - 1; more > 0; --more) Py_INCREF(object);
+    }
+  }
+
+  py::list spend(std::span<const Token> ids) const {
+    py::list list(ids.size());
+    PyObject** item = PySequence_Fast_ITEMS(list.ptr());
+    const std::span objects(objects_);
+    for (const size_t id : ids) *item++ = id < objects.size() ? objects[id] : py::int_(id).release().ptr();
+    return list;
+  }
+
+ private:
+  static constexpr size_t kMostShared = 1 << 20;
+  std::vector<PyObject*> objects_;
+};
+
+void swap_items(const py::list& a, const py::list& b) {
+  auto &x = *reinterpret_cast<PyListObject*>(a.ptr()), &y = *reinterpret_cast<PyListObject*>(b.ptr());
+  std::swap(x.ob_item, y.ob_item);
+  std::swap(x.allocated, y.allocated);
+  std::swap(x.ob_base.ob_size, y.ob_base.ob_size);
+}
+
+// The caller makes the lists, empty, because making many sets off the garbage collector, and a walk through
+// full ones would take longer than the sampling.
+void fill_lists(const std::vector<py::list>& lists, Array<Token> ids, const Array<int64_t>& offsets,
+                size_t vocab_size) {
+  const Requests requests = requests_of(ids, offsets);
+  if (lists.size() != requests.size()) throw std::invalid_argument("every request needs one list");
+  const SharedInts ints(requests.tokens(), vocab_size);
+  for (size_t i = 0; i < lists.size(); ++i) swap_items(lists[i], ints.spend(requests[i]));
+}
+
+// The JSON of a list of plain ints that fit a token. Anything else is left to the json module.
+std::optional<py::str> format_ids(py::handle list) {
+  if (!PyList_CheckExact(list.ptr())) return std::nullopt;
+  std::vector<Token> ids(PyList_GET_SIZE(list.ptr()));
+  PyObject** items = PySequence_Fast_ITEMS(list.ptr());
+  // A tight loop of its own, so that many of the objects are on their way into the cache at once.
+  if (!std::all_of(items, items + ids.size(), [](PyObject* item) { return PyLong_CheckExact(item); })) {
+    return std::nullopt;
+  }
+  for (size_t i = 0; i < ids.size(); ++i) {
+    int overflow;
+    const long value = PyLong_AsLongAndOverflow(items[i], &overflow);
+    ids[i] = static_cast<Token>(value);
+    if (overflow || ids[i] != value) return std::nullopt;
+  }
+  const std::unique_ptr<char[]> text(new char[room_for_ids(ids.size())]);
+  return py::str(text.get(), write_ids(ids, text.get()) - text.get());
+}
+
+py::object format_lines(Array<Token> ids, const Array<int64_t>& offsets, int64_t first_task_id,
+                        const Array<int64_t>& output_lengths, const Array<int64_t>& lora_ids,
+                        std::string_view lora_folder) {
+  const Lines lines{requests_of(ids, offsets), first_task_id, view(output_lengths), view(lora_ids),
+                    lora_folder};
+  Array<uint8_t> text(static_cast<py::ssize_t>(lines.room()));
+  char* const start = reinterpret_cast<char*>(text.mutable_data());
+  py::ssize_t size;
+  {
+    py::gil_scoped_release release;
+    size = lines.write(start) - start;
+  }
+  return py::memoryview(text)[py::slice(0, size, 1)];
+}
+
+}  // namespace
+
+void register_tokens(py::module_ m) {
+  m.attr("MAX_VOCAB_SIZE") = kMaxVocabSize;
+  m.attr("NO_LORA") = Lines::kNoLora;
+  py::class_<ExactSampler>(m, "ExactSampler")
+      .def(py::init<const MersenneTwister::State&, int64_t, std::vector<Token>>(), "state"_a, "vocab_size"_a,
+           "eos"_a)
+      .def("sample", &sample<ExactSampler>, "offsets"_a)
+      .def("state", &ExactSampler::state);
+  py::class_<UniformSampler>(m, "UniformSampler")
+      .def(py::init([](int64_t vocab_size, const Array<Token>& excluded, uint64_t key, uint64_t prefix_key,
+                       size_t prefix_length, size_t threads) {
+             return UniformSampler({vocab_size, view(excluded)}, key, prefix_key, prefix_length, threads);
+           }),
+           "vocab_size"_a, "excluded"_a, "key"_a, "prefix_key"_a, "prefix_length"_a, "threads"_a)
+      .def("sample", &sample<UniformSampler>, "offsets"_a);
+  m.def("fill_lists", &fill_lists, "lists"_a, "ids"_a, "offsets"_a, "vocab_size"_a);
+  m.def("format_ids", &format_ids, "ids"_a);
+  m.def("format_lines", &format_lines, "ids"_a, "offsets"_a, "first_task_id"_a, "output_lengths"_a,
+        "lora_ids"_a, "lora_folder"_a);
+}
+
+}  // namespace clipfeed
