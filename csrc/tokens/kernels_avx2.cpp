@@ -112,10 +112,12 @@ CLIPFEED_AVX2 char* store_pair(char* out, __m128i text, size_t pair) {
 }
 
 CLIPFEED_AVX2 char* print(const Token* ids, size_t count, char* out) {
+  char* const start = out;
+  Vector highest = _mm256_setzero_si256();
   size_t i = 0;
   for (; i + kWidth <= count; i += kWidth) {
     const Vector v = load(ids + i);
-    if (lane_bits(at_most(splat(kSixDigits), v))) break;
+    highest = _mm256_max_epu32(highest, v);
     // Dividing by multiplication, in 16 bits: v = 10000 * high + 100 * middle + low.
     const Vector sixteenths = _mm256_add_epi32(_mm256_srli_epi32(v, 4), splat(1));
     const Vector high = _mm256_srli_epi16(_mm256_mulhi_epu16(sixteenths, splat(53687)), 9);
@@ -138,6 +140,8 @@ CLIPFEED_AVX2 char* print(const Token* ids, size_t count, char* out) {
     out = store_pair(out, _mm256_extracti128_si256(first, 1), right & 0xffffffff);
     out = store_pair(out, _mm256_extracti128_si256(second, 1), right >> 32);
   }
+  // Starting over in this rare case keeps a branch out of the loop.
+  if (lane_bits(at_most(splat(kSixDigits), highest))) return kPortableKernels.print(ids, count, start);
   return kPortableKernels.print(ids + i, count - i, out);
 }
 

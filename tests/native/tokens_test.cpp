@@ -109,7 +109,8 @@ void test_printing() {
     std::vector<char> text(room_for_ids(part.size()));
     return std::string(text.data(), write_ids(part, text.data()));
   };
-  compare("every id", [&] { return print(ids); });
+  compare("long ids after short ones", [&] { return print(ids); });
+  compare("every short id", [&] { return print(std::span(ids).first(ids.size() - 20)); });
   for (size_t count = 0; count < 20; ++count) {
     for (const Token id : {0, 999'999, INT32_MIN}) {
       compare("short arrays", [&] { return print(std::vector(count, id)); });
