@@ -1,6 +1,5 @@
 """Request datasets against plain Python and NumPy: 1,000 requests of 2,048 tokens, on one core."""
 
-import itertools
 import os
 import subprocess
 import sys
@@ -33,7 +32,10 @@ def test_gen_random_tokens(race, one_core, vocabulary, timed):
         return plain.draw_tokens(LENGTHS, *VOCABULARIES[vocabulary], SEED)[0]
 
     assert ours() == python()
-    race({"gen_random_tokens": lambda: take(ours()), "plain Python": lambda: take(python())}, rounds=5)
+    contenders = {"gen_random_tokens": lambda: take(ours()), "plain Python": lambda: take(python())}
+    if timed == "call":
+        contenders["(freeing both results)"] = results.clear
+    race(contenders, rounds=5)
 
 
 def write_streamed(path):
@@ -59,11 +61,14 @@ def test_lengths_to_file(race, one_core, tmp_path, monkeypatch, write, ours):
     """Plain Python never waits for the disk; "unsynced" takes that wait out of our side too."""
     if ours == "unsynced":
         monkeypatch.setattr(os, "fsync", lambda descriptor: None)
-    paths = (tmp_path / str(number) for number in itertools.count())
-    race({"clipfeed": lambda: write(next(paths)), "plain Python": lambda: write_plainly(next(paths))})
-    assert (tmp_path / "0").read_bytes() == (tmp_path / "1").read_bytes()
-    for path in tmp_path.iterdir():
-        path.unlink()
+    mine, theirs = tmp_path / "ours.jsonl", tmp_path / "plain.jsonl"
+
+    def afresh(writer, path):
+        path.unlink(missing_ok=True)
+        writer(path)
+
+    race({"clipfeed": lambda: afresh(write, mine), "plain Python": lambda: afresh(write_plainly, theirs)})
+    assert mine.read_bytes() == theirs.read_bytes()
 
 
 @pytest.mark.parametrize("exclude", [[50256], [0, 1, 2, 777, 50256]], ids=["last", "scattered"])

@@ -100,7 +100,8 @@ CLIPFEED_AVX2 void draw_below(Lanes lanes, uint32_t bound, Token* out, size_t co
 // Turns each 16-bit number below 100 into its two digits.
 CLIPFEED_AVX2 Vector two_digits(Vector v) {
   const Vector tens = _mm256_mulhi_epu16(v, _mm256_set1_epi16(6554));
-  return _mm256_sub_epi16(_mm256_slli_epi16(v, 8), _mm256_mullo_epi16(tens, _mm256_set1_epi16(10 * 256 - 1)));
+  const Vector units = _mm256_sub_epi16(v, _mm256_maddubs_epi16(tens, _mm256_set1_epi16(10)));
+  return _mm256_or_si256(tens, _mm256_slli_epi16(units, 8));
 }
 
 CLIPFEED_AVX2 char* store_pair(char* out, __m128i text, size_t pair) {

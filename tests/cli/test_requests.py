@@ -124,6 +124,7 @@ def test_unusable_tokenizers(monkeypatch):
     ("text", "message"),
     [
         (NORMAL, "either --tokenizer"),
+        (f"--tokenizer ./missing {NORMAL}", "no such folder"),
         (f"--vocab-size 9 {NORMAL}", "--eos-id"),
         (f"--tokenizer x {VOCABULARY} {NORMAL}", "either --tokenizer"),
         (f"--vocab-size 1 --eos-id 0 {NORMAL}", "--vocab-size"),
@@ -155,6 +156,18 @@ def test_running_out_of_room_leaves_the_old_file():
     (line,) = result.stderr.decode().splitlines()
     assert result.returncode == 1 and "too large" in line and "'out'" in line
     assert Path("out").read_text() == "old" and list(Path().iterdir()) == [Path("out")]
+
+
+@posix_only
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("length", [500, 50_000])
+def test_standard_output_is_never_cut_silently(unbuffered, length, monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
+    flags = f"{VOCABULARY} --stdout {NORMAL} --num-requests 1 --input-mean {length} --input-stdev 0"
+    limited = ["sh", "-c", 'ulimit -f 1 && exec "$@" > out', "sh", *PROGRAM]
+    result = subprocess.run([*limited, *flags.split()], capture_output=True)
+    (line,) = result.stderr.decode().splitlines()
+    assert result.returncode == 1 and "too large" in line
 
 
 @posix_only

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 from tqdm import tqdm
@@ -46,7 +46,11 @@ def _common_options() -> list[click.Parameter]:
         ),
         _option("--eos-id", "The id that no request may hold.", type=click.IntRange(0, MAX_VOCAB_SIZE - 1)),
         _option("--exclude-special", "Draw uniformly from the ids that are not special.", is_flag=True),
-        _option("--output", f"[default: {_DEFAULT_OUTPUT}]", type=click.Path(dir_okay=False, readable=False)),
+        _option(
+            "--output",
+            f"The file to write.  [default: {_DEFAULT_OUTPUT}]",
+            type=click.Path(dir_okay=False, readable=False),
+        ),
         _option("--stdout", "Print the requests instead of writing a file.", is_flag=True),
         _option("--random-seed", "Seeds every draw.", type=click.IntRange(0), default=420, show_default=True),
         _option(
@@ -147,7 +151,7 @@ def _write(
         lora_ids,
         lora_dir,
     )
-    target = nullcontext(sys.stdout.buffer) if stdout else atomic_write(output or _DEFAULT_OUTPUT)
+    target = nullcontext(_standard_output()) if stdout else atomic_write(output or _DEFAULT_OUTPUT)
     # None shows the bar only on a terminal; there it must not mix with the requests.
     hidden = True if stdout and sys.stdout.isatty() else None
     try:
@@ -156,9 +160,14 @@ def _write(
             tqdm(total=num_requests, unit=" requests", unit_scale=True, disable=hidden) as bar,
         ):
             stream.write(file, lambda count: bar.update(count / stream.passes))
-            file.flush()
     except MemoryError:
         raise ValueError("one request is too long to fit in memory") from None
+
+
+def _standard_output() -> BinaryIO:
+    """Without its buffer, where bytes that could not be written would fail once more at exit."""
+    output: BinaryIO = getattr(sys.stdout.buffer, "raw", sys.stdout.buffer)
+    return output
 
 
 def _lora_ids(task_id: int, rand_task_id: tuple[int, int] | None, lora_dir: str | None) -> tuple[int, int]:

@@ -38,10 +38,10 @@ def offsets_of(name: str, lengths: Iterable[int]) -> Integers:
     return np.concatenate(([0], naturals(name, lengths, MAX_LENGTH).cumsum()), dtype=np.int64)
 
 
-def batches(offsets: Integers) -> Iterator[Integers]:
-    """The offsets, each from 0, of consecutive small groups of whole requests."""
+def batches(offsets: Integers) -> Iterator[tuple[slice, Integers]]:
+    """Small groups of whole requests: which they are, and their offsets from 0."""
     first = 0
     while first < len(offsets) - 1:
-        last = int(offsets.searchsorted(offsets[first] + _BATCH_TOKENS))
-        yield offsets[first : last + 1] - offsets[first]
+        last = min(int(offsets.searchsorted(offsets[first] + _BATCH_TOKENS)), len(offsets) - 1)
+        yield slice(first, last), offsets[first : last + 1] - offsets[first]
         first = last

@@ -13,7 +13,7 @@ from clipfeed.requests.jsonl import lora_folder, to_json
 from clipfeed.requests.layout import Integers, batches, offsets_of
 from clipfeed.requests.sampling import exact_sampler, state_of, uniform_sampler
 
-_LENGTHS_AT_ONCE = 1 << 14
+_BLOCK_REQUESTS = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -41,23 +41,26 @@ class RequestStream:
         output_lengths = self.output_lengths(self.seed)
         lora_ids = self._draw_lora_ids(advance)
         sampler = uniform_sampler(self.vocab_size, self.avoid, self.seed) if self.uniform else self._exact()
-        done = 0
-        for offsets in self._batches():
-            count = len(offsets) - 1
-            ids = sampler.sample(offsets)
-            file.write(
-                tokens.format_lines(ids, offsets, done, output_lengths(count), lora_ids(count), folder)
-            )
-            done += count
-            advance(count)
+        for first, block in self._blocks():
+            size = len(block) - 1
+            outputs, adapters = output_lengths(size), lora_ids(size)
+            for rows, offsets in batches(block):
+                ids = sampler.sample(offsets)
+                text = tokens.format_lines(
+                    ids, offsets, first + rows.start, outputs[rows], adapters[rows], folder
+                )
+                while text:  # an unbuffered file may take only a part
+                    text = text[file.write(text) :]
+                advance(len(offsets) - 1)
 
     def _exact(self) -> tokens.ExactSampler:
         return exact_sampler(self.vocab_size, list(self.avoid), random.Random(self.seed))
 
-    def _batches(self) -> Iterator[Integers]:
+    def _blocks(self) -> Iterator[tuple[int, Integers]]:
+        """The number of the first request and the offsets of each block whose lengths are drawn together."""
         draw = self.input_lengths(self.seed)
-        for first in range(0, self.count, _LENGTHS_AT_ONCE):
-            yield from batches(offsets_of("input lengths", draw(min(_LENGTHS_AT_ONCE, self.count - first))))
+        for first in range(0, self.count, _BLOCK_REQUESTS):
+            yield first, offsets_of("input lengths", draw(min(_BLOCK_REQUESTS, self.count - first)))
 
     def _draw_lora_ids(self, advance: Callable[[int], object]) -> Draw:
         lowest, highest = self.lora_ids
@@ -66,8 +69,9 @@ class RequestStream:
         generator = random.Random(self.seed)
         if self.passes == 2:
             rehearsal = self._exact()
-            for offsets in self._batches():
-                rehearsal.sample(offsets)
-                advance(len(offsets) - 1)
+            for _, block in self._blocks():
+                for _, offsets in batches(block):
+                    rehearsal.sample(offsets)
+                    advance(len(offsets) - 1)
             generator.setstate(state_of(rehearsal))
         return lambda count: np.array([generator.randint(lowest, highest) for _ in range(count)], np.int64)

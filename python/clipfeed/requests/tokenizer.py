@@ -1,6 +1,7 @@
 """What the samplers need to know about a Hugging Face tokenizer."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 from clipfeed.errors import ClipfeedError
@@ -33,6 +34,8 @@ def special_ids(tokenizer: Any) -> set[int]:
 
 def load_tokenizer(name: str) -> Tokenizer:
     """The tokenizer in a folder, or of a model on the Hugging Face Hub. Runs no code that comes with it."""
+    if (name.startswith(".") or Path(name).is_absolute()) and not Path(name).is_dir():
+        raise ClipfeedError(f"cannot load the tokenizer {name!r}: there is no such folder")
     try:
         from transformers import AutoTokenizer
     except ImportError as error:
