@@ -64,7 +64,7 @@ def test_lengths_may_be_any_iterable(make):
 
 
 def test_results_are_ordinary_lists_of_shared_ints():
-    requests = gen_random_tokens([999, 999, 0], FakeTokenizer(1000, [0]), 0)
+    requests = gen_random_tokens([999, 999, 0, 400_000], FakeTokenizer(1000, [0]), 0)
     first, second = (ids[ids.index(700)] for ids in requests[:2])
     assert first is second and type(first) is int
     for ids in requests:
