@@ -9,4 +9,5 @@ PYBIND11_MODULE(_native, m) {
   register_cpu(m.def_submodule("cpu"));
   register_media(m.def_submodule("media"));
   register_pixels(m.def_submodule("pixels"));
+  register_tokens(m.def_submodule("tokens"));
 }
