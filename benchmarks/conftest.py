@@ -3,8 +3,11 @@
 import os
 import statistics
 import time
+from pathlib import Path
 
 import pytest
+
+from tests.media import write_video
 
 _figures = []
 
@@ -70,3 +73,24 @@ def pytest_terminal_summary(terminalreporter):
     terminalreporter.section("figures (x: that contender's time over ours)")
     for test, name, value, unit in _figures:
         terminalreporter.line(f"{test:<56} {name:<44} {value:>10.3f} {unit}")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--videos",
+        action="append",
+        default=[],
+        metavar="FOLDER",
+        help="real H.264 MP4s to measure on; may be repeated",
+    )
+
+
+@pytest.fixture(scope="session")
+def videos(request, tmp_path_factory):
+    """The paths of each set of videos, by the name of its folder. Without `--videos`, a generated set."""
+    folders = [Path(folder) for folder in request.config.getoption("--videos")]
+    if not folders:
+        folders = [tmp_path_factory.mktemp("generated", numbered=False)]
+        for seed in range(4):
+            write_video(folders[0] / f"{seed}.mp4", 200, 640, 360, gop=250, seed=seed)
+    return {folder.name: sorted(folder.glob("*.mp4")) for folder in folders}

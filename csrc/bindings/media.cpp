@@ -129,7 +129,7 @@ void register_slices(py::module_& m) {
       .def_readonly("counted", &Slice::counted)
       .def_readonly("has_radl", &Slice::has_radl)
       .def_readonly("changes_sequence", &Slice::changes_sequence);
-  m.def("plan_slices", &plan_slices, "track"_a, "reader"_a, "frames"_a, without_gil());
+  m.def("plan_slices", &plan_slices, "track"_a, "reader"_a, "frames"_a, "strict"_a = false, without_gil());
   py::class_<mp4::SliceFile>(m, "SliceFile")
       .def("read", [](const mp4::SliceFile& file) { return to_python(file.data); })
       .def_readonly("first_rank", &mp4::SliceFile::first_rank)

@@ -22,7 +22,7 @@ class Planner {
   Planner(const Track& track, PacketReader& reader)
       : track_(track), packets_(track.packets), reader_(reader) {}
 
-  std::vector<Slice> plan(const std::vector<uint32_t>& frames) {
+  std::vector<Slice> plan(const std::vector<uint32_t>& frames, bool Picture::* can_start) {
     Run all;
     for (const uint32_t frame : std::set(frames.begin(), frames.end())) {
       all.wanted[track_.frames.at(frame)].push_back(frame);
@@ -33,7 +33,7 @@ class Planner {
     for (Run& run : flagged) {
       reader_.expect(run.last + (track_.order_unknown ? 1 : 0));
       reader_.read(run.start);
-      run.start = step_back(run.start, &Picture::entry_point);
+      run.start = step_back(run.start, can_start);
       add(runs, std::move(run));
     }
     std::vector<Slice> slices;
@@ -169,9 +169,10 @@ class Planner {
 
 }  // namespace
 
-std::vector<Slice> plan_slices(const Track& track, PacketReader& reader,
-                               const std::vector<uint32_t>& frames) {
-  return Planner(track, reader).plan(frames);
+std::vector<Slice> plan_slices(const Track& track, PacketReader& reader, const std::vector<uint32_t>& frames,
+                               bool strict) {
+  return Planner(track, reader)
+      .plan(frames, strict && track.coding.is_h264() ? &Picture::idr : &Picture::entry_point);
 }
 
 }  // namespace clipfeed::media

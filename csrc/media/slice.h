@@ -20,6 +20,8 @@ struct Slice {
 };
 
 // `frames` may come in any order. Throws std::out_of_range for one that the track lacks.
-std::vector<Slice> plan_slices(const Track& track, PacketReader& reader, const std::vector<uint32_t>& frames);
+// `strict` enters H.264 only at IDR pictures: error detection takes any other entry for damage.
+std::vector<Slice> plan_slices(const Track& track, PacketReader& reader, const std::vector<uint32_t>& frames,
+                               bool strict);
 
 }  // namespace clipfeed::media

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -40,7 +41,9 @@ class Canvas:
         else:
             self._draw_with_torch(slots[0], picture)
         for slot in slots[1:]:
-            self._out[slot] = self._out[slots[0]]
+            # torch's own copy would wake a thread pool, which hangs in a forked child.
+            clip: Any = self._targets if self._host is self._out else self._out
+            clip[slot] = clip[slots[0]]
 
     def _spans(self, width: int, height: int) -> tuple[Span, Span]:
         return self._framing.spans(

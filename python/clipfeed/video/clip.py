@@ -127,14 +127,16 @@ def read_clip(
             if isinstance(frames, range):
                 video.check(min(frames[0], frames[-1]), max(frames[0], frames[-1]))
             raise ImpossibleClipError(
-                f"{video.source.name}: a clip of shape {shape} is past the limit of {MAX_CLIP_BYTES >> 30} GiB"
+                f"{video.source.name}: a clip of shape {shape} "
+                f"is past the limit of {MAX_CLIP_BYTES >> 30} GiB"
             )
         numbers = [operator.index(frame) for frame in frames]
         if out is None:
             out = form.empty(shape)
         elif (out.shape, out.dtype, out.device) != (shape, form.dtype, form.decoding.device):
             raise ValueError(
-                f"out must be {form.dtype} {shape} on {form.decoding.device}, not {out.dtype} {tuple(out.shape)} on {out.device}"
+                f"out must be {form.dtype} {shape} on {form.decoding.device}, "
+                f"not {out.dtype} {tuple(out.shape)} on {out.device}"
             )
         display = video.display
         if width is None and height is None:

@@ -23,7 +23,8 @@ def resolve_device(device: str | int | torch.device) -> torch.device:
         raise ValueError(f"device must be 'cpu' or a CUDA device, not {str(device)!r}")
     if torch.cuda._is_in_bad_fork():
         raise DeviceError(
-            "CUDA cannot be used in a forked worker: give the DataLoader multiprocessing_context='spawn' or num_workers=0"
+            "CUDA cannot be used in a forked worker: "
+            "give the DataLoader multiprocessing_context='spawn' or num_workers=0"
         )
     if not torch.cuda.is_available():
         raise DeviceError(
@@ -37,7 +38,7 @@ def pyav_hardware(device: torch.device) -> HWAccel | None:
         return None
     if problem := _pyav_problem(device.index):
         raise DeviceError(
-            f"this clip needs PyAV's CUDA decoder, or a CUDA build of decord if it is H.264 or HEVC, but {problem}"
+            f"this clip needs PyAV's CUDA decoder, or a CUDA build of decord for H.264, but {problem}"
         )
     return HWAccel("cuda", str(device.index), allow_software_fallback=False)
 

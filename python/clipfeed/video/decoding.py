@@ -1,22 +1,23 @@
 """Chooses a decoder for each slice, and feeds its pictures to the clips that want them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import torch
 
 from clipfeed._native import FormatError, media
 from clipfeed.errors import DeviceError, ImpossibleClipError
-from clipfeed.video import cuda, decord, pyav
+from clipfeed.video import cuda, decord
 from clipfeed.video.canvas import Canvas
 from clipfeed.video.containers.base import SlicedVideo, Video, video_errors
 from clipfeed.video.containers.mp4 import Mp4Video
 from clipfeed.video.image import Image, image_of
 
 Decoder = Literal["auto", "decord", "pyav"]
-_Pictures = Iterator[tuple[list[int], Image | torch.Tensor]]
+_Pictures = Generator[tuple[list[int], Image | torch.Tensor], None, None]
 
 # decord holds several copies of a slice, while PyAV streams it.
 _MAX_BYTES_FOR_DECORD = 32 << 20
@@ -44,15 +45,19 @@ def paint(video: Video, canvases: Sequence[Canvas], decoding: Decoding) -> set[s
         return set()
 
     def draw(pictures: _Pictures) -> None:
-        with closing(pictures):  # type: ignore[type-var]
+        with closing(pictures):
             for shown, picture in pictures:
                 for canvas in canvases:
                     canvas.draw(shown, picture)
 
+    def draw_with_pyav(wanted: list[int], strict: bool) -> None:
+        pictures = video.decode(wanted, strict, cuda.pyav_hardware(decoding.device))
+        draw((shown, image_of(picture)) for shown, picture in pictures)
+
     with video_errors(video.source.name):
         video.check(frames[0], frames[-1])
         if not _try_decord(video, decoding):
-            draw(_from_pyav(video.decode(frames, decoding.strict, cuda.pyav_hardware(decoding.device))))
+            draw_with_pyav(frames, decoding.strict)
             return {"pyav"}
         assert isinstance(video, SlicedVideo)
         used = set()
@@ -67,8 +72,7 @@ def paint(video: Video, canvases: Sequence[Canvas], decoding: Decoding) -> set[s
                     if decoding.decoder == "decord":
                         raise FormatError(f"it is damaged: decord reports {str(error)!r}") from None
                     suspect = True  # a strict decode either names the damage or shows that there is none
-            decoder = pyav.new_decoder(video.track, suspect, cuda.pyav_hardware(decoding.device))
-            draw(_from_pyav(pyav.decode_slice(decoder, video.reader, part)))
+            draw_with_pyav([frame for shown in part.wanted.values() for frame in shown], suspect)
             used.add("pyav")
         return used
 
@@ -105,14 +109,10 @@ def _unfit(video: Video, reason: str) -> ImpossibleClipError:
     )
 
 
-def _from_pyav(pictures: Iterator[pyav.Shown]) -> _Pictures:
-    return ((frames, image_of(picture)) for frames, picture in pictures)
-
-
 def _from_decord(video: SlicedVideo, part: media.Slice, device: torch.device) -> _Pictures:
     for frames, rgb in decord.decode_slice(video.track, video.reader, part, device):
         if device.type == "cpu":
-            rows = rgb.contiguous().numpy()
+            rows = np.ascontiguousarray(rgb.numpy())
             yield frames, Image(rows.shape[1], rows.shape[0], [(rows, rows.strides[0])])
         else:
             yield frames, cuda.correct_colour(rgb, video.track.coding.colour)

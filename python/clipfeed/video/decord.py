@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from clipfeed._native import media
 
@@ -72,8 +73,7 @@ def decode_slice(
 
 def _as_tensor(picture: Any) -> torch.Tensor:
     # It is a tensor already if the program has set decord's bridge to torch.
-    rgb: torch.Tensor = (
-        picture if isinstance(picture, torch.Tensor) else torch.from_dlpack(picture.to_dlpack())
-    )
+    rgb = picture if isinstance(picture, torch.Tensor) else from_dlpack(picture.to_dlpack())
     # Where a padded row is a multiple of the width, decord reports the padding as more channels.
-    return rgb if rgb.shape[2] == 3 else rgb.flatten(1)[:, : 3 * rgb.shape[1]].unflatten(1, (-1, 3))
+    height, width, channels = rgb.shape
+    return rgb if channels == 3 else rgb.as_strided((height, width, 3), (width * channels, 3, 1))

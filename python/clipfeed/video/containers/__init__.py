@@ -34,6 +34,6 @@ def open_video(source: SourceLike | Video) -> Iterator[Video]:
 
 
 def probe(source: SourceLike) -> VideoInfo:
-    """Describe a video or image: a path, a URL, bytes or a seekable file. Decodes nothing of an MP4 or MOV."""
+    """Describe a video or image, given as a path, a URL, bytes or a seekable file."""
     with open_video(source) as video:
         return video.info

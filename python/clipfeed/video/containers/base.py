@@ -71,5 +71,5 @@ class SlicedVideo(Video):
 
     def decode(self, frames: Sequence[int], strict: bool, hardware: HWAccel | None) -> Iterator[pyav.Shown]:
         decoder = pyav.new_decoder(self.track, strict, hardware)
-        for part in media.plan_slices(self.track, self.reader, frames):
+        for part in media.plan_slices(self.track, self.reader, frames, strict):
             yield from pyav.decode_slice(decoder, self.reader, part)

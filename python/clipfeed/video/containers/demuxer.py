@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import av
@@ -55,7 +56,8 @@ class Demuxer:
         raise FormatError("it has no video track")
 
     def packets(self) -> Iterator[Any]:
-        return (packet for packet in self.container.demux(self.stream) if packet.size)
+        with suppress(IndexError):  # PyAV's, after the last packet, if a new stream has appeared on the way
+            yield from (packet for packet in self.container.demux(self.stream) if packet.size)
 
     def timestamp(self, packet: Any) -> int | None:
         # AVI stores only a packet's position in time; FFmpeg's display times for it are guesses.

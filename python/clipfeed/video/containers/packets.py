@@ -30,10 +30,10 @@ class PacketFetcher:
 
     def fetch(self, index: int) -> bytes:
         if self._marks[index]["corrupt"]:
-            raise FormatError(f"packet {index} is damaged: the container lost part of it")
+            raise FormatError(f"packet {index} is damaged or truncated: part of it is missing")
         if index in self._kept:
             return self._kept[index]
-        key = int(self._keys[max(0, self._keys.searchsorted(index, "right") - 1)])
+        key = int(self._keys[max(0, int(self._keys.searchsorted(index, "right")) - 1)])
         if not key <= self._position <= index:
             self._ahead = self._from_key(key) if 0 < key <= index else self._from_start()
         data = self._advance_to(index)

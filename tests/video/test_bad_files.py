@@ -1,0 +1,179 @@
+"""A bad file gives a VideoError with its name and the cause, and never a wrong frame."""
+
+import random
+import struct
+from contextlib import suppress
+
+import av
+import numpy as np
+import pytest
+import torch
+
+from clipfeed import ClipfeedError, StorageError, VideoError, probe, read_clip
+from clipfeed.video import open_video
+from tests.media import write_video
+from tests.video.boxes import box, rewrite, set_edits
+
+
+@pytest.fixture
+def refused(tmp_path, capfd):
+    def check(data, cause):
+        (tmp_path / "bad.mp4").write_bytes(data)
+        capfd.readouterr()
+        for call in (probe, lambda path: read_clip(path, [0])):
+            with pytest.raises(VideoError, match=f"bad.mp4: .*{cause}"):
+                call(tmp_path / "bad.mp4")
+        assert capfd.readouterr().err == ""
+
+    return check
+
+
+def audio(path):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("aac", rate=8000, layout="mono")
+        sound = av.AudioFrame.from_ndarray(np.zeros((1, 8000), "f4"), format="fltp", layout="mono")
+        sound.sample_rate, sound.pts = 8000, 0
+        container.mux(stream.encode(sound) + stream.encode())
+    return path.read_bytes()
+
+
+def test_each_kind_of_bad_file_has_its_own_message(refused, made, tmp_path):
+    refused(b"", "is empty")
+    refused(b"<html>404</html>", "not a video.*<html>")
+    refused(made("plain.mp4").read_bytes()[:2000], "no index")
+    refused(audio(tmp_path / "a.mp4"), "no video track")
+    refused(audio(tmp_path / "a.mkv"), "no video track")
+    refused(made("plain.mp4").read_bytes().replace(b"avc1\0\0", b"encv\0\0"), "encrypted")
+    refused(made("still.jpg").read_bytes()[:-200], "damaged")
+
+
+def test_a_missing_file_is_both_kinds_of_error(tmp_path):
+    with pytest.raises(VideoError, match=r"gone\.mp4: No such file") as caught:
+        probe(tmp_path / "gone.mp4")
+    assert isinstance(caught.value, StorageError) and isinstance(caught.value, ClipfeedError)
+
+
+def test_a_playlist_does_not_open_other_files(refused, made):
+    refused(f"ffconcat version 1.0\nfile {made('plain.mp4')}\n".encode(), "not a video")
+
+
+@pytest.mark.parametrize(
+    "kind,change,cause",
+    [
+        (
+            b"stsz",
+            lambda body: body[:4] + struct.pack(">II", 1, 2**32 - 1),
+            "4294967295 frames, past the limit",
+        ),
+        (b"stsz", lambda body: body[:4] + struct.pack(">II", 1, 10**7), "more than the file has bytes"),
+        (b"stsz", lambda body: body[:8] + struct.pack(">I", 10**6) + body[12:], "more entries than it holds"),
+        (b"stsd", lambda body: body[:40] + b"\xff" * 4 + body[44:], "65535x65535, past the limit"),
+        (b"stco", lambda body: bytes(8), "no chunk"),
+        (b"mdhd", lambda body: body[:12] + bytes(4) + body[16:], "no timescale"),
+        (b"stts", lambda body: (b"free", body), "no stts box"),
+    ],
+)
+def test_headers_are_not_taken_at_their_word(refused, made, kind, change, cause):
+    refused(rewrite(made("plain.mp4").read_bytes(), kind, change), cause)
+
+
+def test_endless_structures_are_refused(refused, tmp_path):
+    refused(box(b"free", b"") * 5000, "limit of 4096 boxes")
+    refused(
+        b"".join(struct.pack(">I", 8 * left) + b"moov" for left in range(100_000, 0, -1)), "no video track"
+    )
+    refused(set_edits(write_video(tmp_path / "a.mp4"), *[(0, 30)] * 2000).read_bytes(), "repeats the video")
+
+
+@pytest.mark.parametrize(
+    "name,count",
+    [
+        ("index_first.mp4", 40),
+        ("h264.mkv", 40),
+        ("vp9.webm", 40),
+        ("h264.avi", 40),
+        ("mpeg4.avi", 40),
+        ("mpeg4_b.avi", 40),
+    ]
+    + [(name, None) for name in ("fragments.mp4", "h264.ts", "animation.gif")],  # these have no count
+)
+def test_a_truncated_file_gives_what_is_intact_and_nothing_else(made, name, count):
+    whole, want = made(name).read_bytes(), read_clip(made(name), range(40))
+    for share in (0.8, 0.86, 0.9):
+        data = whole[: int(len(whole) * share) | 1]
+        info = probe(data)
+        assert info.truncated and info.num_frames == (count or info.num_frames)
+        assert torch.equal(read_clip(data, range(4)), want[:4])
+        failures = 0
+        for frame in range(info.num_frames):
+            try:
+                assert torch.equal(read_clip(data, [frame])[0], want[frame]), frame
+            except VideoError as error:
+                assert "truncated" in str(error)
+                failures += 1
+        assert failures or count is None
+        with open_video(data) as video, pytest.raises(VideoError, match="truncated"):
+            video.verify()
+
+
+def damaged(path, index, change):
+    with av.open(str(path)) as container:
+        packet = bytes(list(container.demux(video=0))[index])
+    return path.read_bytes().replace(packet, change(packet))
+
+
+@pytest.mark.parametrize("decoder", ["auto", "decord", "pyav"])
+@pytest.mark.parametrize("name", ["plain.mp4", "open_gop.mp4", "mkv_named.mp4"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda packet: bytes(len(packet)),
+        lambda packet: b"\xff" * len(packet),
+        lambda packet: packet[:5] + b"\x98\x08" + packet[7:],  # a slice whose parameter set does not exist
+    ],
+)
+def test_a_lost_picture_is_an_error_and_other_windows_still_read(made, name, decoder, change, capfd):
+    data, want = damaged(made(name), 14, change), read_clip(made(name), range(40))
+    capfd.readouterr()
+    with pytest.raises(VideoError, match="damaged"):
+        read_clip(data, range(12, 24), decoder=decoder)
+    assert torch.equal(read_clip(data, [2, 3, 26, 27], decoder=decoder), want[[2, 3, 26, 27]])
+    assert capfd.readouterr().err == ""
+
+
+def test_strict_finds_damage_inside_a_picture(made):
+    data = damaged(made("baseline.mp4"), 12, lambda packet: packet[:40] + b"\0\1" * 20 + packet[80:])
+    with pytest.raises(VideoError, match="damaged"):
+        read_clip(data, [13], strict=True)
+    with open_video(data) as video, pytest.raises(VideoError, match="damaged"):
+        video.verify()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "plain.mp4",
+        "fragments.mp4",
+        "hevc.mp4",
+        "mpeg4.mp4",
+        "av1.mp4",
+        "h264.mkv",
+        "h264.ts",
+        "mpeg4_b.avi",
+        "animation.gif",
+        "still.webp",
+    ],
+)
+def test_random_damage_never_escapes_as_another_error(made, name, capfd):
+    whole, rng = made(name).read_bytes(), random.Random(name)
+    capfd.readouterr()
+    for _ in range(60):
+        data = bytearray(whole)
+        for _ in range(rng.choice([1, 4, 30])):
+            data[rng.choice([rng.randrange(len(data)), rng.randrange(-1200, 1200) % len(data)])] = (
+                rng.randrange(256)
+            )
+        with suppress(VideoError):
+            count = probe(data).num_frames
+            assert len(read_clip(data, [0, count // 2, count - 1], width=16, height=16)) == 3
+    assert capfd.readouterr().err == ""
