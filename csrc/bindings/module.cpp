@@ -6,4 +6,5 @@ PYBIND11_MODULE(_native, m) {
   py::register_exception<FormatError>(m, "FormatError");
 
   register_cpu(m.def_submodule("cpu"));
+  register_tar(m.def_submodule("tar"));
 }

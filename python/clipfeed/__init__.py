@@ -7,11 +7,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _MODULES = {
+    "datasets.tempofunk": ["FunkLoaderStream"],
+    "datasets.webvid": ["WebVidDataset", "my_collate_fn", "select_video_extract"],
     "errors": ["ClipfeedError", "StorageError", "VideoError"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
+    from clipfeed.datasets.tempofunk import FunkLoaderStream as FunkLoaderStream
+    from clipfeed.datasets.webvid import WebVidDataset as WebVidDataset
+    from clipfeed.datasets.webvid import my_collate_fn as my_collate_fn
+    from clipfeed.datasets.webvid import select_video_extract as select_video_extract
     from clipfeed.errors import ClipfeedError as ClipfeedError
     from clipfeed.errors import StorageError as StorageError
     from clipfeed.errors import VideoError as VideoError

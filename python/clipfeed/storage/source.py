@@ -6,11 +6,18 @@ import stat
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from clipfeed.errors import StorageError
+from clipfeed.storage.urls import local_path
+
+if TYPE_CHECKING:
+    from clipfeed.storage.downloads import DownloadCache
+
+# A remote request costs about as much as this many bytes, so readers fetch across smaller gaps.
+REQUEST_COST = 256 << 10
 
 
 class Source(ABC):
@@ -70,6 +77,22 @@ class FileSource(Source):
             return data
 
 
+class RemoteSource(Source):
+    remote = True
+
+    def __init__(self, url: str, cache: "DownloadCache | None") -> None:
+        from clipfeed.storage.remote import RemoteFile  # local files need none of the network's libraries
+
+        self._file = RemoteFile(url, cache)
+        self.name, self.size, self.identity = self._file.name, self._file.size, self._file.identity
+
+    def _read(self, offset: int, size: int) -> bytes:
+        return self._file.read(offset, size)
+
+    def close(self) -> None:
+        self._file.close()
+
+
 class Part(Source):
     """A range of another source, such as a tar member."""
 
@@ -86,19 +109,23 @@ SourceLike = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO 
 
 
 @contextmanager
-def open_source(source: SourceLike) -> Iterator[Source]:
-    """Open a path, bytes or a seekable file. Closes only what it opened."""
+def open_source(source: SourceLike, cache: "DownloadCache | None" = None) -> Iterator[Source]:
+    """Open a path, a URL, bytes or a seekable file. Closes only what it opened."""
     if isinstance(source, Source):
         yield source
     elif isinstance(source, bytes | bytearray | memoryview):
         yield MemorySource(source)
     elif isinstance(source, str | os.PathLike):
-        with _open_path(Path(source)) as opened:
+        location = os.fspath(source)
+        path = local_path(location)
+        with closing(RemoteSource(location, cache)) if path is None else _open_path(Path(path)) as opened:
             yield opened
     elif hasattr(source, "read") and hasattr(source, "seek") and not isinstance(source, io.TextIOBase):
         yield FileSource(source, str(getattr(source, "name", f"<{type(source).__name__}>")))
     else:
-        raise TypeError(f"expected a path, bytes or a seekable binary file, not {type(source).__name__}")
+        raise TypeError(
+            f"expected a path, a URL, bytes or a seekable binary file, not {type(source).__name__}"
+        )
 
 
 @contextmanager

@@ -1,0 +1,137 @@
+#include "tar/index.h"
+
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+
+#include "tar/header.h"
+
+namespace clipfeed::tar {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr uint64_t kMaxExtension = 16 << 20;  // of PAX records or a long name
+constexpr uint64_t kMaxPadding = 16 << 20;    // more zeros are the unwritten part of a download
+
+// Reads more at a time while headers lie close together, and little again after a large member.
+class ReadAhead {
+ public:
+  ReadAhead(ByteSource& source, uint64_t cheap_gap) : source_(source), cheap_gap_(cheap_gap) {}
+
+  // Offsets never decrease. The view lasts until the next call, and is cut short by the end.
+  ByteView view(uint64_t offset, uint64_t size) {
+    const uint64_t end = start_ + buffer_.size();
+    if (offset + size > end) {
+      ahead_ = offset <= end + cheap_gap_ ? std::min(ahead_ * 2, kMost) : kLeast;
+      buffer_ = source_.read(offset, std::max(size, ahead_));
+      start_ = offset;
+    }
+    const ByteView rest = ByteView(buffer_).subspan(offset - start_);
+    return rest.first(std::min<uint64_t>(size, rest.size()));
+  }
+
+ private:
+  static constexpr uint64_t kLeast = 8 << 10;  // a caption, its metadata and the next video's header
+  static constexpr uint64_t kMost = 4 << 20;
+
+  ByteSource& source_;
+  uint64_t cheap_gap_;
+  uint64_t ahead_ = kLeast;
+  uint64_t start_ = 0;
+  Bytes buffer_;
+};
+
+[[noreturn]] void damaged(const std::string& cause, uint64_t offset) {
+  throw FormatError("the tar archive is damaged: " + cause + " at byte " + std::to_string(offset));
+}
+
+void refuse_compressed(ByteView head) {
+  static constexpr std::pair<std::string_view, const char*> kMagics[] = {
+      {"\x1f\x8b"sv, "gzip"},        {"BZh"sv, "bzip2"},
+      {"\xfd\x37zXZ"sv, "xz"},       {"\x28\xb5\x2f\xfd"sv, "zstd"},
+      {"\x04\x22\x4d\x18"sv, "lz4"}, {"PK\x03\x04"sv, "zip"}};
+  const std::string text = text_before_nul(head);
+  for (const auto& [magic, name] : kMagics) {
+    if (text.starts_with(magic)) {
+      throw FormatError(std::string("is compressed with ") + name +
+                        ", so its members cannot be read in place; store it as a plain .tar");
+    }
+  }
+}
+
+bool is_extension(char type) { return "xXgLK"sv.find(type) != std::string_view::npos; }
+
+// Links, devices, folders and pipes have no data, whatever their size field says.
+bool has_data(char type) { return type < '1' || type > '6'; }
+
+// Before ustar, a folder was a file whose name ends in a slash.
+bool is_file(const Header& header) {
+  return (header.type == '0' || header.type == '\0' || header.type == '7') && !header.name.ends_with('/');
+}
+
+void apply(Overrides overrides, Header& header) {
+  if (overrides.name) header.name = std::move(*overrides.name);
+  if (overrides.link) header.link = std::move(*overrides.link);
+  if (overrides.size) header.size = *overrides.size;
+  if (overrides.sparse || header.type == 'S') {
+    throw FormatError("holds a sparse file, which cannot be read in place; pack it without --sparse");
+  }
+  if (!has_data(header.type)) header.size = 0;
+}
+
+}  // namespace
+
+Listing list_members(ByteSource& source, uint64_t cheap_gap) {
+  ReadAhead reader(source, cheap_gap);
+  std::vector<Member> members;
+  std::unordered_map<std::string, size_t> positions;
+  Overrides overrides;
+  uint64_t offset = 0, padding = 0;
+
+  while (offset < source.size() && padding <= kMaxPadding) {
+    const ByteView block = reader.view(offset, kBlock);
+    // Zeros end an archive, but `cat` may have put another after it, and damage can be zeros too.
+    if (std::all_of(block.begin(), block.end(), [](uint8_t byte) { return byte == 0; })) {
+      padding += block.size();
+      offset += kBlock;
+      continue;
+    }
+    padding = 0;
+    std::optional<Header> header = parse_header(block);
+    if (!header) {
+      if (offset == 0) refuse_compressed(block);
+      if (offset == 0) throw FormatError("is not a tar archive");
+      if (block.size() < kBlock) break;
+      damaged("a bad header", offset);
+    }
+    if (!is_extension(header->type)) apply(std::exchange(overrides, {}), *header);
+    const uint64_t data = offset + kBlock;
+    if (header->size > source.size() - data) break;
+
+    if (is_extension(header->type)) {
+      if (header->size > kMaxExtension) damaged("an extended header of more than 16 MiB", offset);
+      const ByteView body = reader.view(data, header->size);
+      if (header->type == 'L') {
+        overrides.name = text_before_nul(body);
+      } else if (header->type == 'K') {
+        overrides.link = text_before_nul(body);
+      } else if (header->type != 'g' && !parse_pax(body, overrides)) {
+        damaged("a bad PAX record", offset);
+      }
+    } else if (is_file(*header)) {
+      positions[header->name] = members.size();
+      members.push_back({header->name, data, header->size});
+    } else if (header->type == '1') {
+      const auto found = positions.find(header->link);
+      if (found == positions.end()) damaged("a hard link to no earlier file", offset);
+      const size_t target = found->second;
+      positions[header->name] = target;
+      members.push_back({header->name, members[target].offset, members[target].size});
+    }
+    offset = data + (header->size + kBlock - 1) / kBlock * kBlock;
+  }
+  return {std::move(members), padding < kBlock || padding > kMaxPadding};
+}
+
+}  // namespace clipfeed::tar

@@ -1,0 +1,1 @@
+"""Datasets with the interfaces of existing training scripts."""

@@ -1,0 +1,147 @@
+"""A folder of downloads, bounded in size and shared by processes.
+
+A file is named by the hash of its key, and is written under another name until it is whole. Each first
+byte of a hash has a lock, held to write, open or delete its files. The system frees a killed process's
+lock, so a draft whose lock is free is a leftover.
+"""
+
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import filelock
+
+from clipfeed.errors import StorageError
+from clipfeed.storage import settings
+from clipfeed.storage.retry import Refused, retrying
+
+Fetch = Callable[[], Iterable[bytes]]
+
+
+class DownloadCache:
+    def __init__(self, folder: str | os.PathLike[str] | None = None, limit: int | None = None) -> None:
+        self.folder = Path(folder or settings.cache_folder()).expanduser() / "downloads-v1"
+        self.limit = settings.cache_size() if limit is None else limit
+
+    def open(self, key: object, name: str, fetch: Fetch, size: int | None = None) -> BinaryIO:
+        """The file stored under `repr(key)`, made by `fetch` if need be. `name` is for messages."""
+        path = self.folder / hashlib.sha256(repr(key).encode()).hexdigest()
+        with self._disk_errors(name):
+            if file := _reuse(path):
+                return file
+            self.folder.mkdir(parents=True, exist_ok=True)
+            draft, lock = self.folder / f"{path.name[:2]}.partial", self._lock(path)
+            if not _acquire(lock, draft):
+                return self._fetch_privately(name, fetch, size)
+            try:
+                if file := _reuse(path):
+                    return file
+                with draft.open("wb") as file:
+                    self._fill(file, name, fetch, size, lambda: self._make_room(draft))
+                draft.replace(path)
+                return path.open("rb")
+            finally:
+                draft.unlink(missing_ok=True)
+                lock.release()
+
+    def _fetch_privately(self, name: str, fetch: Fetch, size: int | None) -> BinaryIO:
+        file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115 (the caller closes it)
+        try:
+            self._fill(file, name, fetch, size, lambda: None)
+        except BaseException:
+            file.close()
+            raise
+        return file
+
+    def _fill(
+        self, file: BinaryIO, name: str, fetch: Fetch, size: int | None, grew: Callable[[], None]
+    ) -> None:
+        def reserve(needed: int, wanted: int) -> int:
+            if needed > self.limit:
+                raise Refused(
+                    f"must be downloaded whole, but is larger than the cache's {self.limit} bytes"
+                    " (CLIPFEED_CACHE_SIZE sets the limit)"
+                )
+            with self._disk_errors(name):
+                reserved = file.truncate(min(wanted, self.limit))  # other processes count it from now on
+                grew()
+            return reserved
+
+        def attempt() -> None:
+            file.seek(0)
+            reserved = reserve(size or 0, size or 0)
+            for chunk in fetch():
+                if (needed := file.tell() + len(chunk)) > reserved:
+                    reserved = reserve(needed, needed * 5 // 4)
+                with self._disk_errors(name):
+                    file.write(chunk)
+                    file.flush()
+            if size not in (None, file.tell()):
+                raise OSError(f"got {file.tell()} of {size} bytes")
+
+        retrying(name, attempt)
+        file.truncate()
+        os.fsync(file.fileno())
+
+    def _make_room(self, draft: Path) -> None:
+        """Delete leftovers, then the files that were used longest ago. The draft's lock is held."""
+        files = []
+        for path in self.folder.iterdir():
+            with suppress(FileNotFoundError):
+                if path.suffix != ".lock":
+                    files.append((path, path.stat()))
+        total = sum(status.st_size for _, status in files)
+        for path, status in sorted(files, key=lambda file: (file[0].suffix == "", file[1].st_mtime_ns)):
+            if path == draft or (total <= self.limit and path.suffix == ""):
+                continue
+            # Whoever has the file open keeps reading it; Windows refuses to delete it instead.
+            with suppress(filelock.Timeout, PermissionError):
+                if path.name[:2] == draft.stem:
+                    path.unlink(missing_ok=True)
+                else:
+                    with self._lock(path).acquire(timeout=0):
+                        path.unlink(missing_ok=True)
+                total -= status.st_size
+
+    def _lock(self, path: Path) -> filelock.BaseFileLock:
+        return filelock.FileLock(self.folder / f"{path.name[:2]}.lock")
+
+    @contextmanager
+    def _disk_errors(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except StorageError:
+            raise
+        except OSError as error:
+            raise StorageError(
+                f"{name}: cannot be stored in {self.folder}: {error.strerror or error}"
+            ) from error
+
+
+def _reuse(path: Path) -> BinaryIO | None:
+    with suppress(OSError):  # the cache may be another user's
+        now = time.time_ns()
+        os.utime(path, ns=(now, now))
+    try:
+        return path.open("rb")
+    except FileNotFoundError:
+        return None
+
+
+def _acquire(lock: filelock.BaseFileLock, draft: Path) -> bool:
+    """Wait for the lock as long as its holder keeps writing: a stopped process must not stop the others."""
+    written = None
+    while True:
+        with suppress(filelock.Timeout):
+            lock.acquire(timeout=2 * settings.timeout())
+            return True
+        before = written
+        with suppress(FileNotFoundError):
+            written = draft.stat().st_mtime_ns
+        if written == before:
+            return False

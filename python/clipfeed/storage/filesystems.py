@@ -1,0 +1,66 @@
+"""fsspec's file systems, made safe to use: every call has a deadline, and a fork breaks none."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import fsspec
+import fsspec.asyn
+
+from clipfeed.storage import settings
+from clipfeed.storage.retry import Refused
+
+# fsspec drops its file systems in a forked child. Their finalizers would then take the parent's sockets
+# out of the epoll set that both processes share, and the parent's next request would hear nothing.
+_kept_alive: dict[int, Any] = {}
+_lock = threading.Lock()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+def filesystem(url: str) -> tuple[Any, str]:
+    """This process's file system for a URL, set up by fsspec's own configuration, and the path in it."""
+    try:
+        with _lock:  # or threads that start together each make one
+            system, path = fsspec.core.url_to_fs(url)
+    except ValueError as error:  # an unknown protocol
+        raise Refused(str(error)) from error
+    if system.async_impl and system.cachable:
+        _kept_alive[id(system)] = system
+    return system, path
+
+
+def wait(system: Any, coroutine: Callable[..., Any], *args: Any, patience: float = 1, **options: Any) -> Any:
+    """Run a coroutine on the file system's loop, and cancel it after `patience` time-outs."""
+    return fsspec.asyn.sync(system.loop, coroutine, *args, timeout=settings.timeout() * patience, **options)
+
+
+def call(system: Any, method: str, *args: Any, patience: float = 1, **options: Any) -> Any:
+    """Call a file system's method, and give up after `patience` time-outs."""
+    if system.async_impl:
+        return wait(system, getattr(system, f"_{method}"), *args, patience=patience, **options)
+
+    result: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(getattr(system, method)(*args, **options))
+        except BaseException as error:
+            result.set_exception(error)
+
+    # A blocking call cannot be cancelled. A daemon thread can be left behind, unlike an executor's.
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    thread.join(settings.timeout() * patience)
+    if not result.done():
+        raise TimeoutError
+    return result.result()
