@@ -28,9 +28,14 @@ class DownloadCache:
         self.folder = Path(folder or settings.cache_folder()).expanduser() / "downloads-v1"
         self.limit = settings.cache_size() if limit is None else limit
 
+    def find(self, key: object) -> BinaryIO | None:
+        with suppress(OSError):
+            return _reuse(self._path(key))
+        return None
+
     def open(self, key: object, name: str, fetch: Fetch, size: int | None = None) -> BinaryIO:
         """The file stored under `repr(key)`, made by `fetch` if need be. `name` is for messages."""
-        path = self.folder / hashlib.sha256(repr(key).encode()).hexdigest()
+        path = self._path(key)
         with self._disk_errors(name):
             if file := _reuse(path):
                 return file
@@ -107,6 +112,9 @@ class DownloadCache:
                     with self._lock(path).acquire(timeout=0):
                         path.unlink(missing_ok=True)
                 total -= status.st_size
+
+    def _path(self, key: object) -> Path:
+        return self.folder / hashlib.sha256(repr(key).encode()).hexdigest()
 
     def _lock(self, path: Path) -> filelock.BaseFileLock:
         return filelock.FileLock(self.folder / f"{path.name[:2]}.lock")

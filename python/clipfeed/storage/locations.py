@@ -17,7 +17,7 @@ from clipfeed.errors import ClipfeedError, StorageError
 from clipfeed.storage.remote import store_for
 from clipfeed.storage.retry import retrying
 from clipfeed.storage.settings import cache_folder
-from clipfeed.storage.source import open_source, storage_errors
+from clipfeed.storage.source import REQUESTS_AT_ONCE, open_source, storage_errors
 from clipfeed.storage.store import is_hidden
 from clipfeed.storage.urls import is_http, is_url, join, local_path, parent, plain_path, redact
 
@@ -37,7 +37,6 @@ __all__ = [
 
 _MOST_NAMES = 1_000_000
 _RANGE = re.compile(r"\{(-?\d+)\.\.(-?\d+)")
-_REQUESTS_AT_ONCE = 8
 
 
 class Entry(NamedTuple):
@@ -97,7 +96,7 @@ def walk(folder: str) -> Iterator[Entry]:
     if all(found.values()):
         yield from map(describe, names)
     else:
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
             yield from pool.map(describe, names)
 
 

@@ -1,6 +1,7 @@
 """One small interface between where bytes live and what decodes them."""
 
 import io
+import mmap
 import os
 import stat
 import threading
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 # A remote request costs about as much as this many bytes, so readers fetch across smaller gaps.
 REQUEST_COST = 256 << 10
+REQUESTS_AT_ONCE = 8
 
 
 class Source(ABC):
@@ -42,9 +44,13 @@ class Source(ABC):
     @abstractmethod
     def _read(self, offset: int, size: int) -> bytes: ...
 
+    def map(self, offset: int, size: int) -> memoryview | None:
+        """A private memory map of a range within the source, if it is a file that allows one."""
+        return None
+
     def as_file(self) -> BinaryIO:
         """A seekable file with a position of its own."""
-        return io.BufferedReader(_Cursor(self), buffer_size=1 << (20 if self.remote else 16))
+        return io.BufferedReader(Cursor(self), buffer_size=1 << (20 if self.remote else 16))
 
 
 class MemorySource(Source):
@@ -77,6 +83,16 @@ class FileSource(Source):
             return data
 
 
+class _PathSource(FileSource):
+    def map(self, offset: int, size: int) -> memoryview | None:
+        lead = offset % mmap.ALLOCATIONGRANULARITY
+        try:
+            pages = mmap.mmap(self._file.fileno(), lead + size, access=mmap.ACCESS_COPY, offset=offset - lead)
+        except (OSError, ValueError):  # the file system has no maps, or the file shrank: reading will tell
+            return None
+        return memoryview(pages)[lead:]
+
+
 class RemoteSource(Source):
     remote = True
 
@@ -103,6 +119,9 @@ class Part(Source):
 
     def _read(self, offset: int, size: int) -> bytes:
         return self._whole.read(self._offset + offset, size)
+
+    def map(self, offset: int, size: int) -> memoryview | None:
+        return self._whole.map(self._offset + offset, size)
 
 
 SourceLike = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Source
@@ -148,7 +167,7 @@ def _open_path(path: Path) -> Iterator[Source]:
             raise OSError("is a folder" if stat.S_ISDIR(status.st_mode) else "is not a regular file")
         file = path.open("rb", buffering=0)
     with file:
-        source = FileSource(file, name)
+        source = _PathSource(file, name)
         source.identity = (
             status.st_dev,
             status.st_ino,
@@ -159,7 +178,9 @@ def _open_path(path: Path) -> Iterator[Source]:
         yield source
 
 
-class _Cursor(io.RawIOBase):
+class Cursor(io.RawIOBase):
+    """A source as an unbuffered file."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self._position = 0

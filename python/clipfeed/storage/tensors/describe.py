@@ -1,0 +1,98 @@
+"""Tells the formats apart by their first bytes, and reads the headers of the two simple ones."""
+
+import io
+import json
+import struct
+import sys
+from tokenize import TokenError
+from zipfile import BadZipFile
+
+from numpy.lib import format as npy
+
+from clipfeed.errors import ClipfeedError, StorageError
+from clipfeed.storage.source import Source, SourceLike, open_source
+from clipfeed.storage.tensors import pt
+from clipfeed.storage.tensors.stored import StoredTensor, counts, dense_strides, dtype_named
+
+_LONGEST_SAFETENSORS_HEADER = 100_000_000  # the format's own limit
+_LONGEST_NPY_HEADER = 10_012  # numpy's, with what precedes it
+_SAFETENSORS_TYPES = {
+    "BOOL": "bool",
+    "BF16": "bfloat16",
+    "C64": "complex64",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+}
+# What parsers raise when a header has the wrong structure.
+_MALFORMED = (
+    LookupError,
+    TypeError,
+    AttributeError,
+    RuntimeError,
+    OverflowError,
+    EOFError,
+    SyntaxError,
+    TokenError,
+    struct.error,
+    BadZipFile,
+)
+
+
+def describe_tensors(source: SourceLike) -> dict[str, StoredTensor]:
+    """A file's tensors by name, from its header alone.
+
+    A bare tensor is named "", and one in nested dicts or lists by its keys, joined with dots.
+    """
+    with open_source(source) as opened:
+        try:
+            return _describe(opened)
+        except ValueError as error:
+            raise ClipfeedError(f"{opened.name}: {error}") from None
+        except _MALFORMED as error:
+            if isinstance(error.__context__, StorageError):  # zipfile takes failed reads for bad bytes
+                raise error.__context__ from error.__context__.__cause__
+            raise ClipfeedError(f"{opened.name}: the file is truncated or damaged ({error})") from None
+
+
+def _describe(source: Source) -> dict[str, StoredTensor]:
+    head = source.read(0, 32)
+    if head.startswith(npy.MAGIC_PREFIX):
+        return {"": _describe_npy(source)}
+    if head.startswith(b"PK\x03\x04"):
+        return pt.describe_zip(source)
+    if pt.OLD_MAGIC in head:
+        return pt.describe_old(source)
+    if head[8:9] == b"{":
+        return _describe_safetensors(source, int.from_bytes(head[:8], "little"))
+    raise ValueError("is not a .pt, .npy or .safetensors file")
+
+
+def _describe_npy(source: Source) -> StoredTensor:
+    header = io.BytesIO(source.read(0, _LONGEST_NPY_HEADER))
+    read = npy.read_array_header_1_0 if npy.read_magic(header) == (1, 0) else npy.read_array_header_2_0
+    sizes, fortran_order, dtype = read(header)
+    if dtype.hasobject:
+        raise ValueError("holds pickled objects, which clipfeed never loads")
+    shape = counts(sizes)
+    strides = dense_strides(shape[::-1])[::-1] if fortran_order else dense_strides(shape)
+    stored = StoredTensor(shape, dtype_named(dtype.name), header.tell(), strides, not dtype.isnative)
+    return stored.within(0, source.size)
+
+
+def _describe_safetensors(source: Source, header_size: int) -> dict[str, StoredTensor]:
+    data = 8 + header_size
+    if header_size > _LONGEST_SAFETENSORS_HEADER or data > source.size:
+        raise ValueError("the safetensors header is truncated or too long")
+    tensors = {}
+    for name, entry in json.loads(source.read(8, header_size)).items():
+        if name != "__metadata__":
+            shape, (start, stop) = counts(entry["shape"]), counts(entry["data_offsets"])
+            dtype = dtype_named(_SAFETENSORS_TYPES.get(entry["dtype"], entry["dtype"]))
+            stored = StoredTensor(shape, dtype, data + start, dense_strides(shape), sys.byteorder != "little")
+            if stored.span != stop - start:
+                raise ValueError(f"the shape of {name} does not fit its bytes")
+            tensors[name] = stored.within(data, source.size)
+    return tensors

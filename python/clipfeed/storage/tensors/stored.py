@@ -1,0 +1,60 @@
+"""Where a tensor's elements lie in a file: the one thing that every format's header comes down to."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+
+_MOST_DIMENSIONS = 64
+_MOST_EXPANDED_BYTES = 1 << 30
+
+
+class StoredTensor(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+    offset: int  # of the first element, in bytes
+    strides: tuple[int, ...]  # in elements
+    swapped: bool = False  # the byte order is not this machine's
+
+    @property
+    def span(self) -> int:
+        """The bytes from the start of the first element to the end of the last."""
+        if 0 in self.shape:
+            return 0
+        last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
+        return (last + 1) * self.dtype.itemsize
+
+    def narrow(self, dim: int, start: int, length: int) -> "StoredTensor":
+        shape = (*self.shape[:dim], length, *self.shape[dim + 1 :])
+        return self._replace(shape=shape, offset=self.offset + start * self.strides[dim] * self.dtype.itemsize)
+
+    def within(self, start: int, stop: int) -> "StoredTensor":
+        """Itself, once it is known to lie between two offsets."""
+        if self.span and not start <= self.offset <= stop - self.span:
+            raise ValueError("a tensor reaches past its data, so the file is truncated or damaged")
+        if math.prod(self.shape) * self.dtype.itemsize > max(self.span, _MOST_EXPANDED_BYTES):
+            raise ValueError("a tensor repeats its elements to more than 1 GiB")
+        return self
+
+
+def counts(values: object) -> tuple[int, ...]:
+    """A shape, strides or offsets from a header."""
+    if (
+        not isinstance(values, list | tuple)
+        or len(values) > _MOST_DIMENSIONS
+        or not all(type(value) is int and 0 <= value < 1 << 62 for value in values)
+    ):
+        raise ValueError("the header has a bad shape or offset")
+    return tuple(values)
+
+
+def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
+
+
+def dtype_named(name: str) -> torch.dtype:
+    dtype = vars(torch).get(name)
+    if not isinstance(dtype, torch.dtype) or name.startswith("q"):
+        raise ValueError(f"elements of type {name} are not supported")
+    return dtype

@@ -1,0 +1,76 @@
+"""Copies part of a stored tensor into memory, touching only the bytes of that part."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+from clipfeed import buffers
+from clipfeed.errors import StorageError
+from clipfeed.storage.source import REQUEST_COST, REQUESTS_AT_ONCE, Source, SourceLike, open_source
+from clipfeed.storage.tensors.stored import StoredTensor
+
+_Piece = tuple[StoredTensor, torch.Tensor]
+
+
+def read_tensor(
+    source: SourceLike,
+    stored: StoredTensor,
+    *,
+    dim: int = 0,
+    start: int = 0,
+    length: int | None = None,
+    out: torch.Tensor | None = None,
+) -> torch.Tensor:
+    """`tensor.narrow(dim, start, length)`, in `out` or in new contiguous memory. By default, all of it."""
+    if (dim, start, length) != (0, 0, None):
+        size = stored.shape[dim]
+        length = size - start if length is None else length
+        if not 0 <= start <= start + length <= size:
+            raise IndexError(f"a window of {length} from {start} does not fit in a dimension of {size}")
+        stored = stored.narrow(dim % len(stored.shape), start, length)
+    if out is None:
+        out = buffers.empty(stored.shape, stored.dtype)
+    elif out.shape != stored.shape:
+        raise ValueError(f"out has the shape {tuple(out.shape)}, but the window has {stored.shape}")
+    if stored.span:
+        with open_source(source) as opened:
+            _fill(opened, stored, out)
+    return out
+
+
+def _fill(source: Source, stored: StoredTensor, out: torch.Tensor) -> None:
+    if stored.offset + stored.span > source.size:
+        raise StorageError(f"{source.name}: the file is shorter than when its header was read")
+    is_usable_in_place = not stored.swapped and stored.offset % stored.dtype.itemsize == 0
+    if is_usable_in_place and (mapped := source.map(stored.offset, stored.span)):
+        buffers.copy_into(out, _view(mapped, stored))
+        return
+
+    def fetch(piece: _Piece) -> bytearray:
+        return bytearray(source.read(piece[0].offset, piece[0].span))
+
+    pieces = list(_pieces(stored, out))
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        each = pool.map if source.remote and len(pieces) > 1 else map
+        for (part, slot), data in zip(pieces, each(fetch, pieces), strict=True):
+            buffers.copy_into(slot, _view(data, part))
+
+
+def _pieces(stored: StoredTensor, out: torch.Tensor) -> Iterator[_Piece]:
+    """Cuts the window wherever the gap between its bytes costs more than a request."""
+    dims = [dim for dim, size in enumerate(stored.shape) if size > 1]
+    if dims:
+        dim = max(dims, key=stored.strides.__getitem__)
+        if stored.strides[dim] * stored.dtype.itemsize - stored.narrow(dim, 0, 1).span > REQUEST_COST:
+            for i in range(stored.shape[dim]):
+                yield from _pieces(stored.narrow(dim, i, 1), out.narrow(dim, i, 1))
+            return
+    yield stored, out
+
+
+def _view(data: memoryview | bytearray, stored: StoredTensor) -> torch.Tensor:
+    flat = torch.frombuffer(data, dtype=torch.uint8)
+    if stored.swapped:
+        flat = flat.view(-1, stored.dtype.itemsize // (2 if stored.dtype.is_complex else 1)).flip(1).flatten()
+    return flat.view(stored.dtype).as_strided(stored.shape, stored.strides)
