@@ -7,4 +7,5 @@ PYBIND11_MODULE(_native, m) {
 
   register_cpu(m.def_submodule("cpu"));
   register_tar(m.def_submodule("tar"));
+  register_buckets(m.def_submodule("buckets"));
 }

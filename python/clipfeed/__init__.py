@@ -10,10 +10,14 @@ _MODULES = {
     "datasets.tempofunk": ["FunkLoaderStream"],
     "datasets.webvid": ["WebVidDataset", "my_collate_fn", "select_video_extract"],
     "errors": ["ClipfeedError", "StorageError", "VideoError"],
+    "bucketing": ["Bucketeer", "TemporalLengthBucketeer"],
+    "progress": ["TrainProgress"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
+    from clipfeed.bucketing import Bucketeer as Bucketeer
+    from clipfeed.bucketing import TemporalLengthBucketeer as TemporalLengthBucketeer
     from clipfeed.datasets.tempofunk import FunkLoaderStream as FunkLoaderStream
     from clipfeed.datasets.webvid import WebVidDataset as WebVidDataset
     from clipfeed.datasets.webvid import my_collate_fn as my_collate_fn
@@ -21,6 +25,7 @@ if TYPE_CHECKING:
     from clipfeed.errors import ClipfeedError as ClipfeedError
     from clipfeed.errors import StorageError as StorageError
     from clipfeed.errors import VideoError as VideoError
+    from clipfeed.progress import TrainProgress as TrainProgress
 else:
     __all__ = sorted(_HOMES)
 
