@@ -11,11 +11,20 @@ from tests.servers import serve_http
 
 datasets = pytest.importorskip("datasets")
 
-pytestmark = pytest.mark.filterwarnings("error::ResourceWarning", "error::pytest.PytestUnraisableExceptionWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::ResourceWarning", "error::pytest.PytestUnraisableExceptionWarning"
+)
 
 
 def metadata(i):
-    return {"id": i, "description": "é 猫", "videourl": None, "categories": ["a", "b"], "duration": 1.5, "x": {}}
+    return {
+        "id": i,
+        "description": "é 猫",
+        "videourl": None,
+        "categories": ["a", "b"],
+        "duration": 1.5,
+        "x": {},
+    }
 
 
 def video(i):
@@ -29,7 +38,9 @@ def write(folder, count):
     for i in range(count):
         np.save(folder / f"data/videos/v{i}.npy", video(i))
         np.save(folder / f"data/prompts/v{i}.npy", np.full((1, 77, 768), i, ["f2", "f4"][i % 2]))
-        (folder / f"data/metadata/v{i}.json").write_bytes(json.dumps(metadata(i), ensure_ascii=False).encode())
+        (folder / f"data/metadata/v{i}.json").write_bytes(
+            json.dumps(metadata(i), ensure_ascii=False).encode()
+        )
     return folder
 
 
@@ -49,7 +60,12 @@ def check_rows(splits, lengths):
     for i, row in enumerate(row for split in rows.values() for row in split):
         assert np.array_equal(row.pop("video"), video(i))
         assert np.array_equal(row.pop("prompt"), np.full((1, 77, 768), i))
-        texts = {"id": str(i), "description": "é 猫", "categories": "['a', 'b']", "full_metadata": str(metadata(i))}
+        texts = {
+            "id": str(i),
+            "description": "é 猫",
+            "categories": "['a', 'b']",
+            "full_metadata": str(metadata(i)),
+        }
         assert row == {**texts, "videourl": None, "duration": 1.5}
 
 
@@ -84,7 +100,11 @@ def test_a_missing_file_is_reported_with_its_id(tmp_path, load):
 @pytest.mark.parametrize(
     ("name", "spoil", "message"),
     [
-        ("videos/v0.npy", lambda path: np.save(path, np.zeros((2, 4, 32, 32))), r"has the shape \(2, 4, 32, 32\)"),
+        (
+            "videos/v0.npy",
+            lambda path: np.save(path, np.zeros((2, 4, 32, 32))),
+            r"has the shape \(2, 4, 32, 32\)",
+        ),
         ("videos/v0.npy", lambda path: np.save(path, np.array([{}])), "allow_pickle"),
         ("prompts/v0.npy", lambda path: os.truncate(path, 500), ""),
         ("metadata/v0.json", lambda path: path.write_text('{"id": 1}'), "has no description"),
@@ -111,5 +131,7 @@ print(ascii(next(iter(splits["split_0"]))["description"]))"""
 
 
 def test_without_datasets_the_error_says_what_to_install():
-    result = run("import sys; sys.modules['datasets'] = None; from clipfeed import FunkLoaderStream as F; F()")
+    result = run(
+        "import sys; sys.modules['datasets'] = None; from clipfeed import FunkLoaderStream as F; F()"
+    )
     assert "ImportError: FunkLoaderStream needs the datasets package: pip install" in result.stderr

@@ -65,7 +65,7 @@ def test_processes_that_start_together_download_once(server):
 @pytest.mark.parametrize("next_file", ["data", "other"])
 def test_a_killed_download_is_never_used_and_is_cleaned_up(server, tmp_path, next_file):
     (tmp_path / "other").write_bytes(DATA)
-    server.faults += [None, "stall body"]
+    server.faults += [None, None, "stall body"]  # the head, a range, the download
     with start_reader(f"{server.url}/data") as reader:
         assert server.stalled.wait(60)
         reader.kill()
@@ -77,7 +77,9 @@ def test_a_killed_download_is_never_used_and_is_cleaned_up(server, tmp_path, nex
 @pytest.mark.skipif(os.name != "posix", reason="needs resource limits")
 def test_a_full_disk_is_named_and_leaves_nothing(server):
     # A limit on file sizes fails writes as a full disk does.
-    reader = start_reader(f"{server.url}/data", "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (99999,) * 2); ")
+    reader = start_reader(
+        f"{server.url}/data", "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (99999,) * 2); "
+    )
     assert f"data: cannot be stored in {DownloadCache().folder}: File too large" in reader.communicate()[1]
     assert stored(DownloadCache()) == []
     assert read_bytes(f"{server.url}/data") == DATA

@@ -137,7 +137,7 @@ def test_a_server_that_ignores_ranges_is_downloaded_once(server):
         {"hidden_headers": {"Content-Length"}},
         {"hidden_headers": {"Content-Range"}},
         {"ranges": False, "hidden_headers": {"Content-Length", "ETag"}},
-        {"ranges": False, "faults": [None, "drop", "503", "drop"]},
+        {"ranges": False, "faults": [None, None, "drop", "503", "drop"]},
     ],
     ids=str,
 )
@@ -168,7 +168,9 @@ def test_a_fork_breaks_neither_process(server, monkeypatch):
     monkeypatch.setenv("CLIPFEED_TIMEOUT", "10")
     with open_source(f"{server.url}/data") as source:
         check_ranges(source, 0)
-        children = [multiprocessing.get_context("fork").Process(target=check_ranges, args=(source, i)) for i in (1, 2)]
+        children = [
+            multiprocessing.get_context("fork").Process(target=check_ranges, args=(source, i)) for i in (1, 2)
+        ]
         for child in children:
             child.start()
         for child in children:

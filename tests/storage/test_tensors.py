@@ -48,7 +48,9 @@ def load(source):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("tensor", [LATENT, LATENT.permute(0, 2, 1, 4, 3)[1:, 1::2], LATENT[:1].expand(3, -1, -1, -1, -1)])
+@pytest.mark.parametrize(
+    "tensor", [LATENT, LATENT.permute(0, 2, 1, 4, 3)[1:, 1::2], LATENT[:1].expand(3, -1, -1, -1, -1)]
+)
 def test_windows_are_torchs(tmp_path, format, tensor):
     data = FORMATS[format](tensor)
     (tmp_path / "file").write_bytes(data)
@@ -64,12 +66,16 @@ def test_windows_are_torchs(tmp_path, format, tensor):
 
 @pytest.mark.parametrize("save", [pt, safetensors.torch.save])
 def test_every_dtype_keeps_its_bytes(save):
-    names = "bool uint8 int8 int16 uint16 int32 int64 float16 bfloat16 float32 float64 float8_e4m3fn complex64"
+    names = (
+        "bool uint8 int8 int16 uint16 int32 int64 float16 bfloat16 float32 float64 float8_e4m3fn complex64"
+    )
     tensors = {name: torch.arange(6).view(2, 3).to(getattr(torch, name)) for name in names.split()}
     got = load(save(tensors))
     assert got.keys() == tensors.keys()
     for name, tensor in tensors.items():
-        assert got[name].dtype == tensor.dtype and torch.equal(got[name].view(torch.uint8), tensor.view(torch.uint8))
+        assert got[name].dtype == tensor.dtype and torch.equal(
+            got[name].view(torch.uint8), tensor.view(torch.uint8)
+        )
 
 
 @pytest.mark.parametrize("format", ["pt", "pt, protocol 4", "old pt"])
@@ -77,7 +83,12 @@ def test_nested_tensors_are_named_by_their_keys(format):
     plain = {"text": "é", "size": LATENT.shape, "more": [None, 1.5, 2**70, b"x", {1}, torch.float16]}
     nested = OrderedDict(weight=torch.nn.Parameter(LATENT[0]), rest=[torch.tensor(3), (torch.empty(0, 2),)])
     got = load(FORMATS[format]({**plain, "view": LATENT[1], "model": nested}))
-    want = {"view": LATENT[1], "model.weight": LATENT[0], "model.rest.0": torch.tensor(3), "model.rest.1.0": torch.empty(0, 2)}
+    want = {
+        "view": LATENT[1],
+        "model.weight": LATENT[0],
+        "model.rest.0": torch.tensor(3),
+        "model.rest.1.0": torch.empty(0, 2),
+    }
     assert got.keys() == want.keys() and all(torch.equal(got[name], want[name]) for name in want)
 
 
@@ -156,7 +167,9 @@ def test_a_damaged_header_gives_our_error_or_tensors_within_the_file(format, pla
 
 
 @pytest.mark.parametrize("format", ["pt", "old pt", "npy", "safetensors"])
-@pytest.mark.parametrize(("shape", "dim", "requests"), [((1, 4, 200, 32, 32), 2, 4), ((200, 4, 32, 32), 0, 1)])
+@pytest.mark.parametrize(
+    ("shape", "dim", "requests"), [((1, 4, 200, 32, 32), 2, 4), ((200, 4, 32, 32), 0, 1)]
+)
 def test_a_remote_window_fetches_little_more_than_itself(tmp_path, format, shape, dim, requests):
     tensor = torch.rand(shape)
     (tmp_path / "latent").write_bytes(FORMATS[format](tensor))

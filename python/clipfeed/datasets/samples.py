@@ -39,14 +39,17 @@ def prepare(files: Mapping[str, Source], place: Mapping[str, Any], steps: list[S
 def video_of(sample: Mapping[str, Any], name: str) -> Source:
     media = (extension for extension in sample if extension.lower() in MEDIA_SUFFIXES)
     # A thumbnail beside the video is media too, and smaller.
-    extension = ".mp4" if ".mp4" in sample else max(media, key=lambda it: getattr(sample[it], "size", 0), default="")
+    extension = (
+        ".mp4" if ".mp4" in sample else max(media, key=lambda it: getattr(sample[it], "size", 0), default="")
+    )
     if not extension:
         raise ClipfeedError(f"{name}: has no video, only {', '.join(sample)}")
     video = sample[extension]
-    if not isinstance(video, Source):
-        video = MemorySource(video.read() if hasattr(video, "read") else video)
-        video.name = name + extension
-    return video
+    if isinstance(video, Source):
+        return video
+    replaced = MemorySource(video.read() if hasattr(video, "read") else video)
+    replaced.name = name + extension
+    return replaced
 
 
 def caption_of(sample: Mapping[str, Any], name: str) -> Any:
@@ -69,5 +72,7 @@ def _decode_texts(sample: dict[str, Any]) -> dict[str, Any]:
             try:
                 decoded[extension] = decode(file.read().decode())
             except ValueError as error:
-                raise ClipfeedError(f"{sample.get('__shard__')}: {sample.get('__key__')}{extension}: {error}") from None
+                raise ClipfeedError(
+                    f"{sample.get('__shard__')}: {sample.get('__key__')}{extension}: {error}"
+                ) from None
     return decoded

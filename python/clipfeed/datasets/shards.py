@@ -85,7 +85,12 @@ def _split(name: str) -> tuple[str, str]:
 
 
 def _group(members: list[Member], promised: int) -> list[Sample]:
-    named = [(key, extension, member) for member in members for key, extension in [_split(member.name)] if extension]
+    named = [
+        (key, extension, member)
+        for member in members
+        for key, extension in [_split(member.name)]
+        if extension
+    ]
     runs = [
         Sample(key, {extension: member for _, extension, member in run})
         for key, run in groupby(named, key=lambda item: item[0])

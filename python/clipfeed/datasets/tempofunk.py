@@ -98,14 +98,18 @@ def _read(location: str) -> bytes:
 
 def _array(location: str, dtype: type, shape: tuple[int | None, ...]) -> np.ndarray[Any, Any]:
     array = np.lib.format.read_array(io.BytesIO(_read(location)), allow_pickle=False)
-    if array.ndim != len(shape) or any(want not in (None, got) for want, got in zip(shape, array.shape, strict=True)):
+    if array.ndim != len(shape) or any(
+        want not in (None, got) for want, got in zip(shape, array.shape, strict=True)
+    ):
         raise ValueError(f"has the shape {array.shape}, not {shape}".replace("None", "frames"))
     return np.ascontiguousarray(array, dtype)  # Arrow cannot join rows of different widths
 
 
 def _describe(metadata: Any) -> dict[str, Any]:
     texts = ("id", "description", "videourl", "categories")
-    if absent := [name for name in (*texts, "duration") if not isinstance(metadata, dict) or name not in metadata]:
+    if absent := [
+        name for name in (*texts, "duration") if not isinstance(metadata, dict) or name not in metadata
+    ]:
         raise ValueError(f"has no {', '.join(absent)}")
     row = {name: None if metadata[name] is None else str(metadata[name]) for name in texts}
     duration = None if metadata["duration"] is None else float(metadata["duration"])

@@ -62,9 +62,11 @@ class WebVidDataset(torch.utils.data.Dataset[Any]):
         localname: object = None,
         keep: bool = True,
     ) -> None:
-        self.video_size: Any = (video_size, video_size) if np.ndim(video_size) == 0 else video_size
-        if len(self.video_size) != 2 or any(side <= 0 or side % 8 for side in self.video_size):
-            raise ValueError(f"video_size must be divisible by 8: one side or (height, width), not {video_size}")
+        sides: Any = (video_size, video_size) if np.ndim(video_size) == 0 else video_size
+        if len(sides) != 2 or any(side <= 0 or side % 8 for side in sides):
+            raise ValueError(
+                f"video_size must be divisible by 8: one side or (height, width), not {video_size}"
+            )
         if video_length + video_length_offset < 1:
             raise ValueError("video_length + video_length_offset must be at least 1")
         if on_error not in ("raise", "skip"):
@@ -81,7 +83,8 @@ class WebVidDataset(torch.utils.data.Dataset[Any]):
 
         self.generator = torch.Generator().manual_seed(seed)
         self.generator_init_state = self.generator.get_state()
-        height, width = map(int, self.video_size)
+        self.video_size = sides
+        height, width = map(int, sides)
         self._clip = _RandomClip(video_length + video_length_offset, height, width, not val, self.generator)
         self.transform: Callable[[torch.Tensor], Any] = self._clip
         self._before = resolve_transformations(transformations)
@@ -183,7 +186,9 @@ class _RandomClip:
     def __call__(self, video: torch.Tensor) -> torch.Tensor:
         start, flip = self.draw(len(video), self._generator)
         window = video[start : start + self.length].float()
-        clip = torch.nn.functional.interpolate(window, (self.height, self.width), mode="bilinear", antialias=True)
+        clip = torch.nn.functional.interpolate(
+            window, (self.height, self.width), mode="bilinear", antialias=True
+        )
         clip = (clip if video.is_floating_point() else clip.round()).to(video.dtype)
         return clip.flip(-1) if flip else clip
 

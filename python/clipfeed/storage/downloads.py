@@ -92,6 +92,7 @@ class DownloadCache:
         retrying(name, attempt)
         file.truncate()
         os.fsync(file.fileno())
+        file.seek(0)
 
     def _make_room(self, draft: Path) -> None:
         """Delete leftovers, then the files that were used longest ago. The draft's lock is held."""

@@ -18,10 +18,9 @@ from fsspec.utils import glob_translate
 
 from clipfeed.storage.filesystems import filesystem, wait
 from clipfeed.storage.retry import Busy, Refused
-from clipfeed.storage.store import RangesIgnored, Version, is_hidden
+from clipfeed.storage.store import CHUNK, RangesIgnored, Version, is_hidden
 from clipfeed.storage.urls import join, parent, plain_path
 
-_CHUNK = 1 << 20  # each must arrive within the time-out, which also ends an answer that trickles
 _DEEPEST = 32  # a link loop on the server looks like endless folders
 _LINK = re.compile(r"""<a\s[^>]*?href=(["'])(.*?)\1""", re.IGNORECASE)
 
@@ -38,19 +37,21 @@ class HttpStore:
         parts = []
         while size:  # some servers cap the length of a range
             with _get(url, offset, size) as answer:
-                answer.expect(version)
+                version.expect(answer.version)
                 if answer.start is None:
                     raise RangesIgnored
                 if answer.start != offset or answer.stop <= offset:
                     raise Refused("the server sent another range than the one asked for")
-                parts.append(answer.read(min(size, answer.stop - offset)))
-            offset, size = offset + len(parts[-1]), size - len(parts[-1])
+                if not (part := answer.read(min(size, answer.stop - offset))):
+                    raise Busy("the server sent an empty range")
+            parts.append(part)
+            offset, size = offset + len(part), size - len(part)
         return b"".join(parts)
 
     def download(self, url: str, version: Version) -> Iterator[bytes]:
         with _get(url) as answer:
-            answer.expect(version)
-            while chunk := answer.read(_CHUNK):
+            version.expect(answer.version)
+            while chunk := answer.read(CHUNK):
                 yield chunk
 
     def is_folder(self, url: str) -> bool:
@@ -108,14 +109,10 @@ class _Answer:
                 self.start, self.stop, size = int(span[1]), int(span[2]) + 1, int(span[3])
         self.version = Version(size, headers.get("ETag") or headers.get("Last-Modified", ""))
 
-    def expect(self, version: Version) -> None:
-        if any(old and new not in (old, None, "") for old, new in zip(version, self.version, strict=True)):
-            raise Refused("the file changed while it was being read")
-
     def read(self, size: int) -> bytes:
         """Cut short only by the end of the body; a dropped connection raises."""
         parts = []
-        while size and (part := wait(self._system, self._read, min(size, _CHUNK))):
+        while size and (part := wait(self._system, self._read, min(size, CHUNK))):
             parts.append(part)
             size -= len(part)
         return b"".join(parts)

@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from clipfeed.storage.downloads import DownloadCache
 from clipfeed.storage.retry import retrying
+from clipfeed.storage.s3 import S3Store
 from clipfeed.storage.store import FsspecStore, RangesIgnored, Store
 from clipfeed.storage.urls import is_http, redact
 
@@ -21,7 +22,7 @@ def store_for(url: str) -> Store:
         from clipfeed.storage.http import HttpStore  # aiohttp is slow to import
 
         return HttpStore()
-    return FsspecStore()
+    return S3Store() if url.startswith(("s3://", "s3a://")) else FsspecStore()
 
 
 class RemoteFile:
@@ -29,12 +30,12 @@ class RemoteFile:
 
     def __init__(self, url: str, cache: DownloadCache | None = None) -> None:
         self.name = redact(url)
-        self._url, self._store, self._cache = url, store_for(url), cache
+        self._url, self._store, self._cache = url, store_for(url), cache or DownloadCache()
         self._version, self._head = retrying(self.name, lambda: self._store.open(url, READ_AHEAD))
         self._recent = (0, b"")
-        self._copy: BinaryIO | None = None
         self._copy_lock = threading.Lock()
         self.identity = (url, self._version.size, self._version.stamp or _THIS_RUN)
+        self._copy = self._cache.find(self.identity)
         self.size = self._download().seek(0, 2) if self._version.size is None else self._version.size
 
     def read(self, offset: int, size: int) -> bytes:
@@ -62,14 +63,20 @@ class RemoteFile:
         if size == 0:
             return known
         ahead = min(max(size, READ_AHEAD), self.size - offset)
-        data = retrying(self.name, lambda: self._store.read(self._url, self._version, offset, ahead))
+        data = retrying(self.name, lambda: self._fetch(offset, ahead))
         if ahead > size:
             self._recent = (offset, data)
         return known + data[:size]
 
+    def _fetch(self, offset: int, size: int) -> bytes:
+        data = self._store.read(self._url, self._version, offset, size)
+        if len(data) != size:
+            raise OSError(f"got {len(data)} of {size} bytes")
+        return data
+
     def _download(self) -> BinaryIO:
         if self._copy is None:
-            self._copy = (self._cache or DownloadCache()).open(
+            self._copy = self._cache.open(
                 self.identity,
                 self.name,
                 lambda: self._store.download(self._url, self._version),

@@ -33,6 +33,7 @@ _jitter = random.SystemRandom()  # differs between forked workers, and leaves th
 def retrying(name: str, request: Callable[[], T]) -> T:
     """The result of `request`, or a `StorageError` that starts with `name`."""
     attempts, retries, pause = 0, settings.retries(), FIRST_PAUSE
+    settings.timeout()  # a mistake in it is not the server's fault
     while True:
         attempts += 1
         try:

@@ -11,9 +11,10 @@ from clipfeed.errors import ClipfeedError
 from clipfeed.storage.filesystems import call, filesystem
 from clipfeed.storage.retry import Refused
 
+CHUNK = 1 << 20  # each must arrive within the time-out, which also ends an answer that trickles
+
 # A listing is one call however many pages it has, so it gets this many time-outs.
 _LISTING_PATIENCE = 20
-_BYTES_PER_TIMEOUT = 1 << 20
 _STAMPS = ("ETag", "etag", "blob_id", "mtime", "LastModified", "last_modified", "modify", "created")
 
 
@@ -22,6 +23,11 @@ class Version(NamedTuple):
 
     size: int | None
     stamp: str
+
+    def expect(self, found: "Version") -> None:
+        """Refuse the bytes of another version."""
+        if any(old and new not in (old, None, "") for old, new in zip(self, found, strict=True)):
+            raise Refused("the file changed while it was being read")
 
 
 class RangesIgnored(ClipfeedError):
@@ -59,8 +65,6 @@ class FsspecStore:
         data = self._cat(url, size, start=offset, end=offset + size)
         if size < len(data) == version.size:
             raise RangesIgnored
-        if len(data) != size:
-            raise OSError(f"got {len(data)} of {size} bytes")
         return data
 
     def download(self, url: str, version: Version) -> Iterator[bytes]:
@@ -91,7 +95,7 @@ class FsspecStore:
 
     def _cat(self, url: str, size: int, **span: int) -> bytes:
         system, path = filesystem(url)
-        return bytes(call(system, "cat_file", path, patience=1 + size / _BYTES_PER_TIMEOUT, **span))
+        return bytes(call(system, "cat_file", path, patience=1 + size / CHUNK, **span))
 
 
 def _uncached(url: str) -> tuple[Any, str]:

@@ -16,11 +16,13 @@ from clipfeed.storage.tensors.stored import StoredTensor, counts, dtype_named
 OLD_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 
 _LONGEST_PICKLE = 16 << 20
-_MOST_VALUES = 1_000_000  # a short pickle can nest its containers in each other without end
+_MOST_VALUES = 250_000  # a short pickle can nest its containers in each other without end
 _STORAGE_TYPES = {"Byte": "uint8", "Char": "int8", "ComplexFloat": "cfloat", "ComplexDouble": "cdouble"}
 # What `weights_only` allows beside tensors.
 _PLAIN_VALUES = {"torch.Size", "torch.device", "_codecs.encode"} | {
-    f"{module}.{name}" for module in ("builtins", "__builtin__") for name in ("set", "bytes", "bytearray", "complex")
+    f"{module}.{name}"
+    for module in ("builtins", "__builtin__")
+    for name in ("set", "bytes", "bytearray", "complex")
 }
 
 
@@ -31,6 +33,8 @@ class _View(NamedTuple):
 
 
 def describe_zip(source: Source) -> dict[str, StoredTensor]:
+    if source.remote:  # zipfile reads the end backwards, which would take a request per step
+        source.read(max(source.size - (16 << 10), 0), 1)
     with zipfile.ZipFile(Cursor(source)) as archive:
         records = {info.filename.partition("/")[2]: info for info in archive.infolist()}
     if "data.pkl" not in records:
@@ -113,7 +117,9 @@ def _view(call: Call) -> _View:
     if call.name.startswith("torch._utils._rebuild_parameter"):
         return _view(call.arguments[0])
     if call.name not in ("torch._utils._rebuild_tensor_v2", "torch._utils._rebuild_tensor_v3"):
-        raise ValueError(f"needs {call.name} to be loaded, but clipfeed reads only plain tensors and runs no code")
+        raise ValueError(
+            f"needs {call.name} to be loaded, but clipfeed reads only plain tensors and runs no code"
+        )
     (_, storage, block, _, items, *_), start, shape, strides, _, _, *more = call.arguments
     kind = storage.name.rpartition(".")[2].removesuffix("Storage")
     stored_as = torch.uint8 if kind == "Untyped" else dtype_named(_STORAGE_TYPES.get(kind, kind.lower()))

@@ -27,7 +27,9 @@ class StoredTensor(NamedTuple):
 
     def narrow(self, dim: int, start: int, length: int) -> "StoredTensor":
         shape = (*self.shape[:dim], length, *self.shape[dim + 1 :])
-        return self._replace(shape=shape, offset=self.offset + start * self.strides[dim] * self.dtype.itemsize)
+        return self._replace(
+            shape=shape, offset=self.offset + start * self.strides[dim] * self.dtype.itemsize
+        )
 
     def within(self, start: int, stop: int) -> "StoredTensor":
         """Itself, once it is known to lie between two offsets."""
