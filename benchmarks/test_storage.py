@@ -23,7 +23,7 @@ FORMATS = {
     "npy": (lambda tensor, path: np.save(path, tensor.numpy()), lambda path: torch.from_numpy(np.load(path))),
     "safetensors": (
         lambda tensor, path: safetensors.torch.save_file({"": tensor}, path),
-        lambda path: safetensors.torch.load(path.read_bytes())[""],
+        lambda path: safetensors.torch.load_file(path)[""].clone(),  # load_file alone only maps it
     ),
 }
 # What a user who knows of memory maps would write.

@@ -85,6 +85,24 @@ def test_a_full_disk_is_named_and_leaves_nothing(server):
     assert read_bytes(f"{server.url}/data") == DATA
 
 
+def test_a_disk_that_fills_halfway_is_not_retried(tmp_path):
+    resource = pytest.importorskip("resource")
+    cache, limits, attempts = DownloadCache(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE), []
+
+    def chunks():
+        attempts.append(1)
+        yield DATA
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(DATA) + 10, limits[1]))
+        yield DATA
+
+    try:
+        with pytest.raises(StorageError, match="name: cannot be stored in"):
+            cache.open("a", "name", chunks, 2 * len(DATA))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert stored(cache) == [] and attempts == [1]
+
+
 def test_a_disk_that_fills_at_the_last_moment(tmp_path, monkeypatch):
     def fail(_):
         raise OSError(28, "No space left on device")

@@ -1,5 +1,6 @@
 import io
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -22,6 +23,14 @@ def test_every_form_reads_the_same_ranges(path, form):
         part = Part(source, 10, 20, "part").as_file()
         part.seek(-5, os.SEEK_END)
         assert part.read() == DATA[25:30]
+
+
+@pytest.mark.parametrize("has_pread", [True, False])
+def test_threads_share_an_open_file(path, monkeypatch, has_pread):
+    if not has_pread:
+        monkeypatch.delattr(os, "pread", raising=False)
+    with open_source(path) as source, ThreadPoolExecutor(8) as pool:
+        assert b"".join(pool.map(source.read, range(200), [1] * 200)) == DATA
 
 
 def test_a_file_that_shrinks_is_an_error(path):

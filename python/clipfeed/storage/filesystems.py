@@ -18,13 +18,14 @@ _kept_alive: dict[int, Any] = {}
 _lock = threading.Lock()
 
 
-def _renew_lock() -> None:
+def _after_fork() -> None:
     global _lock
     _lock = threading.Lock()
+    fsspec.asyn.reset_lock()  # older releases would wait for the parent's event loop
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def filesystem(url: str) -> tuple[Any, str]:

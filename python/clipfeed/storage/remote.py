@@ -1,10 +1,12 @@
 """A file at a URL, read by range in few requests."""
 
+import functools
 import threading
 import uuid
 from typing import BinaryIO
 
 from clipfeed.storage.downloads import DownloadCache
+from clipfeed.storage.pread import read_at
 from clipfeed.storage.retry import retrying
 from clipfeed.storage.s3 import S3Store
 from clipfeed.storage.store import FsspecStore, RangesIgnored, Store
@@ -45,10 +47,7 @@ class RemoteFile:
                 return self._read_range(offset, size)
             except RangesIgnored:
                 pass
-        with self._copy_lock:
-            copy = self._download()
-            copy.seek(offset)
-            return copy.read(size)
+        return read_at(self._copy or self._download(), offset, size)
 
     def close(self) -> None:
         if self._copy:
@@ -75,11 +74,8 @@ class RemoteFile:
         return data
 
     def _download(self) -> BinaryIO:
-        if self._copy is None:
-            self._copy = self._cache.open(
-                self.identity,
-                self.name,
-                lambda: self._store.download(self._url, self._version),
-                self._version.size,
-            )
-        return self._copy
+        with self._copy_lock:
+            if self._copy is None:
+                fetch = functools.partial(self._store.download, self._url, self._version)
+                self._copy = self._cache.open(self.identity, self.name, fetch, self._version.size)
+            return self._copy

@@ -2,12 +2,14 @@
 
 import asyncio
 import random
+import re
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from clipfeed.errors import ClipfeedError, StorageError
 from clipfeed.storage import settings
+from clipfeed.storage.urls import redact
 
 T = TypeVar("T")
 
@@ -55,4 +57,4 @@ def _describe(error: Exception) -> str:
         return "No such file or directory"
     if isinstance(error, TimeoutError | asyncio.TimeoutError):
         return "timed out waiting for the server (CLIPFEED_TIMEOUT sets the limit)"
-    return str(error) or type(error).__name__
+    return re.sub(r"https?://\S+", lambda url: redact(url[0]), str(error)) or type(error).__name__

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from clipfeed.errors import StorageError
+from clipfeed.storage.pread import read_at
 from clipfeed.storage.urls import local_path
 
 if TYPE_CHECKING:
@@ -84,6 +85,9 @@ class FileSource(Source):
 
 
 class _PathSource(FileSource):
+    def _read(self, offset: int, size: int) -> bytes:
+        return read_at(self._file, offset, size)
+
     def map(self, offset: int, size: int) -> memoryview | None:
         lead = offset % mmap.ALLOCATIONGRANULARITY
         try:
