@@ -7,11 +7,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _MODULES = {
+    "bucketing": ["Bucketeer", "TemporalLengthBucketeer"],
     "datasets.tempofunk": ["FunkLoaderStream"],
     "datasets.webvid": ["WebVidDataset", "my_collate_fn", "select_video_extract"],
     "errors": ["ClipfeedError", "StorageError", "VideoError"],
-    "bucketing": ["Bucketeer", "TemporalLengthBucketeer"],
     "progress": ["TrainProgress"],
+    "requests": [
+        "gen_random_tokens",
+        "generate_multimodal_dataset",
+        "generate_text_dataset",
+        "get_exponential_dist_delays",
+        "get_list_of_delays",
+        "get_norm_dist_lengths",
+        "get_unif_dist_lengths",
+        "sample_tokens",
+        "write_dataset_to_file",
+    ],
+    "video": ["VideoInfo", "probe"],
+    "video.clip": ["read_clip"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
@@ -26,6 +39,18 @@ if TYPE_CHECKING:
     from clipfeed.errors import StorageError as StorageError
     from clipfeed.errors import VideoError as VideoError
     from clipfeed.progress import TrainProgress as TrainProgress
+    from clipfeed.requests import gen_random_tokens as gen_random_tokens
+    from clipfeed.requests import generate_multimodal_dataset as generate_multimodal_dataset
+    from clipfeed.requests import generate_text_dataset as generate_text_dataset
+    from clipfeed.requests import get_exponential_dist_delays as get_exponential_dist_delays
+    from clipfeed.requests import get_list_of_delays as get_list_of_delays
+    from clipfeed.requests import get_norm_dist_lengths as get_norm_dist_lengths
+    from clipfeed.requests import get_unif_dist_lengths as get_unif_dist_lengths
+    from clipfeed.requests import sample_tokens as sample_tokens
+    from clipfeed.requests import write_dataset_to_file as write_dataset_to_file
+    from clipfeed.video import VideoInfo as VideoInfo
+    from clipfeed.video import probe as probe
+    from clipfeed.video.clip import read_clip as read_clip
 else:
     __all__ = sorted(_HOMES)
 
