@@ -10,6 +10,7 @@ import av
 import numpy as np
 import pytest
 import torch
+from clipfeed.errors import DeviceError
 from tests.media import decode_all, write_video
 from torch.utils.data import DataLoader
 
@@ -151,6 +152,12 @@ def test_the_device_and_decoder_reach_read_clip(index, monkeypatch):
     assert dataset(index, device="cuda:1", decoder="pyav")[0][0] == ("cuda:1", "pyav")
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_a_missing_gpu_is_not_a_sample_to_skip(index):
+    with pytest.raises(DeviceError):
+        dataset(index, device="cuda", on_error="skip")[0]
+
+
 def test_transforms(index, videos):
     data = dataset(index)
     assert data.add_transform(lambda item: (item[0], item[1].strip())) is data
@@ -232,7 +239,15 @@ def test_rotated_video_is_upright(tmp_path, videos):
     assert_close(clip, resized(decode_all(videos[4]).rot90(-1, (2, 3))))
 
 
+def scrambled(video):
+    """Noise in place of the pictures, under a whole index."""
+    start = video.index(b"mdat") + 4
+    size = int.from_bytes(video[start - 8 : start - 4], "big") - 8
+    return video[:start] + np.random.default_rng(0).bytes(size) + video[start + size :]
+
+
 BAD = {
+    r"1\.mp4: .": lambda videos: samples(scrambled(videos[0]), first=1),
     r"1\.mp4: the video has 4 frames, but a clip needs 5": lambda videos: samples(videos[5], first=1),
     r"1\.mp4: ": lambda videos: samples(videos[0][: len(videos[0]) // 2], first=1),
     r"1\.mp4": lambda videos: samples(b"<html>", first=1),

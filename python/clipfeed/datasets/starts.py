@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 from collections.abc import Callable
+from multiprocessing.reduction import ForkingPickler
 
 import torch
 from torch.utils.data import get_worker_info
@@ -54,3 +55,14 @@ class Streams:
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             return torch.distributed.get_rank()
         return int(os.environ.get("RANK") or self._rank or 0)
+
+
+def _restore_generator(device: torch.device, state: list[int]) -> torch.Generator:
+    return torch.Generator(device).set_state(torch.tensor(state, dtype=torch.uint8, device="cpu"))
+
+
+# torch sends a generator's state to a spawned worker as a shared tensor that dies before the worker starts,
+# which kills the worker. This also covers a user's own generator inside a transform.
+ForkingPickler.register(
+    torch.Generator, lambda it: (_restore_generator, (it.device, it.get_state().tolist()))
+)

@@ -15,11 +15,15 @@ from clipfeed.datasets.samples import Transformation, caption_of, prepare, resol
 from clipfeed.datasets.shards import ShardTables
 from clipfeed.datasets.starts import Streams, draw_start
 from clipfeed.datasets.starts import select_video_extract as select_video_extract
-from clipfeed.errors import ClipfeedError, StorageError, VideoError
+from clipfeed.errors import ClipfeedError, DeviceError, StorageError, VideoError
 from clipfeed.storage.downloads import DownloadCache
 from clipfeed.storage.source import Part, Source, open_source
 from clipfeed.storage.wids import read_wids_index, resolve_shards
-from clipfeed.video import open_video, read_clip
+from clipfeed.video import open_video
+from clipfeed.video.clip import check_choice, read_clip
+from clipfeed.video.decoding import Decoder
+
+OnError = Literal["raise", "skip"]
 
 _MOST_SKIPS = 1000  # in a row; beyond that the settings are at fault, not the samples
 
@@ -50,8 +54,8 @@ class WebVidDataset(torch.utils.data.Dataset[Any]):
         val: bool = False,
         seed: int = 42,
         *,
-        on_error: Literal["raise", "skip"] = "raise",
-        decoder: Literal["auto", "decord", "pyav"] = "auto",
+        on_error: OnError = "raise",
+        decoder: Decoder = "auto",
         device: str | torch.device = "cpu",
         base: str | os.PathLike[str] | None = None,
         options: Mapping[str, Any] | None = None,
@@ -69,8 +73,8 @@ class WebVidDataset(torch.utils.data.Dataset[Any]):
             )
         if video_length + video_length_offset < 1:
             raise ValueError("video_length + video_length_offset must be at least 1")
-        if on_error not in ("raise", "skip"):
-            raise ValueError(f'on_error must be "raise" or "skip", not {on_error!r}')
+        check_choice("on_error", on_error, OnError)
+        check_choice("decoder", decoder, Decoder)
 
         if isinstance(shards, str | os.PathLike) or hasattr(shards, "read"):
             self.shards = read_wids_index(shards, base, options)  # type: ignore[arg-type]
@@ -128,8 +132,8 @@ class WebVidDataset(torch.utils.data.Dataset[Any]):
             try:
                 return self._load(index, self.shards[number], self.lengths[number] - left)
             except ClipfeedError as error:
-                # Skipping through an outage would train on whatever is still in reach.
-                if self._on_error == "raise" or isinstance(error, StorageError):
+                # These are not the sample's fault: skipping would train on whatever is still in reach.
+                if self._on_error == "raise" or isinstance(error, StorageError | DeviceError):
                     raise
                 position += left if isinstance(error, _ShardEnded) else 1
                 skips += 1
@@ -169,8 +173,15 @@ class WebVidDataset(torch.utils.data.Dataset[Any]):
             with _naming(source.name):
                 start, flip = clip.draw(video.info.num_frames, self.generator)
             window = range(start, start + clip.length)
-            size = {"height": clip.height, "width": clip.width}
-            return read_clip(video, window, **size, fit="stretch", flip=flip, **self._decoding)
+            return read_clip(
+                video,
+                window,
+                width=clip.width,
+                height=clip.height,
+                fit="stretch",
+                flip=flip,
+                **self._decoding,
+            )
 
 
 class _RandomClip:
