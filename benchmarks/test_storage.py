@@ -9,10 +9,12 @@ import pytest
 import safetensors.torch
 import torch
 
+from clipfeed import probe, read_clip
 from clipfeed.storage.locations import join
 from clipfeed.storage.source import open_source
 from clipfeed.storage.tar import list_members
 from clipfeed.storage.tensors import describe_tensors, read_tensor
+from tests.media import write_video
 from tests.servers import serve_http
 
 FRAMES, WINDOW = 570, 24
@@ -74,10 +76,10 @@ def test_tar_index(race, one_core, tmp_path):
     race({"clipfeed": lambda: list_members(path), "tarfile": standard})
 
 
-def test_share_of_a_remote_video_fetched(benchmark, report, videos):
+def test_share_of_a_remote_video_fetched(benchmark, report, videos, tmp_path):
     """A random 17-frame clip of a file not seen before: the header, the index and the window."""
-    from clipfeed import probe, read_clip
-
+    long = write_video(tmp_path / "long.mp4", frames=1500, width=320, height=176, gop=50)
+    sets = {**videos, "a minute, keyframes 2 s apart": [long]}
     rng = random.Random(0)
 
     def fetch(path):
@@ -87,9 +89,7 @@ def test_share_of_a_remote_video_fetched(benchmark, report, videos):
             return server.bytes_sent, path.stat().st_size, len(server.requests)
 
     def fetch_all():
-        return {
-            name: [fetch(Path(path)) for path in paths for _ in range(3)] for name, paths in videos.items()
-        }
+        return {name: [fetch(Path(path)) for path in paths for _ in range(3)] for name, paths in sets.items()}
 
     for name, clips in benchmark.pedantic(fetch_all, rounds=1).items():
         sent, size, requests = np.mean(clips, axis=0)

@@ -10,8 +10,6 @@ import av
 import numpy as np
 import pytest
 import torch
-from clipfeed.errors import DeviceError
-from tests.media import decode_all, write_video
 from torch.utils.data import DataLoader
 
 from clipfeed import (
@@ -23,6 +21,8 @@ from clipfeed import (
     select_video_extract,
 )
 from clipfeed.datasets import webvid
+from clipfeed.errors import DeviceError
+from tests.media import decode_all, write_video
 from tests.servers import serve_http, serve_s3
 
 FRAMES, LENGTH, SIZE = 40, 5, (24, 40)
@@ -147,9 +147,10 @@ def test_indices_and_the_arguments_of_wids(index, tmp_path):
         data[-5]
 
 
-def test_the_device_and_decoder_reach_read_clip(index, monkeypatch):
-    monkeypatch.setattr(webvid, "read_clip", lambda *_, device, decoder, **__: (device, decoder))
-    assert dataset(index, device="cuda:1", decoder="pyav")[0][0] == ("cuda:1", "pyav")
+def test_the_decoding_options_reach_read_clip(index, monkeypatch):
+    monkeypatch.setattr(webvid, "read_clip", lambda *_, **options: options)
+    given = {"device": "cuda:1", "decoder": "pyav", "strict": True}
+    assert given.items() <= dataset(index, **given)[0][0].items()
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

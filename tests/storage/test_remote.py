@@ -8,11 +8,12 @@ import fsspec
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
-from clipfeed import StorageError
+from clipfeed import StorageError, read_clip
 from clipfeed.storage import retry
 from clipfeed.storage.locations import read_bytes, stat
 from clipfeed.storage.remote import READ_AHEAD
 from clipfeed.storage.source import open_source
+from tests.media import write_video
 from tests.servers import serve_http, serve_s3
 
 DATA = random.Random(0).randbytes(600_000)
@@ -191,6 +192,14 @@ def test_credentials_are_sent_but_not_shown(http, monkeypatch):
     monkeypatch.setitem(fsspec.config.conf, "http", {"headers": {"Authorization": "Bearer token"}})
     assert read_bytes(f"{http.url}/data") == DATA
     assert http.requests[-1][2]["Authorization"] == "Bearer token"
+
+
+def test_a_clip_fetches_a_small_part_of_its_video(http, folder):
+    path = write_video(folder / "long.mp4", frames=600, width=160, height=128)
+    assert read_clip(f"{http.url}/long.mp4", range(300, 317)).equal(read_clip(path, range(300, 317)))
+    size = path.stat().st_size
+    # The head and the window each take a whole read-ahead block; the rest is the index.
+    assert len(http.requests) <= 3 and http.bytes_sent < 2 * READ_AHEAD + size / 10 < 0.6 * size
 
 
 def test_mistakes_are_explained(http, monkeypatch):

@@ -57,6 +57,7 @@ class WebVidDataset(torch.utils.data.Dataset[Any]):
         on_error: OnError = "raise",
         decoder: Decoder = "auto",
         device: str | torch.device = "cpu",
+        strict: bool = False,
         base: str | os.PathLike[str] | None = None,
         options: Mapping[str, Any] | None = None,
         transformations: Transformation | list[Transformation] = "PIL",
@@ -94,7 +95,7 @@ class WebVidDataset(torch.utils.data.Dataset[Any]):
         self._before = resolve_transformations(transformations)
         self._after: list[Callable[[Any], Any]] = []
         self._on_error = on_error
-        self._decoding: dict[str, Any] = {"decoder": decoder, "device": device}
+        self._decoding: dict[str, Any] = {"decoder": decoder, "device": device, "strict": strict}
         self._streams = Streams()
         self._downloads = DownloadCache(cache_dir, cache_size)
         self._tables = ShardTables(max(lru_size, 1), self._downloads)
