@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 _MODULES = {
     "bucketing": ["Bucketeer", "TemporalLengthBucketeer"],
+    "datasets.tempofunk": ["FunkLoaderStream"],
+    "datasets.webvid": ["WebVidDataset", "my_collate_fn", "select_video_extract"],
     "errors": ["ClipfeedError", "StorageError", "VideoError"],
     "progress": ["TrainProgress"],
     "requests": [
@@ -29,6 +31,10 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 if TYPE_CHECKING:
     from clipfeed.bucketing import Bucketeer as Bucketeer
     from clipfeed.bucketing import TemporalLengthBucketeer as TemporalLengthBucketeer
+    from clipfeed.datasets.tempofunk import FunkLoaderStream as FunkLoaderStream
+    from clipfeed.datasets.webvid import WebVidDataset as WebVidDataset
+    from clipfeed.datasets.webvid import my_collate_fn as my_collate_fn
+    from clipfeed.datasets.webvid import select_video_extract as select_video_extract
     from clipfeed.errors import ClipfeedError as ClipfeedError
     from clipfeed.errors import StorageError as StorageError
     from clipfeed.errors import VideoError as VideoError

@@ -1,16 +1,26 @@
 """One small interface between where bytes live and what decodes them."""
 
 import io
+import mmap
 import os
 import stat
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from clipfeed.errors import StorageError
+from clipfeed.storage.pread import read_at
+from clipfeed.storage.urls import local_path
+
+if TYPE_CHECKING:
+    from clipfeed.storage.downloads import DownloadCache
+
+# A remote request costs about as much as this many bytes, so readers fetch across smaller gaps.
+REQUEST_COST = 256 << 10
+REQUESTS_AT_ONCE = 8
 
 
 class Source(ABC):
@@ -35,9 +45,13 @@ class Source(ABC):
     @abstractmethod
     def _read(self, offset: int, size: int) -> bytes: ...
 
+    def map(self, offset: int, size: int) -> memoryview | None:
+        """A private memory map of a range within the source, if it is a file that allows one."""
+        return None
+
     def as_file(self) -> BinaryIO:
         """A seekable file with a position of its own."""
-        return io.BufferedReader(_Cursor(self), buffer_size=1 << (20 if self.remote else 16))
+        return io.BufferedReader(Cursor(self), buffer_size=1 << (20 if self.remote else 16))
 
 
 class MemorySource(Source):
@@ -70,6 +84,35 @@ class FileSource(Source):
             return data
 
 
+class _PathSource(FileSource):
+    def _read(self, offset: int, size: int) -> bytes:
+        return read_at(self._file, offset, size)
+
+    def map(self, offset: int, size: int) -> memoryview | None:
+        lead = offset % mmap.ALLOCATIONGRANULARITY
+        try:
+            pages = mmap.mmap(self._file.fileno(), lead + size, access=mmap.ACCESS_COPY, offset=offset - lead)
+        except (OSError, ValueError):  # the file system has no maps, or the file shrank: reading will tell
+            return None
+        return memoryview(pages)[lead:]
+
+
+class RemoteSource(Source):
+    remote = True
+
+    def __init__(self, url: str, cache: "DownloadCache | None") -> None:
+        from clipfeed.storage.remote import RemoteFile  # local files need none of the network's libraries
+
+        self._file = RemoteFile(url, cache)
+        self.name, self.size, self.identity = self._file.name, self._file.size, self._file.identity
+
+    def _read(self, offset: int, size: int) -> bytes:
+        return self._file.read(offset, size)
+
+    def close(self) -> None:
+        self._file.close()
+
+
 class Part(Source):
     """A range of another source, such as a tar member."""
 
@@ -81,24 +124,31 @@ class Part(Source):
     def _read(self, offset: int, size: int) -> bytes:
         return self._whole.read(self._offset + offset, size)
 
+    def map(self, offset: int, size: int) -> memoryview | None:
+        return self._whole.map(self._offset + offset, size)
+
 
 SourceLike = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Source
 
 
 @contextmanager
-def open_source(source: SourceLike) -> Iterator[Source]:
-    """Open a path, bytes or a seekable file. Closes only what it opened."""
+def open_source(source: SourceLike, cache: "DownloadCache | None" = None) -> Iterator[Source]:
+    """Open a path, a URL, bytes or a seekable file. Closes only what it opened."""
     if isinstance(source, Source):
         yield source
     elif isinstance(source, bytes | bytearray | memoryview):
         yield MemorySource(source)
     elif isinstance(source, str | os.PathLike):
-        with _open_path(Path(source)) as opened:
+        location = os.fspath(source)
+        path = local_path(location)
+        with closing(RemoteSource(location, cache)) if path is None else _open_path(Path(path)) as opened:
             yield opened
     elif hasattr(source, "read") and hasattr(source, "seek") and not isinstance(source, io.TextIOBase):
         yield FileSource(source, str(getattr(source, "name", f"<{type(source).__name__}>")))
     else:
-        raise TypeError(f"expected a path, bytes or a seekable binary file, not {type(source).__name__}")
+        raise TypeError(
+            f"expected a path, a URL, bytes or a seekable binary file, not {type(source).__name__}"
+        )
 
 
 @contextmanager
@@ -121,7 +171,7 @@ def _open_path(path: Path) -> Iterator[Source]:
             raise OSError("is a folder" if stat.S_ISDIR(status.st_mode) else "is not a regular file")
         file = path.open("rb", buffering=0)
     with file:
-        source = FileSource(file, name)
+        source = _PathSource(file, name)
         source.identity = (
             status.st_dev,
             status.st_ino,
@@ -132,7 +182,9 @@ def _open_path(path: Path) -> Iterator[Source]:
         yield source
 
 
-class _Cursor(io.RawIOBase):
+class Cursor(io.RawIOBase):
+    """A source as an unbuffered file."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self._position = 0
