@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 _MODULES = {
     "errors": ["ClipfeedError", "StorageError", "VideoError"],
+    "index": ["Index", "build_index"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from clipfeed.errors import ClipfeedError as ClipfeedError
     from clipfeed.errors import StorageError as StorageError
     from clipfeed.errors import VideoError as VideoError
+    from clipfeed.index import Index as Index
+    from clipfeed.index import build_index as build_index
 else:
     __all__ = sorted(_HOMES)
 

@@ -1,0 +1,82 @@
+"""`clipfeed index`."""
+
+import json
+import warnings
+from typing import Any
+
+import click
+import numpy as np
+
+from clipfeed.cli._source_options import source_options
+from clipfeed.index import Index
+from clipfeed.index.build import Build
+from clipfeed.index.ranks import build_together, launched_rank
+from clipfeed.index.samples import count_captions, holds_latents, shapes
+
+_REASONS_SHOWN = 10
+
+
+@click.command()
+@click.argument("source", nargs=-1, required=True)
+@source_options
+@click.option("--verify", is_flag=True, help="Decode every frame, and leave out the files that fail.")
+@click.option("--list", "list_rows", is_flag=True, help="Print the rows as JSON Lines.")
+@click.option("--rejected", "list_rejected", is_flag=True, help="Print the samples left out as JSON Lines.")
+def command(source: tuple[str, ...], list_rows: bool, list_rejected: bool, **options: Any) -> None:
+    """Index a dataset where it lies, and say what it holds.
+
+    SOURCE is a folder, a manifest, tar shards or a stored index, as a path, URL, glob or {000..127} range.
+    Under torchrun, the ranks share the work.
+    """
+    if list_rows and list_rejected:
+        raise click.UsageError("give --list or --rejected, not both")
+    rank = launched_rank()
+    build = Build(source, progress=not rank, **options)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+        index = build.run() if rank is None else build_together(build)
+    if index is None or rank:
+        return
+    if list_rows or list_rejected:
+        for item in map(vars, index) if list_rows else (rejected._asdict() for rejected in index.rejected):
+            click.echo(json.dumps(item))
+    click.echo("\n".join(_summary(index)), err=list_rows or list_rejected)
+    if not len(index):
+        raise click.ClickException("no sample is usable")
+
+
+def _summary(index: Index) -> list[str]:
+    facts = {"Samples": f"{len(index):,}"}
+    if len(index):
+        shape = shapes(index)
+        moving = shape["fps"] > 0
+        if holds_latents(index):
+            facts["Samples"] += " (latents)"
+        else:
+            facts["Samples"] += f" (videos: {moving.sum():,}, images: {(~moving).sum():,})"
+        facts["Frames"] = _spread(shape["num_frames"])
+        if moving.any():
+            seconds = round(shape["duration"].sum())
+            facts["Frame rate"] = _spread(shape["fps"][moving])
+            facts["Duration"] = f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+        sizes, counts = np.unique(shape["width"].astype(np.int64) << 32 | shape["height"], return_counts=True)
+        common = [
+            f"{sizes[i] >> 32}x{sizes[i] % 2**32} ({counts[i]:,})"
+            for i in np.argsort(-counts, kind="stable")[:4]
+        ]
+        facts["Sizes"] = ", ".join(common) + (f" and {len(sizes) - 4:,} more" if len(sizes) > 4 else "")
+        facts["Captions"] = f"{count_captions(index):,}"
+    if index.columns:
+        facts["Columns"] = ", ".join(index.columns)
+    facts |= {"Index": index.path, "Fingerprint": index.fingerprint, "Rejected": f"{len(index.rejected):,}"}
+    lines = [f"{name:<12} {value}" for name, value in facts.items()]
+    lines += [f"  {rejected.reason}" for rejected in index.rejected[:_REASONS_SHOWN]]
+    if len(index.rejected) > _REASONS_SHOWN:
+        lines.append("  ... --rejected lists them all")
+    # A file's name may hold a line break or a terminal's control code.
+    return ["".join(x if x.isprintable() else ascii(x)[1:-1] for x in line) for line in lines]
+
+
+def _spread(values: Any) -> str:
+    low, middle, high = (f"{round(float(x), 2):,.10g}" for x in np.percentile(values, [0, 50, 100]))
+    return low if low == high else f"{low} to {high}, median {middle}"

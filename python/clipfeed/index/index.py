@@ -1,0 +1,118 @@
+"""A built index, as its users see it."""
+
+import json
+import operator
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple, SupportsIndex, overload
+
+from clipfeed.errors import ClipfeedError
+from clipfeed.index.paths import absolute
+from clipfeed.index.stored import Table
+from clipfeed.index.tables.columns import ROW_FIELDS, column_name
+
+
+class Rejected(NamedTuple):
+    """A sample that was left out. The reason names the file and the cause."""
+
+    key: str
+    reason: str
+
+
+class Row:
+    """One sample. The manifest's other columns are attributes too; `row[name]` and `dict(row)` work."""
+
+    key: str
+    text: str
+    num_frames: int
+    width: int
+    height: int
+    fps: float
+    duration: float
+    aspect: float
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        self.__dict__ = values
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"no column {name!r}; the columns are {', '.join(self.__dict__)}")
+
+    def __getitem__(self, name: str) -> Any:
+        return self.__dict__[name if name in self.__dict__ else column_name(name)]
+
+    def keys(self) -> list[str]:
+        return list(self.__dict__)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.__dict__)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Row) and self.__dict__ == other.__dict__
+
+    def __repr__(self) -> str:
+        return f"Row({', '.join(f'{name}={value!r}' for name, value in self.__dict__.items())})"
+
+
+class Index:
+    """The samples of a dataset, mapped from one file. Made by `build_index` or `Index.open`."""
+
+    def __init__(self, path: str, table: Table) -> None:
+        self._table = table
+        self._length: int = table.about["samples"]
+        self._fields = [(name, table.data[name]) for name in ROW_FIELDS]
+        self.path = path
+        self.fingerprint: str = table.about["fingerprint"]
+        self.columns: list[str] = list(table.about["columns"])
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "Index":
+        """Open a stored index as it is, touching no media."""
+        location = absolute(path)
+        return cls(location, Table.read(location))
+
+    @cached_property
+    def rejected(self) -> list[Rejected]:
+        """Every sample that was left out, with its reason."""
+        keys, reasons = self._table.data["key"], self._table.data["reason"]
+        return [Rejected(keys[i], reasons[i]) for i in range(self._length, self._table.length)]
+
+    def __len__(self) -> int:
+        return self._length
+
+    @overload
+    def __getitem__(self, position: SupportsIndex) -> Row: ...
+    @overload
+    def __getitem__(self, position: slice) -> list[Row]: ...
+    def __getitem__(self, position: SupportsIndex | slice) -> Row | list[Row]:
+        if isinstance(position, slice):
+            return [self[i] for i in range(self._length)[position]]
+        i = self._resolve(position)
+        values = {name: column[i] for name, column in self._fields}
+        if self.columns:
+            values.update(dict.fromkeys(self.columns))
+            values.update(json.loads(self._table.data["extra"][i] or "{}"))
+        return Row(values)
+
+    def __iter__(self) -> Iterator[Row]:
+        return (self[i] for i in range(self._length))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.path, self._table.about)
+
+    def __repr__(self) -> str:
+        rejected = self._table.length - self._length
+        return f"<Index of {self._length:,} samples ({rejected:,} rejected) at {self.path}>"
+
+    def _resolve(self, position: SupportsIndex) -> int:
+        i = operator.index(position)
+        if not -self._length <= i < self._length:
+            raise IndexError(f"no sample {i} in an index of {self._length}")
+        return i % self._length
+
+
+def _reopen(path: str, about: dict[str, Any]) -> Index:
+    index = Index(path, Table.read(path, trusted=about))
+    if index.fingerprint != about["fingerprint"]:
+        raise ClipfeedError(f"{path}: the index was rebuilt from other data while it was in use")
+    return index

@@ -1,0 +1,41 @@
+"""Work on many files, with threads only where they help."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_THREADS = 16
+_QUICK = 0.0005  # seconds per item; below this, threads spend more on passing the GIL than they gain
+_PATIENCE = 0.05  # seconds that the items may fall behind that pace
+
+
+def map_in_order(function: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
+    """Like `map`, but turns to threads once the items prove slow, as on a network or a cold disk."""
+    items = iter(items)
+    behind = 0.0
+    for item in items:
+        start = time.perf_counter()
+        result = function(item)
+        # One stall, such as a late import, says nothing about the other items.
+        behind = max(0.0, behind + min(time.perf_counter() - start, _PATIENCE / 2) - _QUICK)
+        yield result
+        if behind > _PATIENCE:
+            break
+    else:
+        return
+    pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="clipfeed-index")
+    running: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > 4 * _THREADS:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

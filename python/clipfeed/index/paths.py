@@ -1,0 +1,41 @@
+"""The parts of a location, and the keys made from them."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from clipfeed.storage.locations import is_url, plain_path
+
+
+def absolute(path: str | os.PathLike[str]) -> str:
+    """A location that does not depend on the working folder. Links are not followed."""
+    location = os.fspath(path)
+    return location if is_url(location) else os.path.abspath(Path(location).expanduser())  # noqa: PTH100
+
+
+def base_name(location: str) -> str:
+    return plain_path(location).rpartition("/")[2]
+
+
+def split_suffix(name: str) -> tuple[str, str]:
+    """`("clips/a.2", ".mp4")` for `clips/a.2.MP4`."""
+    stem, dot, ending = name.rpartition(".")
+    return (name, "") if not dot or "/" in ending else (stem, "." + ending.strip().lower())
+
+
+def suffix(location: str) -> str:
+    return split_suffix(plain_path(location))[1]
+
+
+def is_hidden(name: str) -> bool:
+    return any(part == "__MACOSX" or (part[:1] == "." and part.strip(".")) for part in name.split("/"))
+
+
+def short_names(locations: Sequence[str], base: str | None = None) -> list[str]:
+    """The locations below `base` if all lie there, or else below the deepest folder that they share."""
+    names = [plain_path(location) for location in locations]
+    shared = os.path.commonprefix(names)  # noqa: RUF071 (cut at a slash below)
+    if base is not None and shared.startswith(prefix := plain_path(base).rstrip("/") + "/"):
+        shared = prefix
+    start = shared.rfind("/") + 1
+    return [name[start:] for name in names]

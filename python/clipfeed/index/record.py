@@ -1,0 +1,27 @@
+"""All that the index keeps about one sample."""
+
+from typing import NamedTuple
+
+
+class Record(NamedTuple):
+    """The fields are the columns of the stored file, which docs/sources.md describes."""
+
+    key: str = ""
+    text: str = ""
+    extra: str = ""  # the other columns as a JSON object, so rows may differ in names and types
+    num_frames: int = 0
+    width: int = 0
+    height: int = 0
+    fps: float = 0.0
+    duration: float = 0.0
+    aspect: float = 0.0
+    location: str = ""
+    file_size: int = 0
+    member: str = ""  # the name inside the shard at `location`
+    offset: int = 0
+    size: int = 0
+    layout: str = ""  # the order of a latent's axes; empty for videos and images
+    channels: int = 0
+    embeddings: str = ""  # the location of a latent's text embeddings, if they have a file of their own
+    signature: int = 0  # of the job that made the record; 0 if every build must look again
+    reason: str = ""  # why the sample is left out

@@ -1,0 +1,1 @@
+"""Manifests and captions, in the forms in which people save them."""

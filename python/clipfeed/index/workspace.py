@@ -1,0 +1,105 @@
+"""The hidden folder beside an index: its lock, the journals of unfinished builds, and the draft."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from clipfeed.index.record import Record
+from clipfeed.index.stored import VERSION, Table
+from clipfeed.storage.atomic import atomic_write
+from clipfeed.storage.source import storage_errors
+
+Results = dict[int, list[Record]]  # by the signature of their job
+
+
+class Workspace:
+    def __init__(self, index_path: str) -> None:
+        self._name = index_path
+        self._target = Path(index_path).resolve()
+        self._folder = self._target.with_name(f".{self._target.name}.work")
+
+    @contextmanager
+    def turn(self, request: str) -> Iterator[bool]:
+        """Wait for other builders. Yields whether one of them has just answered the same `request`.
+
+        Only a build that began after this call counts, so none misses a change made before it. However
+        many ranks start together, few look at the files.
+        """
+        note = self._folder / "latest"
+        earlier = _read(note).split()[:1]
+        with ExitStack() as stack:
+            # Builds stay correct without the lock, as on a read-only disk; they only repeat work.
+            with suppress(OSError, NotImplementedError):
+                self._folder.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(FileLock(self._folder / "lock"))
+            latest = _read(note).split()
+            if latest[:1] != earlier and latest[1:] == [request]:
+                yield True
+                return
+            ticket = uuid.uuid4().hex
+            _write(note, ticket)
+            yield False
+            _write(note, f"{ticket} {request}")
+
+    def unfinished(self, verify: bool) -> Results:
+        """What interrupted builds had learned."""
+        results: Results = {}
+        for path in sorted(self._folder.glob(f"*.v{VERSION}.journal")):
+            for line in _read(path).splitlines():
+                with suppress(ValueError, TypeError):  # the line that was being written
+                    signature, verified, records = json.loads(line)
+                    if verified or not (verify or signature in results):
+                        results[signature] = [Record(*record) for record in records]
+        return results
+
+    @contextmanager
+    def journal(self, verify: bool) -> Iterator[Callable[[list[Record]], None]]:
+        """Gives a function that saves one job's records where `unfinished` finds them."""
+        with storage_errors(self._name):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            file = (self._folder / f"{uuid.uuid4().hex}.v{VERSION}.journal").open("xb", buffering=0)
+
+        def save(records: list[Record]) -> None:
+            if records[0].signature:
+                with storage_errors(self._name):
+                    file.write(json.dumps([records[0].signature, verify, records]).encode() + b"\n")
+
+        with file:
+            yield save
+
+    def publish(self, table: Table) -> None:
+        """Replace the index. The draft is written here, where `tidy` finds it after a crash."""
+        self._remove("*.partial")
+        draft = self._folder / f"{uuid.uuid4().hex}.partial"
+        with storage_errors(self._name):
+            with atomic_write(draft) as file:
+                table.write(file)
+            with suppress(FileNotFoundError):
+                shutil.copymode(self._target, draft)
+            draft.replace(self._target)
+
+    def tidy(self) -> None:
+        self._remove("*.journal")
+        self._remove("*.partial")
+
+    def _remove(self, pattern: str) -> None:
+        for path in self._folder.glob(pattern):
+            with suppress(OSError):
+                path.unlink()
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="ascii", errors="replace")
+    except OSError:
+        return ""
+
+
+def _write(path: Path, text: str) -> None:
+    with suppress(OSError):  # the note only saves time
+        path.write_text(text, encoding="ascii")

@@ -1,0 +1,196 @@
+import errno
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from clipfeed import Index, StorageError, build_index
+from clipfeed.index import build as building
+from clipfeed.index import probing, workspace
+from clipfeed.index.parallel import map_in_order
+from clipfeed.index.stored import Table
+from tests.index.common import build, rows
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
+
+
+def python(code, *arguments):
+    return subprocess.Popen(
+        [sys.executable, "-c", code, *map(str, arguments)], stdout=subprocess.PIPE, text=True
+    )
+
+
+def leftovers(folder):
+    return [path.name for path in folder.rglob("*") if path.suffix in (".partial", ".journal")]
+
+
+@pytest.fixture
+def data(lay_out):
+    return lay_out({f"{i}.mp4": 5 for i in range(6)})
+
+
+def test_only_what_changed_is_opened_again(data, lay_out, opened):
+    lay_out({"bad.mp4": b"junk", "2.txt": "old"})
+    first = build(data)
+    written = Path(first.path).stat()
+    assert Path(first.path).is_relative_to(os.environ["CLIPFEED_CACHE_DIR"])
+    opened.clear()
+    again = build(data)
+    assert not opened and list(again) == list(first) and again.rejected == first.rejected
+    assert Path(first.path).stat().st_ino == written.st_ino
+    lay_out({"1.mp4": 7, "2.txt": "newer", "bad.mp4": 5, "new.mp4": 5})
+    (data / "0.mp4").unlink()
+    refreshed = build_index(data)
+    assert sorted(opened) == ["1.mp4", "2.mp4", "bad.mp4", "new.mp4"]
+    assert rows(refreshed)[:2] == [("1.mp4", "", 7), ("2.mp4", "newer", 5)]
+    assert refreshed.fingerprint == build_index(data, index_path=data / "fresh.arrow").fingerprint
+
+
+def test_verifying_rejects_damage_inside_a_file_and_is_remembered(lay_out, clip, opened):
+    damaged = bytearray(clip(30).read_bytes())
+    start = damaged.index(b"mdat") + 900
+    damaged[start : start + 600] = bytes(600)
+    data = lay_out({"good.mp4": 5, "inside.mp4": bytes(damaged)})
+    assert len(build_index(data)) == 2
+    assert [key for key, _ in build(data, verify=True).rejected] == ["inside.mp4"]
+    assert len(build(data)) == 1 and len(opened) == 4
+    assert len(build(data, verify=True)) == 1 and len(opened) == 6
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt(), StorageError("3.mp4: timed out")], ids=type)
+def test_a_passing_fault_stops_the_build_which_then_resumes(data, opened, monkeypatch, fault):
+    watch = probing.open_video
+
+    def failing(source):
+        if source.name.endswith("3.mp4"):
+            raise fault
+        return watch(source)
+
+    with monkeypatch.context() as patch, pytest.raises(type(fault)):
+        patch.setattr(probing, "open_video", failing)
+        build_index(data)
+    opened.clear()
+    assert len(build_index(data)) == 6 and sorted(opened) == ["3.mp4", "4.mp4", "5.mp4"]
+
+
+def test_a_file_without_permission_is_tried_again(data, monkeypatch):
+    def refuse(location):
+        raise StorageError(f"{location}: Permission denied") from PermissionError()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(probing, "open_source", refuse)
+        assert [reason[:10] for _, reason in build(data).rejected] == ["unreadable"] * 6
+    assert len(build_index(data)) == 6
+
+
+KILLED = """
+import os, signal, sys
+from clipfeed.index import build_index, stored, workspace
+
+def write(table, file):
+    file.write(b"ARROW1 and no more")
+    file.flush()
+    os.kill(os.getpid(), signal.SIGKILL)
+
+stored.Table.write = write
+build_index(sys.argv[1], index_path=sys.argv[2])
+"""
+
+
+@posix_only
+def test_kill_9_while_the_index_is_written(data, lay_out, tmp_path, opened):
+    path = tmp_path / "out" / "index.arrow"
+    build_index(data, index_path=path)
+    lay_out({"a.mp4": 7, "b.mp4": 7})
+    with python(KILLED, data, path) as process:
+        assert process.wait() == -signal.SIGKILL
+    assert len(Index.open(path)) == 6 and len(leftovers(path.parent)) == 2
+    [journal] = path.parent.rglob("*.journal")
+    os.truncate(journal, journal.stat().st_size - 9)  # as if the kill had come during its last line
+    opened.clear()
+    assert len(build_index(data, index_path=path)) == 8
+    assert opened == ["b.mp4"] and not leftovers(path.parent)
+
+
+@posix_only
+@pytest.mark.parametrize("room", [0, 100, 3000], ids=["nothing", "part of the journal", "part of the index"])
+def test_a_full_disk_keeps_the_old_index(data, lay_out, tmp_path, room):
+    import resource
+
+    path = tmp_path / "out" / "index.arrow"
+    build_index(data, index_path=path)
+    lay_out({"a.mp4": 7, "b.mp4": 7})
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(StorageError, match=rf"index\.arrow: {os.strerror(errno.EFBIG)}"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))  # writes fail as on a full disk
+        try:
+            build_index(data, index_path=path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert len(Index.open(path)) == 6 and not list(path.parent.rglob("*.partial"))
+    assert len(build_index(data, index_path=path)) == 8 and not leftovers(path.parent)
+
+
+def test_a_current_index_needs_no_place_to_write(data, tmp_path, monkeypatch):
+    path = tmp_path / "out" / "index.arrow"
+    build_index(data, index_path=path)
+    work = path.with_name(".index.arrow.work")
+    work.rename(tmp_path / "away")
+    work.touch()  # blocks the folder for every user, as a read-only disk would
+    monkeypatch.setattr(Table, "write", None)
+    assert len(build_index(data, index_path=path)) == 6
+
+
+RANK = """
+import sys
+from clipfeed.index import build_index, probing
+
+open_video, opened = probing.open_video, []
+probing.open_video = lambda source: opened.append(source) or open_video(source)
+index = build_index(sys.argv[1])
+print(index.fingerprint, len(opened), "torch" in sys.modules)
+"""
+
+
+def test_ranks_that_start_together_open_each_file_once_and_need_no_torch(data):
+    ranks = [python(RANK, data) for _ in range(3)]
+    fingerprints, counts, torch = zip(*(rank.communicate()[0].split() for rank in ranks), strict=True)
+    assert set(fingerprints) == {build_index(data).fingerprint}
+    assert sorted(counts) == ["0", "0", "6"] and set(torch) == {"False"}
+
+
+def test_those_who_wait_share_one_look_at_the_files(data, lay_out, monkeypatch):
+    looks, results, discover = [], [], building.discover
+    waiters = [threading.Thread(target=lambda: results.append(len(build_index(data)))) for _ in range(4)]
+    arrived = threading.Semaphore(0)
+
+    def look(*arguments):
+        looks.append(discover(*arguments))
+        if len(looks) == 1:
+            lay_out({"late.mp4": 5})
+            monkeypatch.setattr(workspace, "FileLock", lambda path: arrived.release() or FileLock(path))
+            for waiter in waiters:
+                waiter.start()
+                arrived.acquire()
+        return looks[-1]
+
+    monkeypatch.setattr(building, "discover", look)
+    assert len(build_index(data)) == 6
+    for waiter in waiters:
+        waiter.join()
+    assert results == [7] * 4 and len(looks) == 2
+
+
+def test_slow_items_go_to_threads_and_keep_their_order():
+    def slow(item):
+        time.sleep(0.03 if item < 5 else 0.001 * (item % 3))
+        return item, threading.current_thread()
+
+    items, threads = zip(*map_in_order(slow, range(200)), strict=True)
+    assert items == tuple(range(200)) and len(set(threads)) > 2
