@@ -46,6 +46,7 @@ AS_SAVED = {
     "title.csv": 'Video\nOur "best clips, 2024\n,,,\n\n' + CSV,
     "blank-rows.csv": CSV.replace("v/b", "\n,,,\n  \nv/b") + "\n\n",
     "header-again.csv": CSV.replace("v/b", "\ufeffpath,text,id,score\nv/b"),
+    "not-available.csv": CSV.replace("12,\n", "12,n/a\n"),
     "short-rows.csv": CSV.replace("12,\n", "12\n"),
     "empty-column.csv": CSV.replace("score\n", "score,,\n").replace("1.5", "1.5,,"),
     "NAMES.CSV": table(header=(" Video Path ", "CAPTION", "Id", " Score")),
@@ -117,6 +118,7 @@ def test_other_shapes(manifest, name, content, texts):
         ("m.csv", "clip,words\nv/a.mp4,x\n", "no column is named path or .*'clip,words'.*path_column"),
         ("m.csv", "path,text\nv/a.mp4,é\n".encode() + "v/b.mp4,é".encode("cp1252"), "line 3: .*UTF-8"),
         ("m.csv", "path,text\nv/a.mp4,привет".encode("cp1251"), "line 2: .*UTF-8"),
+        ("m.csv", "path,text\nv/a.mp4,x\0\n", "line 2: a NUL"),
         ("m.csv", "", "empty"),
         ("m.csv", "path,text\n", "lists no samples"),
         ("m.xlsx", b"PK\3\4", "save it as CSV"),
@@ -136,6 +138,21 @@ def test_other_shapes(manifest, name, content, texts):
 def test_an_ambiguous_file_gets_its_line_and_the_cause(manifest, name, content, message):
     with pytest.raises(ClipfeedError, match=rf"{name}.*{message}"):
         build_index(manifest(name, content))
+
+
+def test_numbers_that_could_mean_two_things_stay_text(manifest):
+    index = build_index(
+        manifest("m.csv", "path;text;a;b;c;d\nv/a.mp4;x;1,234;1.234;0,125;NA\nv/b.mp4;y;7;7;7;\n")
+    )
+    assert [(row.a, row.b, row.c, row.d) for row in index] == [
+        ("1,234", "1.234", 0.125, "NA"),
+        ("7", "7", 7, None),
+    ]
+
+
+def test_accents_spelled_another_way(lay_out):
+    data = lay_out({"é.mp4": 5, "u\u0308.mp4": 7, "m.txt": "e\u0301.mp4\nü.mp4"})
+    assert rows(build_index(data / "m.txt")) == [("é.mp4", "", 5), ("ü.mp4", "", 7)]
 
 
 def test_parquet(manifest):

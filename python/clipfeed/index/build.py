@@ -2,10 +2,11 @@
 
 import hashlib
 import os
+import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -109,6 +110,7 @@ class Build:
 
     @cached_property
     def found(self) -> list[Found]:
+        self._say("Finding files")
         found = discover(self._sources, self._options)
         if self._verify and any(isinstance(item, Record) and not item.reason for item in found):
             raise ValueError("verify needs the dataset itself, not a stored index of it")
@@ -118,7 +120,8 @@ class Build:
         """Bring the index up to date, taking the results that other ranks have `shared`."""
         if self._stored:
             return Index.open(str(self._sources[0]))
-        with self._workspace.turn(f"{self._request}-{self._verify}") as answered:
+        waiting = partial(self._say, f"Waiting for another process that builds {self._path}")
+        with self._workspace.turn(f"{self._request}-{self._verify}", waiting) as answered:
             if answered:
                 return Index.open(self._path)
             old = self.previous()
@@ -162,6 +165,10 @@ class Build:
                 results[job.signature] = records
                 bar.update()
         return results
+
+    def _say(self, message: str) -> None:
+        if self._progress:
+            print(message, file=sys.stderr)
 
     def _check_readable(self, table: Table) -> None:
         """Shards of which not one can be read are a mistake in the source, not bad samples."""

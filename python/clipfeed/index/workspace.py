@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from clipfeed.index.record import Record
 from clipfeed.index.stored import VERSION, Table
@@ -24,7 +24,7 @@ class Workspace:
         self._folder = self._target.with_name(f".{self._target.name}.work")
 
     @contextmanager
-    def turn(self, request: str) -> Iterator[bool]:
+    def turn(self, request: str, on_wait: Callable[[], None]) -> Iterator[bool]:
         """Wait for other builders. Yields whether one of them has just answered the same `request`.
 
         Only a build that began after this call counts, so none misses a change made before it. However
@@ -36,7 +36,12 @@ class Workspace:
             # Builds stay correct without the lock, as on a read-only disk; they only repeat work.
             with suppress(OSError, NotImplementedError):
                 self._folder.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(FileLock(self._folder / "lock"))
+                lock = FileLock(self._folder / "lock")
+                try:
+                    stack.enter_context(lock.acquire(blocking=False))
+                except Timeout:
+                    on_wait()
+                    stack.enter_context(lock)
             latest = _read(note).split()
             if latest[:1] != earlier and latest[1:] == [request]:
                 yield True

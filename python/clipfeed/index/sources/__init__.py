@@ -10,12 +10,12 @@ from clipfeed.index.index import Index
 from clipfeed.index.jobs import Found
 from clipfeed.index.options import Options
 from clipfeed.index.paths import absolute, base_name, is_hidden, suffix
-from clipfeed.index.sources.files import is_sample
+from clipfeed.index.sources.files import is_sample, sample_suffixes
 from clipfeed.index.sources.folder import find_in_files, find_in_folder, unlisted_folder
 from clipfeed.index.sources.manifest import find_in_manifest
 from clipfeed.index.sources.shards import find_in_shards, is_shard
 from clipfeed.storage.locations import expand, is_folder, is_url
-from clipfeed.storage.urls import is_http
+from clipfeed.storage.urls import is_http, redact
 
 OneSource = str | Index
 
@@ -40,7 +40,7 @@ def listed(source: Any) -> list[OneSource]:
 
 def discover(sources: list[OneSource], options: Options) -> list[Found]:
     found: list[Found] = []
-    expanded = [one for source in sources for one in _expand(source)]
+    expanded = [one for source in sources for one in _expand(source, options)]
     for kind, group in groupby(expanded, _kind):
         if kind == "index":
             indexes = [one if isinstance(one, Index) else Index.open(one) for one in group]
@@ -57,16 +57,19 @@ def discover(sources: list[OneSource], options: Options) -> list[Found]:
     return found
 
 
-def _expand(source: OneSource) -> list[OneSource]:
+def _expand(source: OneSource, options: Options) -> list[OneSource]:
     if isinstance(source, Index):
         return [source]
     if (matches := expand(source)) == [source]:
         return [unlisted_folder(source) or source] if is_http(source) and not suffix(source) else [source]
     matches = [match for match in matches if not is_hidden(base_name(match))]
-    if not matches:
-        raise ClipfeedError(f"{source}: no file matches")
     if any(is_sample(match) or is_shard(match) for match in matches):  # `clips/*` also matches the captions
-        matches = [match for match in matches if is_sample(match) or is_shard(match) or is_folder(match)]
+        wanted = sample_suffixes(map(base_name, matches), options.latents)
+        matches = [
+            x for x in matches if suffix(x) in wanted or is_shard(x) or (not suffix(x) and is_folder(x))
+        ]
+    if not matches:
+        raise ClipfeedError(f"{redact(source)}: no file matches")
     return list(matches)
 
 

@@ -1,6 +1,8 @@
 """What the kinds of source share: which files are samples, and which caption belongs to which."""
 
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from clipfeed.errors import StorageError
@@ -46,7 +48,7 @@ def stat_all(locations: Iterable[str]) -> dict[str, Entry | Record]:
 
     def look(location: str) -> Entry | Record:
         try:
-            return stat(location)
+            return _stat(location)
         except StorageError as error:
             return unavailable(error)
         except ValueError as error:  # a path that no file can have, or an unknown protocol
@@ -54,3 +56,15 @@ def stat_all(locations: Iterable[str]) -> dict[str, Entry | Record]:
 
     distinct = list(dict.fromkeys(locations))
     return dict(zip(distinct, map_in_order(look, distinct), strict=True))
+
+
+def _stat(location: str) -> Entry:
+    """Accents have two spellings, and a list made on macOS may not use the one on the disk."""
+    try:
+        return stat(location)
+    except StorageError as error:
+        if isinstance(error.__cause__, FileNotFoundError):
+            for spelling in {unicodedata.normalize(form, location) for form in ("NFC", "NFD")} - {location}:
+                with suppress(StorageError):
+                    return stat(spelling)
+        raise

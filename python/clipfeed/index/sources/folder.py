@@ -64,11 +64,10 @@ def unlisted_folder(url: str) -> str | None:
 
 
 def find_in_files(locations: list[str], options: Options) -> list[Found]:
-    names = short_names(locations)
-    suffixes = sample_suffixes(names, options.latents)
-    chosen = [(name, at) for name, at in zip(names, locations, strict=True) if suffix(at) in suffixes]
-    if not chosen:
-        raise ClipfeedError(f"{locations[0]}: not a latent")
+    chosen = list(zip(short_names(locations), locations, strict=True))
+    for location in locations if options.latents else ():
+        if not layout_for(location, options.layout):
+            raise ClipfeedError(f"{redact(location)}: not a latent")
     spellings = [*SIDECAR_SUFFIXES, *map(str.upper, SIDECAR_SUFFIXES)]
     beside = {
         split_suffix(name)[0] + ending: split_suffix(location)[0] + ending

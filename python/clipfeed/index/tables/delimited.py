@@ -7,12 +7,10 @@ from typing import Any
 
 from clipfeed.errors import ClipfeedError
 from clipfeed.index.tables.columns import NotAManifest, Rows, column_name, column_names
+from clipfeed.index.tables.numbers import has_decimal_comma, typed
 
 _DELIMITERS = ",\t;|"
 _TITLE_LINES = 100
-_INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
-_DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+][0-9]{1,3})?")
-_GROUPED = re.compile(r"-?[0-9]{1,3}(,[0-9]{3})?")  # 1,234 is a thousand to some and a fraction to others
 
 
 def read_delimited(
@@ -43,9 +41,16 @@ def read_delimited(
             )
         if cells != header:  # files that were joined end to end repeat it
             rows.append((line, dict(zip(names, cells + [""] * (len(names) - len(cells)), strict=False))))
+    decimal_comma = has_decimal_comma(text, delimiter)
     for column, written in zip(names, header, strict=False):
         if column not in paths and column not in texts:
-            _convert(rows, column, drop_empty=not written, decimal_comma=delimiter != ",")
+            cells = [row[column] for _, row in rows]
+            keep = written or any(cells)  # spreadsheets save empty columns
+            for (_, row), value in zip(rows, typed(cells, decimal_comma), strict=True):
+                if keep:
+                    row[column] = value
+                else:
+                    del row[column]
     return rows
 
 
@@ -115,22 +120,3 @@ def _records(
                 )
         if any(cells):
             yield first + 1, cells
-
-
-def _convert(rows: Rows, column: str, *, drop_empty: bool, decimal_comma: bool) -> None:
-    """Make a column numbers if every value plainly is one, so that `007` stays text. Empty cells are None."""
-    values = [row[column] for _, row in rows if row[column]]
-    convert: Callable[[str], Any] = str
-    if all(map(_INTEGER.fullmatch, values)):
-        convert = int
-    elif all(map(_DECIMAL.fullmatch, values)) or (
-        decimal_comma
-        and all("." not in value and _DECIMAL.fullmatch(value.replace(",", ".")) for value in values)
-        and not all(map(_GROUPED.fullmatch, values))
-    ):
-        convert = lambda value: float(value.replace(",", "."))  # noqa: E731
-    for _, row in rows:
-        if values or not drop_empty:
-            row[column] = convert(row[column]) if row[column] else None
-        else:
-            del row[column]

@@ -19,7 +19,7 @@ _NOT_WESTERN = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]|[\x80-\xf
 def decode(data: bytes, name: str) -> str:
     """UTF-8, UTF-16, UTF-32 or Windows-1252, with every kind of line end as `\\n`."""
     encoding = next((codec for mark, codec in _MARKS.items() if data.startswith(mark)), None)
-    if encoding is None and b"\0" in (head := data[:4096]):
+    if encoding is None and (head := data[:4096]).count(0) > len(head) // 4:
         encoding = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
     try:
         text = data.decode(encoding or "utf-8")
@@ -30,7 +30,8 @@ def decode(data: bytes, name: str) -> str:
                 f"{name}, line {line}: not text in one known encoding; save the file as UTF-8"
             ) from None
     if "\0" in text:
-        raise ClipfeedError(f"{name}: not a text file")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ClipfeedError(f"{name}, line {line}: a NUL character; this is not a plain text file")
     # Files that were joined end to end have a mark at each join.
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
     return text.lstrip("\ufeff").removesuffix("\x1a")
