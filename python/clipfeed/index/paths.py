@@ -24,7 +24,7 @@ def split_suffix(name: str) -> tuple[str, str]:
 
 
 def suffix(location: str) -> str:
-    return split_suffix(plain_path(location))[1]
+    return split_suffix(plain_path(location) if ":" in location else location)[1]
 
 
 def is_hidden(name: str) -> bool:

@@ -37,7 +37,7 @@ class _Column:
     def __init__(self, kind: Any, length: int, values: Any, text: Any = None) -> None:
         dtype = np.float64 if kind == pa.float64() else np.int64
         self.values: NDArray[Any] = np.frombuffer(values or b"", dtype, length + (text is not None))
-        self._items = self.values.data.cast("B").cast(self.values.dtype.char) if len(self.values) else []
+        self._items: Any = self.values.data  # gives Python's numbers
         self._text = None if text is None else memoryview(text)  # if so, the values are offsets into it
 
     @classmethod
