@@ -5,7 +5,10 @@ PYBIND11_MODULE(_native, m) {
   using namespace clipfeed;
   py::register_exception<FormatError>(m, "FormatError");
 
-  register_cpu(m.def_submodule("cpu"));
-  register_tar(m.def_submodule("tar"));
   register_buckets(m.def_submodule("buckets"));
+  register_cpu(m.def_submodule("cpu"));
+  register_media(m.def_submodule("media"));
+  register_pixels(m.def_submodule("pixels"));
+  register_tar(m.def_submodule("tar"));
+  register_tokens(m.def_submodule("tokens"));
 }
