@@ -1,11 +1,14 @@
 """A file at a URL, read by range in few requests."""
 
+import functools
 import threading
 import uuid
 from typing import BinaryIO
 
 from clipfeed.storage.downloads import DownloadCache
+from clipfeed.storage.pread import read_at
 from clipfeed.storage.retry import retrying
+from clipfeed.storage.s3 import S3Store
 from clipfeed.storage.store import FsspecStore, RangesIgnored, Store
 from clipfeed.storage.urls import is_http, redact
 
@@ -21,7 +24,7 @@ def store_for(url: str) -> Store:
         from clipfeed.storage.http import HttpStore  # aiohttp is slow to import
 
         return HttpStore()
-    return FsspecStore()
+    return S3Store() if url.startswith(("s3://", "s3a://")) else FsspecStore()
 
 
 class RemoteFile:
@@ -29,12 +32,12 @@ class RemoteFile:
 
     def __init__(self, url: str, cache: DownloadCache | None = None) -> None:
         self.name = redact(url)
-        self._url, self._store, self._cache = url, store_for(url), cache
+        self._url, self._store, self._cache = url, store_for(url), cache or DownloadCache()
         self._version, self._head = retrying(self.name, lambda: self._store.open(url, READ_AHEAD))
         self._recent = (0, b"")
-        self._copy: BinaryIO | None = None
         self._copy_lock = threading.Lock()
         self.identity = (url, self._version.size, self._version.stamp or _THIS_RUN)
+        self._copy = self._cache.find(self.identity)
         self.size = self._download().seek(0, 2) if self._version.size is None else self._version.size
 
     def read(self, offset: int, size: int) -> bytes:
@@ -44,10 +47,7 @@ class RemoteFile:
                 return self._read_range(offset, size)
             except RangesIgnored:
                 pass
-        with self._copy_lock:
-            copy = self._download()
-            copy.seek(offset)
-            return copy.read(size)
+        return read_at(self._copy or self._download(), offset, size)
 
     def close(self) -> None:
         if self._copy:
@@ -62,17 +62,20 @@ class RemoteFile:
         if size == 0:
             return known
         ahead = min(max(size, READ_AHEAD), self.size - offset)
-        data = retrying(self.name, lambda: self._store.read(self._url, self._version, offset, ahead))
+        data = retrying(self.name, lambda: self._fetch(offset, ahead))
         if ahead > size:
             self._recent = (offset, data)
         return known + data[:size]
 
+    def _fetch(self, offset: int, size: int) -> bytes:
+        data = self._store.read(self._url, self._version, offset, size)
+        if len(data) != size:
+            raise OSError(f"got {len(data)} of {size} bytes")
+        return data
+
     def _download(self) -> BinaryIO:
-        if self._copy is None:
-            self._copy = (self._cache or DownloadCache()).open(
-                self.identity,
-                self.name,
-                lambda: self._store.download(self._url, self._version),
-                self._version.size,
-            )
-        return self._copy
+        with self._copy_lock:
+            if self._copy is None:
+                fetch = functools.partial(self._store.download, self._url, self._version)
+                self._copy = self._cache.open(self.identity, self.name, fetch, self._version.size)
+            return self._copy
