@@ -7,21 +7,21 @@ import sys
 import time
 
 import pytest
+from clipfeed.video.decord import library
 from tests.media import write_video
 
 from clipfeed import Index, build_index
 
 
-@pytest.mark.parametrize("kind", ["sd", "hd"])
-def test_indexing_mp4s(kind, videos, race, one_core, tmp_path):
+def test_indexing_mp4s(videos, race, one_core, tmp_path):
     """The whole build, from listing the folder to the stored file, against decord's open alone."""
-    import decord
-
+    decord = library()
+    files = [video for paths in videos.values() for video in paths]
     folder = tmp_path / "videos"
     folder.mkdir()
-    paths = [folder / f"{i}.mp4" for i in range(240)]
-    for path, video in zip(paths, itertools.cycle(videos[kind])):
-        path.symlink_to(video)
+    paths = [folder / f"{i}.mp4" for i in range(len(files) * (500 // len(files) or 1))]
+    for path, video in zip(paths, itertools.cycle(files)):
+        path.symlink_to(video.resolve())
     builds = itertools.count()
 
     def ours():
