@@ -6,11 +6,9 @@ import subprocess
 import sys
 import time
 
-import pytest
+from clipfeed import Index, build_index
 from clipfeed.video.decord import library
 from tests.media import write_video
-
-from clipfeed import Index, build_index
 
 
 def test_indexing_mp4s(videos, race, one_core, tmp_path):
@@ -43,9 +41,9 @@ from clipfeed import Index
 def resident():
     return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
 
-before, start = resident(), time.perf_counter()
+before, start, cpu = resident(), time.perf_counter(), time.thread_time()
 index = Index.open(sys.argv[1])
-print(json.dumps([time.perf_counter() - start, resident() - before, len(index)]))
+print(json.dumps([time.perf_counter() - start, time.thread_time() - cpu, resident() - before, len(index)]))
 """
 
 
@@ -61,12 +59,12 @@ def test_opening_a_million_rows(benchmark, report, tmp_path):
         build_index(manifest, index_path=path)
         report(f"{rows:,} rows: build from a manifest", time.perf_counter() - start, "s")
         runs = [json.loads(subprocess.check_output([sys.executable, "-c", OPEN, path])) for _ in range(3)]
-        seconds, memory, length = sorted(runs)[1]
+        seconds, cpu, memory, length = sorted(runs)[1]
         assert length == rows
         report(f"{rows:,} rows: open", seconds * 1000, "ms")
         report(f"{rows:,} rows: memory", memory / 1e6, "MB")
-        figures.append((seconds, memory))
-    for name, small, large in zip(("time", "memory"), *figures, strict=True):
+        figures.append((seconds, cpu, memory))
+    for name, small, large in zip(("time", "CPU time", "memory"), *figures, strict=True):
         report(f"growth in {name} for 10 times the rows", large / small, "times")
     index = benchmark.pedantic(Index.open, (path,), rounds=3)
     start = time.perf_counter()
