@@ -11,6 +11,7 @@ _MODULES = {
     "datasets.tempofunk": ["FunkLoaderStream"],
     "datasets.webvid": ["WebVidDataset", "my_collate_fn", "select_video_extract"],
     "errors": ["ClipfeedError", "StorageError", "VideoError"],
+    "index": ["Index", "build_index"],
     "progress": ["TrainProgress"],
     "requests": [
         "gen_random_tokens",
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
     from clipfeed.errors import ClipfeedError as ClipfeedError
     from clipfeed.errors import StorageError as StorageError
     from clipfeed.errors import VideoError as VideoError
+    from clipfeed.index import Index as Index
+    from clipfeed.index import build_index as build_index
     from clipfeed.progress import TrainProgress as TrainProgress
     from clipfeed.requests import gen_random_tokens as gen_random_tokens
     from clipfeed.requests import generate_multimodal_dataset as generate_multimodal_dataset
