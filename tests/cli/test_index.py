@@ -6,11 +6,11 @@ import sys
 import click
 import pytest
 from click.testing import CliRunner
-from tests.media import write_image, write_video
 
 from clipfeed import Index, build_index
 from clipfeed.cli import main
 from clipfeed.cli._source_options import SOURCE_OPTIONS, source_options
+from tests.media import write_image, write_video
 
 
 @pytest.fixture

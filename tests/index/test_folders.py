@@ -4,10 +4,10 @@ import shutil
 import sys
 
 import pytest
-from tests.media import write_image
 
 from clipfeed import ClipfeedError, StorageError, build_index
 from tests.index.common import build, rows
+from tests.media import write_image
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs symbolic links and pipes")
 

@@ -28,10 +28,9 @@ def test_importing_and_probing_load_nothing_heavy(made):
 )
 def test_any_import_order(made, first):
     paths = [made(name) for name in ("plain.mp4", "av1.mp4", "h264.mkv")]
-    code = f"{first}\nimport sys, clipfeed\nprint([int(clipfeed.read_clip(path, [5]).sum()) for path in sys.argv[1:]])"
-    assert python(code + "\nimport pyarrow.compute", *paths) == str(
-        [int(read_clip(path, [5]).sum()) for path in paths]
-    )
+    read = "for path in sys.argv[1:]: print(int(clipfeed.read_clip(path, [5]).sum()))"
+    sums = python(f"{first}\nimport sys, clipfeed\n{read}\nimport pyarrow.compute", *paths).split()
+    assert sums == [str(int(read_clip(path, [5]).sum())) for path in paths]
 
 
 def clip_bytes(path):
