@@ -9,6 +9,7 @@ PYBIND11_MODULE(_native, m) {
   register_cpu(m.def_submodule("cpu"));
   register_media(m.def_submodule("media"));
   register_pixels(m.def_submodule("pixels"));
+  register_plan(m.def_submodule("plan"));
   register_tar(m.def_submodule("tar"));
   register_tokens(m.def_submodule("tokens"));
 }

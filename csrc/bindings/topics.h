@@ -11,6 +11,7 @@ void register_buckets(py::module_ m);
 void register_cpu(py::module_ m);
 void register_media(py::module_ m);
 void register_pixels(py::module_ m);
+void register_plan(py::module_ m);
 void register_tar(py::module_ m);
 void register_tokens(py::module_ m);
 

@@ -12,6 +12,8 @@ _MODULES = {
     "datasets.webvid": ["WebVidDataset", "my_collate_fn", "select_video_extract"],
     "errors": ["ClipfeedError", "StorageError", "VideoError"],
     "index": ["Index", "build_index"],
+    "loader": ["VideoLoader"],
+    "plan.shapes": ["bucket_lengths", "bucket_sizes"],
     "progress": ["TrainProgress"],
     "requests": [
         "gen_random_tokens",
@@ -41,6 +43,9 @@ if TYPE_CHECKING:
     from clipfeed.errors import VideoError as VideoError
     from clipfeed.index import Index as Index
     from clipfeed.index import build_index as build_index
+    from clipfeed.loader import VideoLoader as VideoLoader
+    from clipfeed.plan.shapes import bucket_lengths as bucket_lengths
+    from clipfeed.plan.shapes import bucket_sizes as bucket_sizes
     from clipfeed.progress import TrainProgress as TrainProgress
     from clipfeed.requests import gen_random_tokens as gen_random_tokens
     from clipfeed.requests import generate_multimodal_dataset as generate_multimodal_dataset

@@ -21,19 +21,22 @@ _EMBEDDINGS = {
 }
 
 
-def collate_latents(samples: Iterable[Mapping[str, Any]], *, pin_memory: bool | None = None) -> Batch:
+def collate_latents(
+    samples: Iterable[Mapping[str, Any]], *, pin_memory: bool | None = None, complete: bool = True
+) -> Batch:
     """Concatenates each key's tensors along their first axis, and moves text embeddings under "text".
 
     A tensor of the batch is pinned if the first sample's is, unless `pin_memory` says otherwise.
     """
-    return gather_embeddings(CONCATENATE.collate(samples, pin_memory))
+    return gather_embeddings(CONCATENATE.collate(samples, pin_memory), complete=complete)
 
 
-def gather_embeddings(batch: Batch) -> Batch:
+def gather_embeddings(batch: Batch, *, complete: bool = True) -> Batch:
+    """Moves text embeddings under "text". With `complete`, one of them calls for all three."""
     if "prompt_embed" in batch:
-        if missing := [key for key in _EMBEDDINGS if key not in batch]:
+        if complete and (missing := [key for key in _EMBEDDINGS if key not in batch]):
             raise ClipfeedError(f"samples with 'prompt_embed' also need {' and '.join(map(repr, missing))}")
-        batch["text"] = {name: batch.pop(key) for key, name in _EMBEDDINGS.items()}
+        batch["text"] = {name: batch.pop(key) for key, name in _EMBEDDINGS.items() if key in batch}
     return batch
 
 

@@ -1,5 +1,6 @@
 """The `clipfeed` command. Each subcommand is the `command` of the module of its name."""
 
+import warnings
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any
@@ -23,7 +24,11 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+                return super().invoke(ctx)
+        except click.BadParameter as error:
+            raise click.UsageError(error.format_message()) from error  # without the usage text
         except BrokenPipeError:
             raise  # click ends quietly when the reader of our output has left
         except (ClipfeedError, OSError, ValueError) as error:

@@ -1,12 +1,12 @@
 """`clipfeed index`."""
 
 import json
-import warnings
 from typing import Any
 
 import click
 import numpy as np
 
+from clipfeed.cli._output import echo_lines, fact_lines
 from clipfeed.cli._source_options import source_options
 from clipfeed.index import Index
 from clipfeed.index.build import Build
@@ -32,15 +32,13 @@ def command(source: tuple[str, ...], list_rows: bool, list_rejected: bool, **opt
         raise click.UsageError("give --list or --rejected, not both")
     rank = launched_rank()
     build = Build(source, progress=not rank, **options)
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
-        index = build.run() if rank is None else build_together(build)
+    index = build.run() if rank is None else build_together(build)
     if index is None or rank:
         return
     if list_rows or list_rejected:
         for item in map(vars, index) if list_rows else (rejected._asdict() for rejected in index.rejected):
             click.echo(json.dumps(item))
-    click.echo("\n".join(_summary(index)), err=list_rows or list_rejected)
+    echo_lines(_summary(index), err=list_rows or list_rejected)
     if not len(index):
         raise click.ClickException("no sample is usable")
 
@@ -69,12 +67,11 @@ def _summary(index: Index) -> list[str]:
     if index.columns:
         facts["Columns"] = ", ".join(index.columns)
     facts |= {"Index": index.path, "Fingerprint": index.fingerprint, "Rejected": f"{len(index.rejected):,}"}
-    lines = [f"{name:<12} {value}" for name, value in facts.items()]
+    lines = fact_lines(facts)
     lines += [f"  {rejected.reason}" for rejected in index.rejected[:_REASONS_SHOWN]]
     if len(index.rejected) > _REASONS_SHOWN:
         lines.append("  ... --rejected lists them all")
-    # A file's name may hold a line break or a terminal's control code.
-    return ["".join(x if x.isprintable() else ascii(x)[1:-1] for x in line) for line in lines]
+    return lines
 
 
 def _spread(values: Any) -> str:

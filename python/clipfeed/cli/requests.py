@@ -19,20 +19,6 @@ from clipfeed.storage.atomic import atomic_write
 _DEFAULT_OUTPUT = "preprocessed_dataset.json"
 
 
-class _Command(click.Command):
-    """Reports a bad value in one line, without the usage text."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        try:
-            return super().parse_args(ctx, args)
-        except click.BadParameter as error:
-            raise click.UsageError(error.format_message()) from error
-
-
-class _Group(_Command, click.Group):
-    command_class = _Command
-
-
 def _option(name: str, text: str, **settings: Any) -> click.Option:
     return click.Option([name], help=text, **settings)
 
@@ -75,7 +61,7 @@ def _subcommand_options(kind: click.IntRange | click.FloatRange, **texts: str) -
     ]
 
 
-@click.group("requests", cls=_Group, params=_common_options())
+@click.group("requests", params=_common_options())
 @click.pass_context
 def command(ctx: click.Context, /, **common: Any) -> None:
     """Write random requests for inference benchmarks, as JSON lines.

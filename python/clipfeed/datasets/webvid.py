@@ -11,6 +11,7 @@ from typing import IO, Any, Literal
 import numpy as np
 import torch
 
+from clipfeed.arguments import check_choice
 from clipfeed.datasets.samples import Transformation, caption_of, prepare, resolve_transformations, video_of
 from clipfeed.datasets.shards import ShardTables
 from clipfeed.datasets.starts import Streams, draw_start
@@ -20,7 +21,7 @@ from clipfeed.storage.downloads import DownloadCache
 from clipfeed.storage.source import Part, Source, open_source
 from clipfeed.storage.wids import read_wids_index, resolve_shards
 from clipfeed.video import open_video
-from clipfeed.video.clip import check_choice, read_clip
+from clipfeed.video.clip import read_clip
 from clipfeed.video.decoding import Decoder
 
 OnError = Literal["raise", "skip"]

@@ -4,12 +4,13 @@ import math
 import operator
 from collections.abc import Iterable, Sized
 from dataclasses import dataclass
-from typing import Any, Literal, SupportsIndex, get_args
+from typing import Literal, SupportsIndex
 
 import torch
 
 from clipfeed import buffers
-from clipfeed._native import FormatError, media
+from clipfeed._native import media
+from clipfeed.arguments import check_choice, frame_size
 from clipfeed.errors import ImpossibleClipError
 from clipfeed.storage.source import SourceLike
 from clipfeed.video.canvas import DTYPES, Canvas
@@ -22,21 +23,6 @@ from clipfeed.video.info import Display
 
 Layout = Literal["TCHW", "CTHW"]
 MAX_CLIP_BYTES = 16 << 30
-
-
-def check_choice(name: str, value: object, choices: Any) -> None:
-    """`choices` is a `Literal` type."""
-    if value not in get_args(choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, get_args(choices)))}, not {value!r}")
-
-
-def check_size(width: int, height: int) -> None:
-    if min(operator.index(width), operator.index(height)) < 1:
-        raise ValueError(f"width and height must be positive, not {width}x{height}")
-    try:
-        media.check_frame_size(min(width, 2**31), min(height, 2**31))
-    except FormatError as error:
-        raise ValueError(f"the clip is too large: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -152,5 +138,4 @@ def _clip_size(display: Display, width: int | None, height: int | None) -> tuple
         width = max(1, round(height * display.aspect))
     elif height is None:
         height = max(1, round(width / display.aspect))
-    check_size(width, height)
-    return width, height
+    return frame_size(width, height)

@@ -1,5 +1,6 @@
 """What decoding on a GPU needs besides the CPU's path."""
 
+import re
 from functools import cache
 
 import av
@@ -16,11 +17,11 @@ _BT601 = (0.299, 0.114)
 
 def resolve_device(device: str | int | torch.device) -> torch.device:
     """The device with its index, once it is known to be usable."""
-    device = torch.device(device)
+    if not isinstance(device, int) and not re.fullmatch(r"(cpu|cuda)(:\d+)?", str(device)):
+        raise ValueError(f"device must be 'cpu' or a CUDA device, not {str(device)!r}")
+    device = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
     if device.type == "cpu":
         return torch.device("cpu")
-    if device.type != "cuda":
-        raise ValueError(f"device must be 'cpu' or a CUDA device, not {str(device)!r}")
     if torch.cuda._is_in_bad_fork():
         raise DeviceError(
             "CUDA cannot be used in a forked worker: "

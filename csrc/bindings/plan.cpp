@@ -1,0 +1,93 @@
+#include <pybind11/native_enum.h>
+#include <pybind11/numpy.h>
+#include <pybind11/stl.h>
+
+#include "bindings/topics.h"
+#include "plan/assign.h"
+#include "plan/epoch.h"
+
+namespace clipfeed {
+namespace {
+
+using namespace plan;
+using namespace py::literals;
+
+template <class Item>
+using Array = py::array_t<Item, py::array::c_style | py::array::forcecast>;
+
+template <class Item>
+std::span<const Item> span_of(const Array<Item>& array) {
+  return {array.data(), static_cast<size_t>(array.size())};
+}
+
+Array<int32_t> assign(const Array<int32_t>& width, const Array<int32_t>& height, const Array<int32_t>& frames,
+                      const Array<double>& aspect, const decltype(Grid::sizes)& sizes,
+                      const std::vector<int32_t>& lengths, const std::vector<double>& weights, bool upscale,
+                      uint64_t seed, uint64_t epoch) {
+  Array<int32_t> buckets(width.size());
+  const Shapes shapes{span_of(width), span_of(height), span_of(frames), span_of(aspect)};
+  const std::span out(buckets.mutable_data(), shapes.width.size());
+  {
+    py::gil_scoped_release released;
+    assign_buckets(shapes, {sizes, lengths, weights, upscale}, seed, epoch, out);
+  }
+  return buckets;
+}
+
+Epoch make_epoch(const Array<int32_t>& bucket_of,
+                 const std::vector<std::pair<uint32_t, double>>& sizes_and_costs, uint64_t seed,
+                 uint64_t epoch, uint32_t windows, bool shuffle, bool sync_buckets, LastBatch last_batch,
+                 const std::vector<Segment>& finished, uint32_t ranks) {
+  std::vector<Bucket> buckets;
+  for (const auto& [batch_size, cost] : sizes_and_costs) buckets.push_back({batch_size, cost});
+  const auto samples = span_of(bucket_of);
+  py::gil_scoped_release released;
+  return {samples,
+          std::move(buckets),
+          {seed, epoch, windows, shuffle, sync_buckets, last_batch},
+          finished,
+          ranks};
+}
+
+py::tuple batch(const Epoch& epoch, size_t step, uint32_t rank) {
+  py::list clips;
+  for (const Clip& clip : epoch.clips(step, rank))
+    clips.append(py::make_tuple(clip.sample, clip.window, clip.repeat));
+  return py::make_tuple(epoch.batch(step, rank).bucket, clips);
+}
+
+// For each step and rank: the bucket, the batch's size, and how many of its clips are no repeats.
+Array<uint32_t> overview(const Epoch& epoch) {
+  Array<uint32_t> table(std::vector<size_t>{epoch.steps(), epoch.ranks(), 3});
+  uint32_t* out = table.mutable_data();
+  for (size_t step = 0; step < epoch.steps(); ++step) {
+    for (uint32_t rank = 0; rank < epoch.ranks(); ++rank) {
+      const Batch& batch = epoch.batch(step, rank);
+      for (const uint32_t value : {batch.bucket, epoch.size(batch), batch.count}) *out++ = value;
+    }
+  }
+  return table;
+}
+
+}  // namespace
+
+void register_plan(py::module_ m) {
+  m.attr("TOO_SHORT") = too_short;
+  m.attr("TOO_SMALL") = too_small;
+  m.def("assign_buckets", &assign, "width"_a, "height"_a, "frames"_a, "aspect"_a, "sizes"_a, "lengths"_a,
+        "weights"_a, "upscale"_a, "seed"_a, "epoch"_a);
+  py::native_enum<LastBatch>(m, "LastBatch", "enum.Enum")
+      .value("keep", LastBatch::keep)
+      .value("pad", LastBatch::pad)
+      .value("drop", LastBatch::drop)
+      .finalize();
+  py::class_<Epoch>(m, "Epoch")
+      .def(py::init(&make_epoch), "bucket_of"_a, "buckets"_a, "seed"_a, "epoch"_a, "windows"_a, "shuffle"_a,
+           "sync_buckets"_a, "last_batch"_a, "finished"_a, "ranks"_a)
+      .def_property_readonly("steps", &Epoch::steps)
+      .def("batch", &batch, "step"_a, "rank"_a)
+      .def("stand_ins", &Epoch::stand_ins, "step"_a, "rank"_a, "slot"_a, "count"_a)
+      .def("overview", &overview);
+}
+
+}  // namespace clipfeed

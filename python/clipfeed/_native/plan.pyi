@@ -1,0 +1,46 @@
+import enum
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+TOO_SHORT: int
+TOO_SMALL: int
+
+def assign_buckets(
+    width: NDArray[np.int32],
+    height: NDArray[np.int32],
+    frames: NDArray[np.int32],
+    aspect: NDArray[np.float64],
+    sizes: Sequence[tuple[int, int]],
+    lengths: Sequence[int],
+    weights: Sequence[float],
+    upscale: bool,
+    seed: int,
+    epoch: int,
+) -> NDArray[np.int32]: ...
+
+class LastBatch(enum.Enum):
+    keep = 0
+    pad = 1
+    drop = 2
+
+class Epoch:
+    def __init__(
+        self,
+        bucket_of: NDArray[np.int32],
+        buckets: Sequence[tuple[int, float]],
+        seed: int,
+        epoch: int,
+        windows: int,
+        shuffle: bool,
+        sync_buckets: bool,
+        last_batch: LastBatch,
+        finished: Sequence[tuple[int, int]],
+        ranks: int,
+    ) -> None: ...
+    @property
+    def steps(self) -> int: ...
+    def batch(self, step: int, rank: int) -> tuple[int, list[tuple[int, int, bool]]]: ...
+    def stand_ins(self, step: int, rank: int, slot: int, count: int) -> list[int]: ...
+    def overview(self) -> NDArray[np.uint32]: ...

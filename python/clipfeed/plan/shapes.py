@@ -1,0 +1,25 @@
+"""Ready-made bucket sizes and lengths."""
+
+import math
+from collections.abc import Iterable
+
+from clipfeed.arguments import real_number, whole_number
+
+
+def bucket_sizes(
+    area: int, multiple: int = 32, aspects: Iterable[float] = (1, 4 / 3, 3 / 4, 16 / 9, 9 / 16)
+) -> list[tuple[int, int]]:
+    """For each aspect, the (width, height) of about `area` pixels whose sides divide by `multiple`."""
+    area, multiple = whole_number("area", area), whole_number("multiple", multiple)
+
+    def side(stretch: float) -> int:
+        return max(1, round(math.sqrt(area * stretch) / multiple)) * multiple
+
+    return list(
+        dict.fromkeys((side(real_number("an aspect", aspect)), side(1 / aspect)) for aspect in aspects)
+    )
+
+
+def bucket_lengths(longest: int, stride: int = 4) -> list[int]:
+    """The lengths `stride * k + 1` up to `longest`, which a causal VAE with that stride encodes whole."""
+    return list(range(1, whole_number("longest", longest) + 1, whole_number("stride", stride)))

@@ -1,0 +1,101 @@
+"""`clipfeed plan` and `clipfeed bench`."""
+
+import base64
+import inspect
+import json
+import re
+
+import pytest
+from click.testing import CliRunner
+
+from clipfeed import VideoLoader, probe
+from clipfeed.cli import main, plan
+from tests.media import write_image, write_video
+
+BUCKETS = ["--sizes", "96x48,24x32", "--frames", "1,9", "--batch-size", "2"]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = tmp_path / "data"
+    folder.mkdir()
+    for name, frames in (("long", 20), ("exact", 9), ("short", 4)):
+        write_video(folder / f"{name}.mp4", frames, 72, 48)
+    write_image(folder / "tall.png", 48, 64)
+    (folder / "long.txt").write_text('<script>alert("x")</script>')
+    (folder / "a&b.mp4").write_text("<b>not a video")
+    return folder
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)))
+
+
+def test_the_plan_as_json(folder):
+    summary = json.loads(run("plan", folder, *BUCKETS, "--world-size", 2, "--json").stdout)
+    assert [(b["width"], b["frames"], b["samples"], b["upscaled"]) for b in summary["buckets"]] == [
+        (96, 1, 1, 1),
+        (96, 9, 2, 2),
+        (24, 1, 1, 0),
+        (24, 9, 0, 0),
+    ]
+    assert [
+        summary[name]
+        for name in ("samples", "steps", "repeats", "reduced_to_one_frame", "one_possible_start")
+    ] == [4, 2, 0, 1, 1]
+    assert summary["buckets"][1]["cropped"] == pytest.approx(0.25)
+    assert [item["key"] for item in summary["left_out"]] == ["a&b.mp4"]
+
+
+def test_the_plan_as_text_and_as_a_page(folder, tmp_path):
+    result = run(
+        "plan", folder, *BUCKETS, "--html", tmp_path / "plan.html", "--dtype", "bfloat16", "--layout", "CTHW"
+    )
+    assert (
+        re.search(r"96x48x9 +2 +2 +1 +25% +2", result.stdout)
+        and "a&b.mp4: it is not a video" in result.stdout
+    )
+    page = (tmp_path / "plan.html").read_text("utf-8")
+    assert "&lt;script&gt;" in page and "<script" not in page and "<b>" not in page
+    pictures = [
+        probe(base64.b64decode(data)) for data in re.findall(r'src="data:image/jpeg;base64,([^"]+)"', page)
+    ]
+    assert sorted(picture.aspect for picture in pictures) == [0.75, 2, 6, 6] and page.count("src=") == 4
+
+
+def test_bench_reports_shapes_speed_decoder_and_what_it_skipped(folder):
+    result = run("bench", folder, *BUCKETS, "--steps", 6)
+    assert result.exit_code == 0
+    for expected in (
+        r"2 x uint8 \[2, 9, 3, 48, 96\]",
+        "clips/s",
+        "Decoder +decord, pyav",
+        "Device +cpu",
+        "1 left out",
+        "a&b.mp4",
+    ):
+        assert re.search(expected, result.stdout)
+
+
+def test_bench_needs_no_data():
+    assert "uint8 [4, 17, 3, 192, 320]" in run("bench", "--steps", 3).stdout
+
+
+@pytest.mark.parametrize("command", ["plan", "bench"])
+@pytest.mark.parametrize(
+    "flags,message",
+    [
+        (["--sizes", "big"], "640x384"),
+        (["--frames", "99"], "no sample is usable"),
+        (["--fps", "-1"], "fps must be"),
+        (["--device", "gpu"], "device"),
+    ],
+)
+def test_bad_values_get_a_message_and_no_traceback(folder, command, flags, message):
+    result = run(command, folder, *flags)
+    assert result.exit_code != 0 and isinstance(result.exception, SystemExit) and message in result.stderr
+
+
+def test_the_flags_are_named_as_the_loaders_options():
+    keywords = set(inspect.signature(VideoLoader).parameters) - {"transform", "columns"}
+    assert keywords <= {parameter.name for parameter in plan.command.params}

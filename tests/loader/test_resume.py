@@ -1,0 +1,122 @@
+import json
+from itertools import islice
+
+import pytest
+
+from tests.loader.common import fresh_clips, loader_of, plain
+from tests.media import write_video
+
+CONFIGURATIONS = [
+    {},
+    {"clips_per_video": 3, "random_crop": True, "random_flip": True},
+    {"bucket_weights": {1: 1, 5: 2, 9: 3}, "batch_size": None, "max_tokens": 16, "sync_buckets": True},
+    {"last_batch": "pad", "start": "keyframe", "fps": 12},
+    {"shuffle": False},
+]
+
+
+def stored(loader, **options):
+    return json.loads(json.dumps(loader.state_dict(**options)))
+
+
+@pytest.mark.parametrize("options", CONFIGURATIONS)
+def test_the_same_ranks_go_on_with_identical_batches(data, options):
+    loader = loader_of(data, rank=1, world_size=2, **options)
+    loader.set_epoch(3)
+    states, batches = [stored(loader)], []
+    for batch in loader:
+        states.append(stored(loader))
+        batches += plain([batch])
+    following, length = plain(loader), len(batches)
+    for step in (0, 1, length - 1, length):
+        resumed = loader_of(data, rank=1, world_size=2, num_workers=step % 4, **options)
+        resumed.load_state_dict(states[step])
+        resumed.set_epoch(3)
+        assert len(resumed) == length and stored(resumed) == states[step]
+        assert plain(resumed) == batches[step:] and plain(resumed) == following
+
+
+@pytest.mark.parametrize("options", CONFIGURATIONS)
+def test_other_world_sizes_finish_the_epoch(data, options):
+    state, clips = None, []
+    for world_size, steps in ((2, 1), (3, 1), (3, 0), (2, 1), (5, None)):
+        loaders = [loader_of(data, rank=rank, world_size=world_size, **options) for rank in range(world_size)]
+        for loader in loaders:
+            if state:
+                loader.load_state_dict(state)
+            clips += fresh_clips(islice(loader, steps))
+        state = stored(loaders[0])
+        assert all(stored(loader) == state for loader in loaders)
+    assert sorted(clips) == sorted(fresh_clips(loader_of(data, **options)))
+    assert (state["epoch"], state["segments"]) == (1, [])
+
+
+def test_when_the_epoch_advances(data):
+    loader = loader_of(data)
+    first = plain(islice(loader, 2))
+    assert plain(islice(loader, 2)) == first and loader.epoch == 0  # abandoned, so it starts again
+    assert plain(loader)[:2] == first and loader.epoch == 1
+    second = plain(islice(loader, len(loader)))  # all of it, though never asked for more
+    assert second[:2] != first and plain(islice(loader, 2)) != second[:2] and loader.epoch == 2
+    loader.set_epoch(1)
+    assert plain(loader) == second
+
+
+def test_another_epoch_forgets_a_restored_position(data):
+    loader = loader_of(data)
+    next(iter(loader))
+    loader.load_state_dict(stored(loader))
+    loader.set_epoch(1)
+    assert len(list(loader)) == len(loader)
+
+
+def test_wrappers_that_read_ahead_say_what_was_consumed(data):
+    loader, resumed = loader_of(data), loader_of(data)
+    batches = plain(loader)
+    resumed.load_state_dict(stored(loader, consumed=2))
+    assert plain(resumed) == batches[2:]
+    assert stored(resumed, consumed=1) == stored(loader, consumed=3)
+    with pytest.raises(ValueError, match="consumed"):
+        loader.state_dict(consumed=len(batches) + 1)
+
+
+def test_replicas_share_their_batches(data):
+    ranks = [plain(loader_of(data, rank=rank, world_size=4, replicas=2)) for rank in range(4)]
+    assert ranks[0] == ranks[1] != ranks[2] == ranks[3] == plain(loader_of(data, rank=1, world_size=2))
+    with pytest.raises(ValueError, match="does not divide"):
+        loader_of(data, rank=0, world_size=3, replicas=2)
+
+
+def test_a_foreign_state_is_refused_with_the_difference(data, own_data):
+    state = stored(loader_of(data))
+    loader_of(own_data, layout="CTHW").load_state_dict(state)  # moved data is the same data
+    with pytest.raises(ValueError, match=r"fps is 8\.0 here but None in the state; seed is 1 here but 0"):
+        loader_of(data, seed=1, fps=8).load_state_dict(state)
+    write_video(own_data / "00.mp4", 7)
+    with pytest.raises(ValueError, match="data is"):
+        loader_of(own_data).load_state_dict(state)
+    for change, message in (
+        ({"version": 2}, "version 2"),
+        ({"segments": [[1, 99]]}, "more steps"),
+        ({"settings": None}, "not the state"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            loader_of(data).load_state_dict(state | change)
+
+
+def test_a_state_of_version_1_still_loads(data):
+    loader = loader_of(data)
+    settings = {
+        "data": loader.index.fingerprint, "sizes": [[32, 24], [24, 32]], "frames": [1, 5, 9], "fps": None,
+        "batch_size": [2] * 6, "max_tokens": None, "token_strides": None, "attention_cost": 0.0,
+        "bucket_weights": [], "upscale": True, "start": "random", "clips_per_video": 1, "random_crop": False,
+        "random_flip": False, "shuffle": True, "seed": 0, "last_batch": "keep", "sync_buckets": False,
+        "fit": "crop",
+    }  # fmt: skip
+    loader.load_state_dict({"version": 1, "epoch": 4, "segments": [[2, 2], [1, 2]], "settings": settings})
+    assert [(key, frames[0]) for key, frames in fresh_clips(loader)] == [
+        ("a.png", 0),
+        ("b.jpg", 0),
+        ("03.mp4", 5),
+        ("10.mp4", 5),
+    ]

@@ -1,0 +1,20 @@
+import numpy as np
+
+from clipfeed.plan.planner import Planner
+from clipfeed.plan.settings import Settings
+
+
+def shapes_of(videos, fps=25):
+    """Each video is (width, height, frames)."""
+    width, height, frames = np.array(videos, np.int32).T
+    return {
+        "width": width,
+        "height": height,
+        "num_frames": frames,
+        "aspect": width / height,
+        "duration": frames / fps,
+    }
+
+
+def planner_of(videos, **settings):
+    return Planner(shapes_of(videos), Settings(**settings))
