@@ -28,24 +28,27 @@ def race(benchmark, report):
     """`race({"ours": f, "peer": g})` reports each peer's time as a multiple of the first contender's.
 
     The multiple is the median over the rounds. Returns every contender's median time in seconds.
+    A contender may be a list of jobs, the same for all; then they take turns at each job.
     """
 
-    def run(contenders, rounds=7):
-        times = {name: [] for name in contenders}
-        ours, *peers = contenders
+    def run(contenders, rounds=7, warm_up=True):
+        jobs = {name: work if isinstance(work, list) else [work] for name, work in contenders.items()}
+        times = {name: [] for name in jobs}
+        ours, *peers = jobs
 
-        def lap(name):
-            start = time.perf_counter()
-            contenders[name]()
-            times[name].append(time.perf_counter() - start)
+        def lap():
+            for laps in times.values():
+                laps.append(0)
+            for turn in zip(*jobs.values(), strict=True):
+                for laps, job in zip(times.values(), turn, strict=True):
+                    start = time.perf_counter()
+                    job()
+                    laps[-1] += (time.perf_counter() - start) / len(jobs[ours])
 
-        def lap_peers():
-            for name in peers:
-                lap(name)
-
-        for warm_up in contenders.values():
-            warm_up()
-        benchmark.pedantic(lambda: lap(ours), setup=lap_peers, rounds=rounds)
+        if warm_up:
+            for work in jobs.values():
+                work[0]()
+        benchmark.pedantic(lap, rounds=rounds)
         medians = {name: statistics.median(laps) for name, laps in times.items()}
         report(ours, medians[ours] * 1000, "ms")
         for name in peers:
@@ -83,6 +86,18 @@ def pytest_addoption(parser):
         metavar="FOLDER",
         help="real H.264 MP4s to measure on; may be repeated",
     )
+
+
+def pytest_generate_tests(metafunc):
+    if "paths" in metafunc.fixturenames:
+        names = [Path(folder).name for folder in metafunc.config.getoption("--videos")]
+        metafunc.parametrize("paths", names or ["generated"], indirect=True)
+
+
+@pytest.fixture
+def paths(request, videos):
+    """Runs the benchmark once for each set of videos."""
+    return videos[request.param]
 
 
 @pytest.fixture(scope="session")

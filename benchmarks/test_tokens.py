@@ -40,7 +40,7 @@ def test_gen_random_tokens(race, one_core, vocabulary, timed):
 
 def write_streamed(path):
     lengths = partial(normal_lengths, LENGTH, 0), partial(normal_lengths, OUTPUT_LENGTH, 0)
-    with atomic_write(path) as file:
+    with atomic_write(path, durable=False) as file:
         RequestStream(COUNT, *lengths, SEED, *VOCABULARIES["gpt2"]).write(file)
 
 
@@ -56,11 +56,7 @@ def write_plainly(path):
 
 
 @pytest.mark.parametrize("write", [write_streamed, write_through_lists])
-@pytest.mark.parametrize("ours", ["synced", "unsynced"])
-def test_lengths_to_file(race, one_core, tmp_path, monkeypatch, write, ours):
-    """Plain Python never waits for the disk; "unsynced" takes that wait out of our side too."""
-    if ours == "unsynced":
-        monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+def test_lengths_to_file(race, one_core, tmp_path, write):
     mine, theirs = tmp_path / "ours.jsonl", tmp_path / "plain.jsonl"
 
     def afresh(writer, path):

@@ -99,11 +99,9 @@ def test_colour_is_converted_as_ffmpeg_does(isa, format, matrix, color_range):
 
 def test_buffers_that_do_not_fit_are_refused():
     axis = pixels.Axis(8, 4, 0, 4, False)
-    resizer, out = pixels.Resizer(axis, axis), np.empty((3, 4, 4), np.uint8)
-    for planes, target in (
-        ([(bytes(8 * 24 - 1), 24)], out),
-        ([(bytes(999), 23)], out),
-        ([(bytes(999), 24)], out[:2]),
-    ):
+    resizer = pixels.Resizer(axis, axis, np.empty((1, 3, 4, 4), np.uint8), None)
+    for plane, slot in (((bytes(8 * 24 - 1), 24), 0), ((bytes(999), 23), 0), ((bytes(999), 24), 1)):
         with pytest.raises(ValueError, match="do not fit"):
-            resizer.resize(planes, None, 0, target, None)
+            resizer.resize([plane], None, 0, slot)
+    with pytest.raises(ValueError, match="do not fit"):
+        pixels.Resizer(axis, axis, np.empty((1, 2, 4, 4), np.uint8), None)

@@ -137,7 +137,9 @@ def _write(
         lora_ids,
         lora_dir,
     )
-    target = nullcontext(_standard_output()) if stdout else atomic_write(output or _DEFAULT_OUTPUT)
+    target = (
+        nullcontext(_standard_output()) if stdout else atomic_write(output or _DEFAULT_OUTPUT, durable=False)
+    )
     # None shows the bar only on a terminal; there it must not mix with the requests.
     hidden = True if stdout and sys.stdout.isatty() else None
     try:

@@ -10,8 +10,11 @@ from typing import BinaryIO
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Open a new file that replaces `path` when the block ends without an error. Makes missing folders."""
+def atomic_write(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator[BinaryIO]:
+    """Open a new file that replaces `path` when the block ends without an error. Makes missing folders.
+
+    Without `durable` it does not wait for the disk, so a power cut soon after may lose the contents.
+    """
     if Path(path).exists() and not Path(path).is_file():
         with Path(path).open("wb") as file:  # a pipe or a device is written to, never replaced
             yield file
@@ -23,7 +26,8 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         with draft.open("xb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
         with suppress(FileNotFoundError):
             shutil.copymode(target, draft)
         draft.replace(target)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -27,54 +26,43 @@ class Canvas:
         self._resizers: dict[tuple[int, int], pixels.Resizer] = {}
         # A clip on a GPU may still be given pictures in host memory; those go through one staged frame.
         self._host = out if out.device.type == "cpu" else torch.empty(1, *out.shape[1:], dtype=out.dtype)
-        array = _as_array(self._host)
-        self._targets = array.swapaxes(2, 3) if display.orientation.transposed else array
-        self._levels = None if out.dtype == torch.uint8 else _as_array(_levels(out.dtype))
 
     def draw(self, frames: list[int], picture: Image | torch.Tensor) -> None:
         """Draw the picture wherever this clip has one of `frames`. A tensor is `[H, W, 3]`, from 0 to 255."""
-        slots = [slot for frame in frames for slot in self.slots.get(frame, ())]
-        if not slots:
-            return
-        if isinstance(picture, Image):
-            self._draw_natively(slots[0], picture)
-        else:
-            self._draw_with_torch(slots[0], picture)
-        for slot in slots[1:]:
-            # torch's own copy would wake a thread pool, which hangs in a forked child.
-            clip: Any = self._targets if self._host is self._out else self._out
-            clip[slot] = clip[slots[0]]
+        for frame in frames:
+            for slot in self.slots.get(frame, ()):
+                if not isinstance(picture, Image):
+                    self._draw_with_torch(slot, picture)
+                    continue
+                width, height, planes, matrix, chroma_row_shift = picture
+                resizer = self._resizers.get((width, height)) or self._new_resizer(width, height)
+                resizer.resize(planes, matrix, chroma_row_shift, slot if self._host is self._out else 0)
+                if self._host is not self._out:
+                    self._out[slot] = self._host[0]
 
     def _spans(self, width: int, height: int) -> tuple[Span, Span]:
         return self._framing.spans(
             self._display._replace(width=width, height=height), *self._out.shape[:1:-1]
         )
 
-    def _draw_natively(self, slot: int, image: Image) -> None:
-        size = image.width, image.height
-        if size not in self._resizers:
-            self._resizers[size] = self._new_resizer(*size)
-        staged = self._host is not self._out
-        target = self._targets[0 if staged else slot]
-        self._resizers[size].resize(image.planes, image.matrix, image.chroma_row_shift, target, self._levels)
-        if staged:
-            self._out[slot] = self._host[0]
-
     def _new_resizer(self, width: int, height: int) -> pixels.Resizer:
         """The kernel works on the stored picture, so the upright spans are turned back."""
         transposed, mirror_x, mirror_y = self._display.orientation
         across, down = self._spans(width, height)
         axes = [(across, mirror_x, self._framing.flip), (down, mirror_y, False)]
-        return pixels.Resizer(
-            *(
-                pixels.Axis(
-                    source, scaled, scaled - size - offset if mirror else offset, size, mirror != flip
-                )
-                for source, ((scaled, offset, size), mirror, flip) in zip(
-                    (width, height), axes[::-1] if transposed else axes, strict=True
-                )
+        horizontal, vertical = (
+            pixels.Axis(source, scaled, scaled - size - offset if mirror else offset, size, mirror != flip)
+            for source, ((scaled, offset, size), mirror, flip) in zip(
+                (width, height), axes[::-1] if transposed else axes, strict=True
             )
         )
+        target, dtype = _as_array(self._host), self._host.dtype
+        levels = None if dtype == torch.uint8 else _as_array(_levels(dtype))
+        resizer = pixels.Resizer(
+            horizontal, vertical, target.swapaxes(2, 3) if transposed else target, levels
+        )
+        self._resizers[width, height] = resizer
+        return resizer
 
     def _draw_with_torch(self, slot: int, picture: torch.Tensor) -> None:
         transposed, mirror_x, mirror_y = self._display.orientation

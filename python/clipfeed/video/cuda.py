@@ -1,7 +1,9 @@
 """What decoding on a GPU needs besides the CPU's path."""
 
 import re
+from collections.abc import Generator, Iterable
 from functools import cache
+from typing import Any
 
 import av
 import torch
@@ -54,6 +56,15 @@ def _pyav_problem(index: int) -> str | None:
     except av.FFmpegError as error:
         return f"PyAV cannot open the GPU: {error.strerror}"
     return None
+
+
+def corrected(
+    pictures: Iterable[tuple[list[int], Any]], colour: media.Colour
+) -> Generator[tuple[list[int], torch.Tensor], None, None]:
+    """decord's pictures in their true colours."""
+    for frames, rgb in pictures:
+        yield frames, correct_colour(rgb, colour)
+        torch.cuda.current_stream(rgb.device).synchronize()  # decord frees the picture on a stream of its own
 
 
 def correct_colour(rgb: torch.Tensor, colour: media.Colour) -> torch.Tensor:

@@ -5,7 +5,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 import torch
 
 from clipfeed._native import FormatError, media
@@ -110,10 +109,5 @@ def _unfit(video: Video, reason: str) -> ImpossibleClipError:
 
 
 def _from_decord(video: SlicedVideo, part: media.Slice, device: torch.device) -> _Pictures:
-    for frames, rgb in decord.decode_slice(video.track, video.reader, part, device):
-        if device.type == "cpu":
-            rows = np.ascontiguousarray(rgb.numpy())
-            yield frames, Image(rows.shape[1], rows.shape[0], [(rows, rows.strides[0])])
-        else:
-            yield frames, cuda.correct_colour(rgb, video.track.coding.colour)
-            torch.cuda.current_stream(device).synchronize()  # decord frees the picture on a stream of its own
+    pictures = decord.decode_slice(video.track, video.reader, part, device)
+    return pictures if device.type == "cpu" else cuda.corrected(pictures, video.track.coding.colour)

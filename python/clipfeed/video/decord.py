@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -11,6 +11,7 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 from clipfeed._native import media
+from clipfeed.video.image import Image
 
 
 class DecordError(Exception):
@@ -48,8 +49,8 @@ def obstacle(track: media.Track, part: media.Slice) -> str | None:
 
 def decode_slice(
     track: media.Track, reader: media.PacketReader, part: media.Slice, device: torch.device
-) -> Iterator[tuple[list[int], torch.Tensor]]:
-    """Each wanted picture as RGB `[H, W, 3]`, with its frame numbers. Trust them only once this ends."""
+) -> Generator[tuple[list[int], Image | torch.Tensor], None, None]:
+    """Each wanted picture with its frame numbers, valid until the next. Trust them only once this ends."""
     decord = library()
     file = media.write_slice(track, reader, part)
     wanted = {file.first_rank + rank: frames for rank, frames in part.wanted.items()}
@@ -64,16 +65,23 @@ def decode_slice(
                 stream.skip_frames(rank - position)
             picture, position = stream.next(), rank + 1
             if rank in wanted:
-                yield wanted[rank], _as_tensor(picture)
+                yield wanted[rank], _wrap(picture, device)
     except (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError, StopIteration) as error:
         raise DecordError(str(error).strip().rpartition(": ")[2]) from None
     finally:
         del stream  # a reader keeps decoding while it lives, and hangs a forked child
 
 
-def _as_tensor(picture: Any) -> torch.Tensor:
+def _wrap(picture: Any, device: torch.device) -> Image | torch.Tensor:
     # It is a tensor already if the program has set decord's bridge to torch.
-    rgb = picture if isinstance(picture, torch.Tensor) else from_dlpack(picture.to_dlpack())
+    bridged = isinstance(picture, torch.Tensor)
+    if device.type == "cuda":
+        tensor: torch.Tensor = picture if bridged else from_dlpack(picture.to_dlpack())
+        return tensor
+    array = picture if bridged else picture.handle.contents  # a tenth of the cost of DLPack
     # Where a padded row is a multiple of the width, decord reports the padding as more channels.
-    height, width, channels = rgb.shape
-    return rgb if channels == 3 else rgb.as_strided((height, width, 3), (width * channels, 3, 1))
+    height, width, channels = array.shape[:3]
+    rows = (ctypes.c_uint8 * (height * width * channels)).from_address(
+        array.data_ptr() if bridged else array.data
+    )
+    return Image(width, height, [(rows, width * channels)])

@@ -1,5 +1,6 @@
 """A decoded picture in memory, in one of the forms that the pixel kernel reads."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import av
@@ -7,6 +8,7 @@ import av
 from clipfeed._native import pixels
 
 _CHROMA_ROW_SHIFTS = {"yuv420p": 1, "yuvj420p": 1, "yuv422p": 0, "yuvj422p": 0}
+_yuv_matrix = cache(pixels.yuv_matrix)
 FULL_RANGE = 2  # FFmpeg's code
 
 
@@ -20,14 +22,14 @@ class Image(NamedTuple):
 
 def image_of(frame: av.VideoFrame) -> Image:
     """Common YUV is left for the kernel to convert; FFmpeg converts the rest."""
-    if frame.format.name == "nv12":  # from a GPU
-        frame = frame.reformat(format="yuv420p", threads=1)
     name = frame.format.name
+    if name == "nv12":  # from a GPU
+        return image_of(frame.reformat(format="yuv420p", threads=1))
     shift = _CHROMA_ROW_SHIFTS.get(name)
     matrix = None
     # For odd heights and for fields FFmpeg interpolates the chroma, which the kernel does not.
     if shift is not None and frame.height % 2 == 0 and not frame.interlaced_frame:
-        matrix = pixels.yuv_matrix(frame.colorspace, frame.color_range == FULL_RANGE or "j" in name)
+        matrix = _yuv_matrix(frame.colorspace, frame.color_range == FULL_RANGE or "j" in name)
     if matrix is None:
         frame = frame.reformat(format="rgb24", threads=1)
         if frame.planes[0].line_size < 0:  # stored bottom up

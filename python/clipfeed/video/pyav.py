@@ -11,6 +11,8 @@ from clipfeed._native import FormatError, media
 from clipfeed.errors import DeviceError
 from clipfeed.video.image import FULL_RANGE
 
+_READY_BYTES = 1 << 20
+
 #: A picture, and the frame numbers at which it is shown.
 Shown = tuple[list[int], av.VideoFrame]
 
@@ -81,9 +83,16 @@ def intact(frame: av.VideoFrame) -> av.VideoFrame:
 def _packets(reader: media.PacketReader, part: media.Slice) -> Iterator[Any]:
     indices, preamble = part.packets, part.preamble
     reader.expect(indices[-1])
+    ready, ready_bytes = [], 0
     for index, rank in zip(indices, part.ranks, strict=True):
         data, preamble = preamble + reader.read(index), b""
         packet: Any = av.Packet(len(data))  # unlike one made from bytes, it has the padding that FFmpeg needs
         packet.update(data)
         packet.pts = rank
-        yield packet
+        # Decoding evicts the interpreter from the processor's caches, so packets are made many at a time.
+        ready.append(packet)
+        ready_bytes += len(data)
+        if ready_bytes > _READY_BYTES:
+            yield from ready
+            ready, ready_bytes = [], 0
+    yield from ready

@@ -1,0 +1,47 @@
+"""Planning ten million samples of mixed shapes for 512 ranks."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+PLAN = """
+import json, sys, time
+import numpy as np
+from clipfeed.plan.planner import Planner
+from clipfeed.plan.settings import Settings
+
+def status(name):
+    return next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith(name)) / 1024
+
+count, rng = 10_000_000, np.random.default_rng(0)
+kinds = np.array([(1920, 1080), (1280, 720), (596, 336), (720, 1280), (640, 480), (1024, 1024)], np.int32)
+width, height = kinds[rng.choice(6, count, p=[0.3, 0.3, 0.2, 0.1, 0.07, 0.03])].T.copy()
+frames = np.where(rng.random(count) < 0.2, 1, rng.lognormal(4.5, 0.9, count) + 2).astype(np.int32)
+shapes = dict(width=width, height=height, num_frames=frames, aspect=width / height, duration=frames / 30)
+sizes = [(640, 384), (384, 640), (512, 512), (320, 192), (192, 320), (256, 256)]
+settings = Settings(sizes, [1, 17, 33, 49], fps=16, max_tokens=40_000, **json.loads(sys.argv[1]))
+
+open("/proc/self/clear_refs", "w").write("5")
+start = time.perf_counter()
+planner = Planner(shapes, settings)
+epoch = planner.plan(0, 512)
+seconds, peak = time.perf_counter() - start, status("VmHWM")
+buckets, counts, _ = np.moveaxis(epoch.overview(), 2, 0)
+costs = counts * np.array(planner.costs)[buckets]
+print(json.dumps([seconds, peak, 100 * (costs.max(1) / costs.mean(1)).mean() - 100]))
+"""
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"bucket_weights": [1] * 24}, {"sync_buckets": True}], ids=["plain", "weights", "sync"]
+)
+def test_ten_million_samples(benchmark, report, options):
+    output = benchmark.pedantic(
+        lambda: subprocess.check_output([sys.executable, "-c", PLAN, json.dumps(options)]), rounds=1
+    )
+    seconds, peak, imbalance = json.loads(output)
+    report("planning", seconds, "s")
+    report("peak memory of the process", peak, "MB")
+    report("dearest rank over the mean", imbalance, "%")
