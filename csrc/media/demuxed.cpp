@@ -16,8 +16,8 @@ bool add_packet(Track& track, ByteView data, int64_t pts, bool key, bool hidden)
   }
   track.packets.push_back({.pts = pts,
                            .size = static_cast<uint32_t>(data.size()),
-                           .key = key && picture.shown,
-                           .hidden = hidden || !picture.shown,
+                           .key = key && picture.shown && !data.empty(),
+                           .hidden = hidden || !picture.shown || data.empty(),
                            .parameter_sets = !picture.parameter_sets.empty()});
   return !picture.irregular;
 }

@@ -1,0 +1,77 @@
+"""Writes the fuzz targets' first inputs: `python -m tests.native.fuzz.seeds FOLDER`."""
+
+import io
+import struct
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import av
+
+from tests.video.kinds import KINDS
+
+CODECS = ["h264", "hevc", "mpeg4", "vp8", "vp9", "av1"]  # as in nal_fuzz.cpp
+
+
+def archive(format, name):
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w", format=format, pax_headers={"comment": "global"}) as tar:
+        for path, kind, size in [
+            ("folder", tarfile.DIRTYPE, 0),
+            (name, tarfile.REGTYPE, 600),
+            ("hard", tarfile.LNKTYPE, 0),
+            ("soft", tarfile.SYMTYPE, 0),
+            ("empty", tarfile.REGTYPE, 0),
+        ]:
+            member = tarfile.TarInfo(path)
+            member.type, member.size, member.pax_headers = kind, size, {"size": str(size)} if size else {}
+            member.linkname = name[: 100 if format == tarfile.USTAR_FORMAT else None]
+            tar.addfile(member, io.BytesIO(b"x" * size))
+        end = tar.offset + 2 * tarfile.BLOCKSIZE
+    return data.getvalue()[:end]
+
+
+def archives():
+    for format in (tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT):
+        for length, name in {"short": "é.mp4", "long": "folder/" * 20 + "a.mp4"}.items():
+            yield f"{length}{format}.tar", archive(format, name)
+
+
+def stream(path):
+    """The packets in nal_fuzz.cpp's framing; none for a codec that it does not take."""
+    with av.open(str(path)) as container:
+        decoder = container.streams.video[0].codec_context
+        if decoder.codec.canonical_name not in CODECS:
+            return None
+        extradata = decoder.extradata or b""
+        data = struct.pack(">BH", CODECS.index(decoder.codec.canonical_name), len(extradata)) + extradata
+        packets = [packet for packet in container.demux(video=0) if packet.size][:16]
+    stamps = [i if packet.pts is None else packet.pts for i, packet in enumerate(packets)]
+    ranks = [sorted(stamps).index(stamp) for stamp in stamps]
+    for packet, rank, previous in zip(packets, ranks, [0, *ranks], strict=False):
+        data += struct.pack(">BbH", packet.is_keyframe, rank - previous, packet.size) + bytes(packet)
+    return data
+
+
+def seeds(scratch):
+    """Each seed's target, name and bytes."""
+    for name, data in archives():
+        yield "tar", name, data
+    for name, make in KINDS.items():
+        path = make(scratch / name)
+        if path.suffix in (".mp4", ".mov"):
+            yield "mp4", name, path.read_bytes()
+        if data := stream(path):
+            yield "nal", name, data
+
+
+def main(folder):
+    with tempfile.TemporaryDirectory() as scratch:
+        for target, name, data in seeds(Path(scratch)):
+            (folder / target).mkdir(parents=True, exist_ok=True)
+            (folder / target / name).write_bytes(data)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
