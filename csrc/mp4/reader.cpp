@@ -172,6 +172,7 @@ std::optional<media::Track> read_track(ByteSource& source, bool remote) {
     samples.read_fragment_defaults(*mvex);
     while (const auto moof = file.next("moof")) samples.read_fragment({"moof", *moof}, file.start, track_id);
     track.truncated = file.cut_short;
+    if (track.truncated) samples.forget_unordered();
     if (track.packets.size() > in_tables && !track.edits.empty()) track.edits.back().end = INT64_MAX;
   }
   if (track.packets.empty()) throw FormatError("its video track has no frames");
@@ -179,7 +180,7 @@ std::optional<media::Track> read_track(ByteSource& source, bool remote) {
   // avc1 and hvc1 promise to keep their parameter sets in the header. We check only where that is cheap.
   const bool in_band = track.coding.has_units() && (!remote || !track.coding.tag.ends_with("c1"));
   for (media::Packet& packet : track.packets) {
-    packet.missing = packet.offset > source.size() || packet.size > source.size() - packet.offset;
+    packet.missing |= packet.offset > source.size() || packet.size > source.size() - packet.offset;
     packet.hidden = packet.size == 0;
     packet.key &= !packet.hidden;
     packet.parameter_sets = packet.key && in_band;

@@ -122,6 +122,10 @@ void SampleCollector::read_fragment(const Box& moof, uint64_t offset, uint32_t t
   });
 }
 
+void SampleCollector::forget_unordered() {
+  for (media::Packet& packet : track_.packets) packet.missing |= packet.pts >= decode_time_ + least_shift_;
+}
+
 uint64_t SampleCollector::read_run(FullBox trun, const Defaults& defaults, uint64_t base, uint64_t position,
                                    bool wanted) {
   const uint32_t count = trun.u32();
@@ -141,6 +145,7 @@ uint64_t SampleCollector::read_run(FullBox trun, const Defaults& defaults, uint6
                                 .pts = decode_time_ + shift,
                                 .size = size,
                                 .key = !(flags & depends_on_others)});
+      least_shift_ = std::min(least_shift_, shift);
       advance(duration);
     }
     position = after(position, size);

@@ -15,6 +15,8 @@ class SampleCollector {
   void read_tables(const Box& stbl);
   void read_fragment_defaults(const Box& mvex);
   void read_fragment(const Box& moof, uint64_t offset, uint32_t track_id);
+  // After a cut: a packet that displays after one of the lost fragments' has no known frame number.
+  void forget_unordered();
 
  private:
   struct Defaults {
@@ -31,6 +33,7 @@ class SampleCollector {
   media::Track& track_;
   uint64_t file_size_;
   int64_t decode_time_ = 0;
+  int32_t least_shift_ = 0;                // of a fragment's display times from its decode times
   std::map<uint32_t, Defaults> defaults_;  // by track
 };
 

@@ -73,6 +73,10 @@ def changing_parameters(path):
     return remux(path.with_name("joined.h264"), path, edit=parameter_sets_once)
 
 
+def images_in_a_row(path):
+    return video(path, codec="mjpeg", pix_fmt="yuvj420p", format="image2pipe")
+
+
 def twice(path):
     path.write_bytes(video(path, frames=12).read_bytes() + video(path, frames=12, seed=1).read_bytes())
     return path
@@ -158,6 +162,22 @@ OTHER_SLICED = {
     "mpeg4.mp4": partial(mpeg4, max_b_frames=2, width=160, height=128),
     "mpeg4.avi": mpeg4,
     "mpeg2.ts": partial(video, codec="mpeg2video", max_b_frames=2),
+    "mpeg2_no_b.ts": partial(video, codec="mpeg2video"),
+    "mpeg2.mxf": partial(video, codec="mpeg2video", max_b_frames=2),
+    "mpeg1.mpg": partial(video, codec="mpeg1video", width=320, height=240, qmax=2),
+    "vp8.ogv": partial(video, codec="libvpx"),
+    "vp9.ivf": vp9,
+    "vp9_sited_chroma.webm": partial(
+        vp9, width=65, height=47, options={"cpu-used": "8", "chroma_sample_location": "topleft"}
+    ),
+    "h263.3gp": partial(video, codec="h263", width=128, height=96),
+    "sorenson.flv": partial(video, codec="flv"),
+    "msmpeg4.wmv": partial(video, codec="msmpeg4", width=160, height=128),
+    "huffyuv.avi": partial(video, codec="huffyuv", pix_fmt="rgb24"),
+    "utvideo.avi": partial(video, codec="utvideo"),
+    "live.mkv": partial(video, muxer={"live": "1"}),
+    "h264.m2ts": video,
+    "bare.mjpeg": images_in_a_row,
     "prores.mov": partial(video, codec="prores_ks", pix_fmt="yuv422p10le"),
     "prores_4444.mov": partial(video, codec="prores_ks", pix_fmt="yuva444p10le"),
     "mjpeg.avi": partial(video, codec="mjpeg", pix_fmt="yuvj422p"),
@@ -167,12 +187,17 @@ UNSLICED = {
     "mpeg4_b.avi": partial(mpeg4, max_b_frames=2),
     "raw.avi": partial(video, codec="rawvideo", pix_fmt="bgr24"),
     "animation.gif": partial(video, codec="gif", pix_fmt="rgb8"),
+    "animation.apng": partial(video, codec="apng", pix_fmt="rgb24"),
     "png.mov": partial(video, codec="png", pix_fmt="rgb24"),
     "bare.h264": video,
     "clock_restarts.ts": twice,
     "still.jpg": write_image,
     "still.png": partial(write_image, width=1, height=1),
     "still.webp": write_image,
+    "still.bmp": partial(write_video, frames=1, codec="bmp", pix_fmt="bgr24", format="image2pipe"),
+    "still.tiff": partial(write_video, frames=1, codec="tiff", pix_fmt="rgb24", format="image2pipe"),
+    "still.avif": partial(av1, frames=1),
+    "deep.png": partial(write_video, frames=1, codec="png", pix_fmt="rgb48be", format="image2pipe"),
 }
 
 KINDS = H264_IN_MP4 | OTHER_H264_AND_HEVC | OTHER_SLICED | UNSLICED

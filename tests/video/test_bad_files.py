@@ -1,6 +1,7 @@
 """A bad file gives a VideoError with its name and the cause, and never a wrong frame."""
 
 import random
+import re
 import struct
 from contextlib import suppress
 
@@ -11,8 +12,22 @@ import torch
 
 from clipfeed import ClipfeedError, StorageError, VideoError, probe, read_clip
 from clipfeed.video import open_video
-from tests.media import write_video
+from tests.media import remux, write_video
 from tests.video.boxes import box, rewrite, set_edits
+
+# Their headers hold no frame count, or none that FFmpeg passes on.
+UNCOUNTED = [
+    "fragments.mp4",
+    "h264.ts",
+    "h264.m2ts",
+    "live.mkv",
+    "mpeg1.mpg",
+    "vp8.ogv",
+    "msmpeg4.wmv",
+    "animation.gif",
+    "animation.apng",
+    "bare.mjpeg",
+]
 
 
 @pytest.fixture
@@ -44,7 +59,40 @@ def test_each_kind_of_bad_file_has_its_own_message(refused, made, tmp_path):
     refused(audio(tmp_path / "a.mp4"), "no video track")
     refused(audio(tmp_path / "a.mkv"), "no video track")
     refused(made("plain.mp4").read_bytes().replace(b"avc1\0\0", b"encv\0\0"), "encrypted")
-    refused(made("still.jpg").read_bytes()[:-200], "damaged")
+    refused(made("still.jpg").read_bytes()[:-200], "truncated")
+    refused(made("deep.png").read_bytes().replace(b"IDAT", b"IDAT\xff")[:-1], "damaged")
+    animated = b"WEBPVP8X" + struct.pack("<II6x", 10, 2) + b"ANIM" + struct.pack("<I6x", 6)
+    refused(b"RIFF" + struct.pack("<I", len(animated)) + animated, "animated WebP")
+
+
+@pytest.mark.parametrize("name", ["still.jpg", "deep.png", "still.webp", "still.bmp"])
+def test_a_cut_image_is_called_truncated(refused, made, name):
+    whole = made(name).read_bytes()
+    refused(whole[: len(whole) * 4 // 5], "truncated")
+
+
+def test_one_tile_is_not_passed_off_as_the_image(refused, made):
+    with av.open(str(made("still.avif"))) as container:
+        tile, setup = bytes(next(container.demux())), container.streams.video[0].codec_context.extradata
+    # Item 1 is a grid of two columns, and items 2 and 3 are its tiles.
+    grid, start = struct.pack(">4B2H", 0, 0, 0, 1, 128, 64), box(b"ftyp", b"avif\0\0\0\0mif1")
+    at = len(start) + 8
+    items = {1: (b"grid", at, 8), 2: (b"av01", at + 8, len(tile)), 3: (b"av01", at + 8, len(tile))}
+    places = b"".join(struct.pack(">3H2I", i, 0, 1, *item[1:]) for i, item in items.items())
+    kinds = b"".join(box(b"infe", struct.pack(">B3xH2x4sx", 2, i, item[0])) for i, item in items.items())
+    properties = b"".join(box(b"ispe", struct.pack(">4x2I", width, 64)) for width in (128, 64)) + box(
+        b"av1C", setup
+    )
+    owners = struct.pack(">4xI H2B H3B H3B", 3, 1, 1, 1, 2, 2, 2, 3, 3, 2, 2, 3)
+    meta = [
+        box(b"hdlr", struct.pack("8x4s13x", b"pict")),
+        box(b"pitm", struct.pack(">4xH", 1)),
+        box(b"iloc", struct.pack(">4xBxH", 0x44, 3) + places),
+        box(b"iinf", struct.pack(">4xH", 3) + kinds),
+        box(b"iref", bytes(4) + box(b"dimg", struct.pack(">4H", 1, 2, 2, 3))),
+        box(b"iprp", box(b"ipco", properties) + box(b"ipma", owners)),
+    ]
+    refused(start + box(b"mdat", grid + tile) + box(b"meta", bytes(4) + b"".join(meta)), "stored in tiles")
 
 
 def test_a_missing_file_is_both_kinds_of_error(tmp_path):
@@ -94,8 +142,12 @@ def test_endless_structures_are_refused(refused, tmp_path):
         ("h264.avi", 40),
         ("mpeg4.avi", 40),
         ("mpeg4_b.avi", 40),
+        ("vp9.ivf", 40),
+        ("h264.flv", 40),
+        ("sorenson.flv", 40),
+        ("mpeg2.mxf", 40),
     ]
-    + [(name, None) for name in ("fragments.mp4", "h264.ts", "animation.gif")],  # these have no count
+    + [(name, None) for name in UNCOUNTED],
 )
 def test_a_truncated_file_gives_what_is_intact_and_nothing_else(made, name, count):
     whole, want = made(name).read_bytes(), read_clip(made(name), range(40))
@@ -114,6 +166,39 @@ def test_a_truncated_file_gives_what_is_intact_and_nothing_else(made, name, coun
         assert failures or count is None
         with open_video(data) as video, pytest.raises(VideoError, match="truncated"):
             video.verify()
+
+
+def test_frames_that_may_follow_a_lost_fragments_are_refused(made):
+    whole = made("fragment_per_frame.mp4").read_bytes()
+    want = read_clip(whole, range(40))
+    for fragment in list(re.finditer(b"moof", whole))[13:19]:
+        data = whole[: fragment.end()]
+        assert torch.equal(read_clip(data, range(8)), want[:8])
+        for frame in range(8, probe(data).num_frames):
+            try:
+                assert torch.equal(read_clip(data, [frame])[0], want[frame]), frame
+            except VideoError as error:
+                assert "truncated" in str(error)
+
+
+def test_a_cut_is_seen_whatever_the_size_is_a_multiple_of(made):
+    whole = made("h264.ts").read_bytes()
+    assert probe(whole[: 192 * 46]).truncated and probe(whole[: 204 * 46]).truncated
+
+
+def test_strict_finds_a_cut_between_transport_packets(tmp_path):
+    data = write_video(tmp_path / "a.ts", 2, 320, 240, gop=1).read_bytes()[: -188 * 3]
+    with pytest.raises(VideoError, match="damaged"):
+        read_clip(data, [1], strict=True)
+
+
+def test_the_promised_count_is_the_videos_own(tmp_path, made):
+    late = write_video(tmp_path / "a.mkv", 40, ticks=range(25, 65))
+    fine_ticks = remux(made("mpeg4.avi"), tmp_path / "a.mp4")
+    fine_ticks = remux(fine_ticks, tmp_path / "a.avi")
+    for path in (late, fine_ticks):
+        whole = path.read_bytes()
+        assert probe(whole[: len(whole) * 7 // 8]).num_frames == 40
 
 
 def damaged(path, index, change):

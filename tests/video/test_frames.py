@@ -136,6 +136,14 @@ def test_images_follow_their_exif_orientation(tmp_path, suffix):
         assert (probe(image).height, probe(image).width, probe(image).fps) == (*want.shape[2:], 0)
 
 
+def test_what_follows_a_photo_is_no_frame(tmp_path, made):
+    photo = with_exif(made("still.jpg").read_bytes(), ".jpg", 1)
+    preview = write_image(tmp_path / "preview.jpg", seed=1).read_bytes()
+    for trailer in (preview, preview * 5, made("plain.mp4").read_bytes()):
+        assert probe(photo + trailer).num_frames == 1
+        assert torch.equal(read_clip(photo + trailer, [0]), read_clip(photo, [0]))
+
+
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts"])
 def test_a_new_size_is_fitted_to_the_first(tmp_path, suffix):
     path = joined(tmp_path / f"a{suffix}", width=160, height=96)

@@ -16,6 +16,12 @@ def test_rate_duration_and_keyframes(made, name):
     assert info.times == pytest.approx([i / 25 for i in range(40)])
 
 
+@pytest.mark.parametrize("name", ["still.jpg", "still.avif", "still.tiff"])
+def test_a_still_image_has_no_rate(made, name):
+    info = probe(made(name))
+    assert (info.num_frames, info.fps, info.duration) == (1, 0, 0)
+
+
 def test_rounded_timestamps_keep_their_rate(tmp_path):
     assert probe(write_video(tmp_path / "a.mkv", fps=Fraction(30000, 1001))).fps == pytest.approx(
         30000 / 1001

@@ -62,10 +62,11 @@ def test_other_containers_seek(made, name, monkeypatch):
     assert torch.equal(read_clip(made(name), [38]), want)
 
 
-def test_a_seek_that_misses_falls_back_to_the_start(made, monkeypatch):
-    want = read_clip(made("h264.mkv"), [26])
+@pytest.mark.parametrize("name", ["h264.mkv", "vp9.webm"])
+def test_a_seek_that_misses_falls_back_to_the_start(made, name, monkeypatch):
+    want = read_clip(made(name), [26])
     monkeypatch.setattr("clipfeed.video.containers.packets.PacketFetcher._from_key", lambda *_: iter(()))
-    assert torch.equal(read_clip(made("h264.mkv"), [26]), want)
+    assert torch.equal(read_clip(made(name), [26]), want)
 
 
 @pytest.mark.parametrize(

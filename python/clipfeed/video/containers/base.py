@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import av
 from av.codec.hwaccel import HWAccel
+from av.video.codeccontext import VideoCodecContext
 
 from clipfeed._native import FormatError, media
 from clipfeed.errors import StorageError, UnreachableVideoError, VideoError
@@ -69,7 +70,10 @@ class SlicedVideo(Video):
     track: media.Track
     reader: media.PacketReader
 
+    def new_decoder(self, strict: bool, hardware: HWAccel | None) -> VideoCodecContext:
+        return pyav.new_decoder(self.track, strict, hardware)
+
     def decode(self, frames: Sequence[int], strict: bool, hardware: HWAccel | None) -> Iterator[pyav.Shown]:
-        decoder = pyav.new_decoder(self.track, strict, hardware)
+        decoder = self.new_decoder(strict, hardware)
         for part in media.plan_slices(self.track, self.reader, frames, strict):
             yield from pyav.decode_slice(decoder, self.reader, part)

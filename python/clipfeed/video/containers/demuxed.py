@@ -8,6 +8,7 @@ from contextlib import closing
 import av
 import numpy as np
 from av.codec.hwaccel import HWAccel
+from av.video.codeccontext import VideoCodecContext
 
 from clipfeed._native import FormatError, media
 from clipfeed.storage.source import Source
@@ -15,6 +16,7 @@ from clipfeed.video import pyav
 from clipfeed.video.containers.base import SlicedVideo, Video, video_errors
 from clipfeed.video.containers.demuxer import Demuxer
 from clipfeed.video.containers.packets import PacketFetcher
+from clipfeed.video.containers.still import open_still
 from clipfeed.video.containers.survey import Survey, take_survey
 from clipfeed.video.info import VideoInfo
 
@@ -27,30 +29,18 @@ def open_demuxed(source: Source) -> Video:
     survey = _surveys.get(source.identity)
     if survey is None:
         with closing(Demuxer(source)) as demuxer:
-            if demuxer.format.endswith("_pipe"):
-                return StillImage(source, demuxer)
-            survey = take_survey(source, demuxer)
+            if not demuxer.holds_images:
+                survey = take_survey(source, demuxer)
+            elif still := open_still(source, demuxer):
+                return still
+            else:
+                with closing(Demuxer(source)) as rewound:
+                    survey = take_survey(source, rewound)
         if source.identity:
             _surveys[source.identity] = survey
             if len(_surveys) > _MAX_SURVEYS:
                 _surveys.popitem(last=False)
     return SeekableVideo(source, survey, survey.track) if survey.track else SequentialVideo(source, survey)
-
-
-class StillImage(Video):
-    def __init__(self, source: Source, demuxer: Demuxer) -> None:
-        decoder = pyav.configure(demuxer.decoder, strict=True)  # or a cut JPEG would end in grey
-        picture = next(pyav.decode(decoder, demuxer.packets()), None)
-        if picture is None:
-            raise FormatError("it is damaged: it holds no picture")
-        self.source, self.display, self._picture = source, demuxer.display(picture), picture
-
-    @property
-    def info(self) -> VideoInfo:
-        return self.display.describe(np.zeros(1), 0.0, [0], truncated=False)
-
-    def decode(self, frames: Sequence[int], strict: bool, hardware: HWAccel | None) -> Iterator[pyav.Shown]:
-        yield [0], self._picture
 
 
 class _Surveyed(Video):
@@ -73,6 +63,12 @@ class SeekableVideo(_Surveyed, SlicedVideo):
     def info(self) -> VideoInfo:
         assert self._survey.info
         return self._survey.info
+
+    def new_decoder(self, strict: bool, hardware: HWAccel | None) -> VideoCodecContext:
+        if hardware or self.track.coding.codec in ("h264", "hevc"):
+            return super().new_decoder(strict, hardware)
+        # Other codecs leave facts to the container, such as where chroma is sited, that PyAV cannot pass on.
+        return pyav.configure(self._fetcher.reopen().decoder, strict)
 
     def close(self) -> None:
         self._fetcher.close()

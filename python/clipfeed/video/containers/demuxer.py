@@ -1,8 +1,9 @@
 """FFmpeg's demuxers, confined to one source and to formats that hold their own media."""
 
+import re
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import av
@@ -12,6 +13,7 @@ from av.stream import Disposition
 
 from clipfeed._native import FormatError, media
 from clipfeed.storage.source import Source
+from clipfeed.video.containers.truncation import is_truncated
 from clipfeed.video.info import Display, Orientation
 
 # Playlists and the like are left out: they would have FFmpeg open other files and URLs.
@@ -27,16 +29,20 @@ class Demuxer:
 
     def __init__(self, source: Source, hardware: HWAccel | None = None) -> None:
         options = {"format_whitelist": _FORMATS, "max_pixels": str(media.MAX_FRAME_PIXELS)}
+        file = source.as_file()
+        self._head = file.read(40)
+        file.seek(0)
+        # FFmpeg's own guess fails on a photo that has a video appended, as phones write them.
+        known = "jpeg_pipe" if self._head.startswith(b"\xff\xd8\xff") else None
         try:
             self.container = av.open(
-                source.as_file(), "r", options=options, metadata_errors="ignore", hwaccel=hardware
+                file, "r", known, options=options, metadata_errors="ignore", hwaccel=hardware
             )
         except av.FFmpegError as error:
             if hardware:
                 raise
-            head = source.read(0, 40)
             raise FormatError(
-                f"it is not a video or image that FFmpeg can open; it starts with {head!r}"
+                f"it is not a video or image that FFmpeg can open; it starts with {self._head!r}"
             ) from error
         try:
             self.stream = self._choose_stream()
@@ -44,20 +50,69 @@ class Demuxer:
             self.close()
             raise
         self.format = self.container.format.name.partition(",")[0]
+        is_heif = self._head[4:12] in (b"ftypavif", b"ftypheic", b"ftypheix", b"ftypmif1")
+        self.holds_images = is_heif or self.format.endswith("_pipe")
         self.decoder = self.stream.codec_context
+        self._source = source
 
     def _choose_stream(self) -> av.VideoStream:
         for stream in self.container.streams.video:
             if not stream.disposition & Disposition.attached_pic:
                 if stream.codec_context is None:
                     raise FormatError("FFmpeg has no decoder for its video codec")
+                if stream.disposition & Disposition.dependent:
+                    raise FormatError(
+                        "it is an image stored in tiles, which is unsupported; convert it to JPEG or PNG"
+                    )
                 media.check_frame_size(stream.codec_context.width, stream.codec_context.height)
                 return stream
         raise FormatError("it has no video track")
 
     def packets(self) -> Iterator[Any]:
-        with suppress(IndexError):  # PyAV's, after the last packet, if a new stream has appeared on the way
+        try:
             yield from (packet for packet in self.container.demux(self.stream) if packet.size)
+        except IndexError:
+            return  # PyAV's, after the last packet, if a new stream has appeared on the way
+        except av.FFmpegError:
+            if not self.truncated:
+                raise
+
+    @cached_property
+    def truncated(self) -> bool:
+        if self.format == "mov":
+            return any(entry.pos + entry.size > self._source.size for entry in self.stream.index_entries)
+        return is_truncated(self._source, self.format)
+
+    def undecodable(self, seen_cut: bool = False) -> FormatError:
+        """The error for a file that gives no picture at all."""
+        if self._head[8:16] == b"WEBPVP8X" and int.from_bytes(self._head[20:21], "big") & 2:
+            return FormatError("it is an animated WebP, which FFmpeg cannot decode")
+        cause = "damaged"
+        if seen_cut or self.truncated:
+            cause = "truncated"
+        elif not self.decoder.width:  # FFmpeg forgets a size that it refuses
+            cause = f"damaged, or past the limit of {media.MAX_FRAME_PIXELS} pixels"
+        return FormatError(f"it is {cause}: none of its frames can be decoded")
+
+    def promised_frames(self) -> int:
+        """The header's frame count, or what its duration implies."""
+        stream, seconds = self.stream, 0.0
+        tick = float(stream.time_base or 0)
+        if self.format in ("avi", "ivf"):
+            seconds = stream.frames * tick  # it counts ticks, of which a frame may last several
+        elif self.format == "mxf":
+            seconds = (stream.duration or 0) * tick
+        elif self.format in ("matroska", "flv"):
+            # The container's duration is that of its longest track. Matroska may give each its own.
+            own = re.fullmatch(r"(\d{1,4}):(\d\d):(\d\d(?:\.\d+)?)", stream.metadata.get("DURATION", ""))
+            end = (
+                3600 * int(own[1]) + 60 * int(own[2]) + float(own[3])
+                if own
+                else (self.container.duration or 0) / 1e6
+            )
+            seconds = end - (stream.start_time or 0) * tick
+        count = round(seconds * float(stream.guessed_rate or 0)) or stream.frames
+        return count if 0 < count <= media.MAX_FRAMES else 0  # a writer to a pipe leaves a huge placeholder
 
     def timestamp(self, packet: Any) -> int | None:
         # AVI stores only a packet's position in time; FFmpeg's display times for it are guesses.

@@ -7,30 +7,19 @@ from typing import Any
 import av
 import numpy as np
 
-from clipfeed._native import FormatError, media
+from clipfeed._native import media
 from clipfeed.storage.source import Source
 from clipfeed.video import pyav
 from clipfeed.video.containers.demuxer import Demuxer
 from clipfeed.video.containers.packets import MARK, PacketFetcher
-from clipfeed.video.containers.truncation import is_truncated, promised_frames
 from clipfeed.video.image import FULL_RANGE
 from clipfeed.video.info import Display, VideoInfo
 
 # These make one picture from each packet, and start afresh at a keyframe.
-_SLICEABLE = {
-    "h264",
-    "hevc",
-    "vp8",
-    "vp9",
-    "av1",
-    "mpeg4",
-    "mpeg2video",
-    "msmpeg4v3",
-    "prores",
-    "dnxhd",
-    "mjpeg",
-    "ffv1",
-}
+_SLICEABLE = frozenset(
+    "h264 hevc vp8 vp9 av1 theora mpeg1video mpeg2video mpeg4 msmpeg4v3 h263 flv1"  # noqa: SIM905
+    " prores dnxhd dvvideo mjpeg ffv1 huffyuv utvideo".split()
+)
 
 
 @dataclass
@@ -64,10 +53,10 @@ def take_survey(source: Source, demuxer: Demuxer) -> Survey:
     period = float(1 / rate) if rate else 0.0
     track = _new_track(demuxer, period)
     decoder = pyav.configure(demuxer.decoder, strict=False)
-    first, marks = None, []
+    first, marks, last_is_cut = None, [], False
     for packet in demuxer.packets():
         first = first or _try_decode(decoder, packet)
-        stamp = demuxer.timestamp(packet)
+        stamp, last_is_cut = demuxer.timestamp(packet), packet.is_corrupt
         if (
             track
             and stamp is not None
@@ -78,25 +67,26 @@ def take_survey(source: Source, demuxer: Demuxer) -> Survey:
         else:
             track = None
             if first:
+                last_is_cut = False
                 break
     first = first or _try_decode(decoder, None)
-    truncated = is_truncated(source, demuxer)
+    truncated = last_is_cut or demuxer.truncated
     if first is None:
-        raise FormatError(
-            f"it is {'truncated' if truncated else 'damaged'}: none of its frames can be decoded"
-        )
+        raise demuxer.undecodable(last_is_cut)
 
     table = np.array(marks, MARK)
     if track:
         with closing(PacketFetcher(source, table)) as fetcher:
             paired = track.number_frames(media.FunctionReader(fetcher.fetch))
-        # The planner can put B pictures in order without timestamps only for the codecs that it parses.
-        unordered = decoder.has_b_frames and not track.reorder_depth and decoder.name not in ("h264", "hevc")
+        # Rising timestamps may hide B pictures, which the planner finds only in the codecs that it parses.
+        # MPEG's own containers always hold true display times.
+        in_order = decoder.name in ("h264", "hevc") or demuxer.format in ("mpegts", "mpeg")
+        unordered = decoder.has_b_frames and not track.reorder_depth and not in_order
         track = track if paired and not unordered else None
     # Only Matroska drops a packet that is cut short.
     doubtful = decoder.reorder_depth + (demuxer.format != "matroska") if truncated else 0
     survey = Survey(
-        demuxer.display(first), period, truncated, promised_frames(demuxer), doubtful, track, table
+        demuxer.display(first), period, truncated, demuxer.promised_frames(), doubtful, track, table
     )
     if track:
         survey.settle(track.times, track.duration, track.keyframes)

@@ -1,51 +1,112 @@
 """Whether a demuxed file ends early. FFmpeg's demuxers just stop, so we ask the container's own framing."""
 
-from clipfeed._native import media
+import re
+from collections.abc import Callable
+
 from clipfeed.storage.source import Source
-from clipfeed.video.containers.demuxer import Demuxer
+
+_LONGEST_UNIT = 66_000  # more than an Ogg page or a program stream's packet
 
 
-def is_truncated(source: Source, demuxer: Demuxer) -> bool:
-    match demuxer.format:
-        case "avi":
-            return _riff_end(source) > source.size
-        case "matroska":
-            return _segment_end(source) > source.size
-        case "mpegts":
-            return all(source.size % packet_size for packet_size in (188, 192, 204))
-        case "gif":
-            return b"\0;" not in source.read(max(0, source.size - 4096), 4096)[-64:]
-        case "mov":
-            return any(entry.pos + entry.size > source.size for entry in demuxer.stream.index_entries)
-    return False
+def is_truncated(source: Source, format: str) -> bool:
+    """`format` is FFmpeg's name. False also where the framing cannot tell."""
+    return format in _CHECKS and _CHECKS[format](source)
 
 
-def promised_frames(demuxer: Demuxer) -> int:
-    """The header's frame count, or what its duration implies."""
-    seconds = (demuxer.container.duration or 0) / 1e6 if demuxer.format == "matroska" else 0
-    count = demuxer.stream.frames or round(seconds * float(demuxer.stream.guessed_rate or 0))
-    return min(count, media.MAX_FRAMES)
+def _tail(source: Source, size: int) -> bytes:
+    return source.read(max(0, source.size - size), size)
 
 
-def _riff_end(source: Source) -> int:
+def _lacks(trailer: bytes) -> Callable[[Source], bool]:
+    return lambda source: trailer not in _tail(source, 64)
+
+
+def _riff(source: Source) -> bool:
     end = 0
     while (header := source.read(end + end % 2, 8)).startswith(b"RIFF"):  # large files chain several
+        if header[4:] in (b"\xff" * 4, bytes(4)):
+            return False  # written to a pipe, with no size
         end += end % 2 + 8 + int.from_bytes(header[4:], "little")
-        if header[4:] == b"\xff" * 4:
-            return 0  # written to a pipe, with no size
-    return end
+    return end > source.size
 
 
-def _segment_end(source: Source) -> int:
-    head, end = source.read(0, 1024), 0
-    for _ in ("EBML header", "segment"):
-        size_field = head[end + 4 : end + 12]
-        if not size_field or not size_field[0]:
-            return 0
+def _matroska(source: Source) -> bool:
+    """Steps over the segment or, as a live recording gives that no size, over what it holds."""
+    file, end = source.as_file(), 0
+    while end < source.size:
+        file.seek(end)
+        head = file.read(12)
+        name_length = 9 - head[0].bit_length()
+        size_field = head[name_length:]
+        if name_length > 4 or size_field[:1] == b"\0":
+            return False  # padding, or damage
+        if not size_field:
+            return True
         length = 9 - size_field[0].bit_length()
         unknown = (1 << 7 * length) - 1
         size = int.from_bytes(size_field[:length], "big") & unknown
-        if size == unknown:
-            return 0  # a live recording
-        end += 4 + length + size
-    return end
+        end += name_length + length + (0 if size == unknown else size)
+        if head.startswith(b"\x18\x53\x80\x67") and size != unknown:
+            break
+    return end > source.size
+
+
+def _transport_stream(source: Source) -> bool:
+    """Packets start with "G", and some recorders put 4 bytes before each or 16 after."""
+    tail = _tail(source, 4 * 204).rjust(4 * 204, b"G")
+    return all(tail[-last::-size][:4] != b"GGGG" for size, last in ((188, 188), (192, 188), (204, 204)))
+
+
+def _program_stream(source: Source) -> bool:
+    tail = _tail(source, _LONGEST_UNIT).removesuffix(b"\0\0\1\xb9")
+    ends = [
+        found.end() + int.from_bytes(found[1], "big")
+        for found in re.finditer(rb"(?s)\x00\x00\x01[\xbb-\xff](..)", tail)
+    ]
+    return len(tail) not in ends and max(ends, default=0) > len(tail)
+
+
+def _flv(source: Source) -> bool:
+    """Each tag is followed by its size."""
+    size = int.from_bytes(_tail(source, 4), "big")
+    return int.from_bytes(source.read(max(0, source.size - 3 - size), 3), "big") + 11 != size
+
+
+def _ogg(source: Source) -> bool:
+    _, found, page = _tail(source, _LONGEST_UNIT).rpartition(b"OggS\0")
+    if not found or len(page) < 22:
+        return bool(found)
+    ends_stream, segments = page[0] & 4, page[21]
+    return not ends_stream or len(page) < 22 + segments + sum(page[22 : 22 + segments])
+
+
+def _asf(source: Source) -> bool:
+    properties = source.read(0, _LONGEST_UNIT).partition(bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365"))[2]
+    is_broadcast = int.from_bytes(properties[72:76], "little") & 1
+    return not is_broadcast and int.from_bytes(properties[24:32], "little") > source.size
+
+
+def _mxf(source: Source) -> bool:
+    """The first partition says where the last starts."""
+    head = source.read(0, 64).ljust(64, b"\0")
+    footer = 17 + (head[16] & 7 if head[16] > 127 else 0) + 24
+    return int.from_bytes(head[footer : footer + 8], "big") >= source.size
+
+
+_CHECKS: dict[str, Callable[[Source], bool]] = {
+    "apng": _lacks(b"IEND"),
+    "asf": _asf,
+    "avi": _riff,
+    "flv": _flv,
+    "gif": _lacks(b"\0;"),
+    "matroska": _matroska,
+    "mpeg": _program_stream,
+    "mpegts": _transport_stream,
+    "mxf": _mxf,
+    "ogg": _ogg,
+    # An image may have other data after it, so these only explain why one does not decode.
+    "bmp_pipe": lambda source: int.from_bytes(source.read(2, 4), "little") > source.size,
+    "jpeg_pipe": _lacks(b"\xff\xd9"),
+    "png_pipe": _lacks(b"IEND"),
+    "webp_pipe": _riff,
+}
