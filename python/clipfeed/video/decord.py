@@ -14,6 +14,9 @@ from clipfeed._native import media
 from clipfeed.video.image import Image
 
 
+_MOST_PACKETS = 5000  # decord2 gives up skipping after twice as many
+
+
 class DecordError(Exception):
     """decord failed, or lost a picture."""
 
@@ -42,6 +45,7 @@ def obstacle(track: media.Track, part: media.Slice) -> str | None:
         "its NAL units have short lengths": coding.nal_length_size not in (0, 4),
         "its timestamps are not the display order": part.counted,
         "it has RADL pictures": part.has_radl,
+        f"the clip lies over {_MOST_PACKETS} packets behind a keyframe": len(part.packets) > _MOST_PACKETS,
         "its format changes mid-stream": part.changes_sequence,
     }
     return next((reason for reason, applies in reasons.items() if applies), None)
@@ -62,10 +66,13 @@ def decode_slice(
         stream = decord.VideoReader(file, context, num_threads=1, fault_tol="0.000000000001")
         for rank in sorted({*wanted, file.pictures - 1}):
             if rank > position:
-                stream.skip_frames(rank - position)
+                stream.seek_accurate(rank)  # with one keyframe it only skips; decord2's skip_frames miscounts
             picture, position = stream.next(), rank + 1
             if rank in wanted:
                 yield wanted[rank], _wrap(picture, device)
+        with suppress(StopIteration):
+            stream.next()
+            raise DecordError("a picture too many")
     except (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError, StopIteration) as error:
         raise DecordError(str(error).strip().rpartition(": ")[2]) from None
     finally:
