@@ -12,6 +12,8 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${CLIPFEED_WERROR})
 if(MSVC)
   add_compile_options(/W4 /utf-8)
+  # Other packages load their own copies of the C++ runtime, which may be too old for this build.
+  set(CMAKE_MSVC_RUNTIME_LIBRARY "MultiThreaded$<$<CONFIG:Debug>:Debug>")
 else()
   add_compile_options(-Wall -Wextra -Wshadow)
 endif()

@@ -1,19 +1,22 @@
 # Every target sets up what it needs, in .venv.
 PYTHON ?= python3
+WERROR ?= ON
 BIN := .venv/bin
-CXX_FILES = $(shell find csrc -name '*.cpp' -o -name '*.h')
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/dev \
+	-Ccmake.define.CLIPFEED_WERROR=$(WERROR)
+CXX_FILES = $(shell find csrc tests/native -name '*.cpp' -o -name '*.h')
 
-.PHONY: build demo test lint format bench
-
-.venv/ready: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet scikit-build-core pybind11 cmake ninja
-	$(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/dev -e '.[dev]'
-	touch $@
+.PHONY: build demo test lint format bench sanitize fuzz neon
 
 build: .venv/ready
-	$(BIN)/pip install --quiet --no-build-isolation --no-deps -Cbuild-dir=build/dev \
-		-Ccmake.define.CLIPFEED_WERROR=ON -e .
+	$(INSTALL) --no-deps -e .
+
+.venv/ready: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet 'pip>=23.1' scikit-build-core pybind11 cmake ninja
+	$(INSTALL) -e '.[dev]'
+	touch $@
 
 demo: build
 	$(BIN)/clipfeed bench
@@ -26,12 +29,17 @@ lint: build
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/python -m mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml clipfeed._native
 
 format: .venv/ready
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CXX_FILES)
 	$(BIN)/ruff check --fix .
 
-bench: build
-	$(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/dev -e '.[peers]'
-	$(BIN)/python -m pytest benchmarks $(ARGS)
+# ARGS="--videos FOLDER" measures real videos. torchcodec needs the system's FFmpeg.
+bench: .venv/ready
+	$(INSTALL) -e '.[peers]'
+	$(BIN)/python -m pytest benchmarks --benchmark-json=build/benchmarks.json $(ARGS)
+
+sanitize fuzz neon: build
+	$(MAKE) -C tests/native $@
