@@ -1,5 +1,6 @@
 import io
 import json
+import multiprocessing
 import os
 import pickle
 import subprocess
@@ -316,6 +317,8 @@ def starts(data, epochs=1, **options):
 
 @pytest.mark.parametrize(("method", "persistent"), [("fork", False), ("fork", True), ("spawn", True)])
 def test_each_worker_and_epoch_has_its_own_starts(index, method, persistent):
+    if method not in multiprocessing.get_all_start_methods():
+        pytest.skip(f"needs {method}")
     data = dataset(index, video_size=(48, 64))  # unscaled, so that a flip keeps the sum
     data[0]
     torch.manual_seed(0)
