@@ -52,6 +52,19 @@ def test_only_what_changed_is_opened_again(data, lay_out, opened):
     assert refreshed.fingerprint == build_index(data, index_path=data / "fresh.arrow").fingerprint
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the list of mapped files")
+def test_a_refresh_unmaps_the_old_index_first_as_windows_requires(data, lay_out, monkeypatch):
+    path, publish, mapped = build(data).path, workspace.Workspace.publish, []
+
+    def watch(self, table):
+        mapped.append(path in Path("/proc/self/maps").read_text())
+        publish(self, table)
+
+    monkeypatch.setattr(workspace.Workspace, "publish", watch)
+    lay_out({"new.mp4": 5})
+    assert len(build(data)) == 7 and mapped == [False]
+
+
 def test_verifying_rejects_damage_inside_a_file_and_is_remembered(lay_out, clip, opened):
     damaged = bytearray(clip(30).read_bytes())
     start = damaged.index(b"mdat") + 900

@@ -130,6 +130,7 @@ class Build:
             if old is not None and old.about == table.about:
                 table = old
             else:
+                del old  # Windows cannot replace a file that is mapped
                 self._workspace.publish(table)
                 table = Table.read(self._path, trusted=table.about)
             self._workspace.tidy()
