@@ -107,10 +107,10 @@ def test_prefix_is_shared_and_changes_nothing_else():
 @pytest.mark.parametrize("threads", [1, 2, 5])
 def test_same_for_any_threads_instruction_set_and_batching(isa, threads, monkeypatch):
     lengths = [100_003] * 15
-    monkeypatch.setattr(sampling, "_cores", lambda: threads)
+    monkeypatch.setattr(sampling, "usable_cores", lambda: threads)
     sampler = sampling.uniform_sampler(50257, [9], seed=8, prefix_length=10)
     got = np.concatenate([sampler.sample(offsets_of("lengths", part)) for part in (lengths[:1], lengths[1:])])
-    monkeypatch.setattr(sampling, "_cores", lambda: 1)
+    monkeypatch.setattr(sampling, "usable_cores", lambda: 1)
     cpu.set_active_isa(cpu.Isa.portable)
     assert np.array_equal(got, sample_tokens(lengths, 50257, exclude=[9], seed=8, prefix_length=10)[0])
 

@@ -1,7 +1,6 @@
 """The two token samplers: one that matches Python's `random` bit for bit, and a uniform one."""
 
 import operator
-import os
 import random
 from collections.abc import Iterable, Sequence
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from clipfeed._native import tokens
 from clipfeed.requests.layout import MAX_LENGTH, Integers, check_not_negative, naturals, offsets_of
 from clipfeed.requests.tokenizer import Tokenizer, eos_ids
+from clipfeed.system import usable_cores
 
 _State = tuple[object, ...]
 
@@ -67,14 +67,10 @@ def uniform_sampler(
     check_not_negative(seed=operator.index(seed), prefix_length=operator.index(prefix_length))
     key, prefix_key = np.random.SeedSequence(seed).generate_state(2, np.uint64).tolist()
     return tokens.UniformSampler(
-        vocab_size, excluded.astype(np.int32), key, prefix_key, min(prefix_length, MAX_LENGTH), _cores()
+        vocab_size, excluded.astype(np.int32), key, prefix_key, min(prefix_length, MAX_LENGTH), usable_cores()
     )
 
 
 def _check_vocab_size(vocab_size: int, least: int) -> None:
     if not least <= operator.index(vocab_size) <= tokens.MAX_VOCAB_SIZE:
         raise ValueError(f"vocab_size must be from {least} to {tokens.MAX_VOCAB_SIZE}, got {vocab_size}")
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,6 +1,5 @@
 """fsspec's file systems, made safe to use: every call has a deadline, and a fork breaks none."""
 
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -11,6 +10,7 @@ import fsspec.asyn
 
 from clipfeed.storage import settings
 from clipfeed.storage.retry import Refused
+from clipfeed.system import after_fork
 
 # fsspec drops its file systems in a forked child. Their finalizers would then take the parent's sockets
 # out of the epoll set that both processes share, and the parent's next request would hear nothing.
@@ -18,14 +18,13 @@ _kept_alive: dict[int, Any] = {}
 _lock = threading.Lock()
 
 
-def _after_fork() -> None:
+def _reset() -> None:
     global _lock
     _lock = threading.Lock()
     fsspec.asyn.reset_lock()  # older releases would wait for the parent's event loop
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+after_fork(_reset)
 
 
 def filesystem(url: str) -> tuple[Any, str]:

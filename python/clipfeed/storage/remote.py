@@ -6,11 +6,11 @@ import uuid
 from typing import BinaryIO
 
 from clipfeed.storage.downloads import DownloadCache
-from clipfeed.storage.pread import read_at
 from clipfeed.storage.retry import retrying
 from clipfeed.storage.s3 import S3Store
 from clipfeed.storage.store import FsspecStore, RangesIgnored, Store
 from clipfeed.storage.urls import is_http, redact
+from clipfeed.system import read_at
 
 # Parsers ask for a few bytes and then for what follows them: a box header, then the box.
 READ_AHEAD = 32 << 10

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from clipfeed.errors import StorageError
-from clipfeed.storage.pread import read_at
 from clipfeed.storage.urls import local_path
+from clipfeed.system import read_at
 
 if TYPE_CHECKING:
     from clipfeed.storage.downloads import DownloadCache

@@ -1,0 +1,35 @@
+"""What differs between operating systems."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import BinaryIO
+
+_lock = threading.Lock()
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, which a scheduler or a container may have limited."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def after_fork(reset: Callable[[], None]) -> None:
+    """Call `reset` in each forked child, on systems that can fork."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=reset)
+
+
+def read_at(file: BinaryIO, offset: int, size: int) -> bytes:
+    """Cut short only by the end of the file. Threads and forked processes may share the file."""
+    data = _read_some(file, offset, size)
+    while len(data) < size and (more := _read_some(file, offset + len(data), size - len(data))):
+        data += more
+    return data
+
+
+def _read_some(file: BinaryIO, offset: int, size: int) -> bytes:
+    if hasattr(os, "pread"):
+        return os.pread(file.fileno(), size, offset)
+    with _lock:  # Windows has no pread, but no fork either
+        file.seek(offset)
+        return file.read(size)
