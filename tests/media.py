@@ -43,9 +43,9 @@ def write_video(
     """
     options = dict(options or {})
     if codec == "libx264":
-        options["x264-params"] = f"scenecut=0:b-adapt=0:threads=1:{params}".rstrip(":")
+        options["x264-params"] = f"scenecut=0:b-adapt=0:threads=1:cpu-independent=1:{params}".rstrip(":")
     if codec == "libx265":
-        options["x265-params"] = f"scenecut=0:b-adapt=0:log-level=none:pools=none:{params}".rstrip(":")
+        options["x265-params"] = f"scenecut=0:b-adapt=0:log-level=none:pools=none:info=0:{params}".rstrip(":")
     with av.open(str(path), "w", format=format, options=muxer) as container:
         stream = container.add_stream(codec, rate=fps, options=options)
         stream.width, stream.height, stream.pix_fmt, stream.gop_size = width, height, pix_fmt, gop

@@ -157,6 +157,8 @@ class Planner {
       const auto shown = run.wanted.find(slice.packets[order[rank]]);
       if (shown != run.wanted.end()) slice.wanted[rank] = shown->second;
     }
+    if (slice.wanted.size() != run.wanted.size())
+      throw FormatError("it is damaged: a frame has no packet to decode");
     return slice;
   }
 

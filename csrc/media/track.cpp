@@ -32,7 +32,7 @@ bool hide_broken_start(Track& track, PacketReader& reader) {
   if (coding.sequence_unit.empty() || !key.entry_point || key.irregular) return false;
   if (track.order_unknown && coding.may_reorder && !key.idr) return false;
   for (uint32_t i = 0; i < end; ++i) {
-    if (!leads(i) || track.packets[i].missing) continue;
+    if (!leads(i) || (i > first && track.packets[i].missing)) continue;
     track.packets[i].hidden |= i < first || !(coding.is_h264() ? key.idr : peek(track, reader, i).radl);
   }
   return true;

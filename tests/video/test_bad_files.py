@@ -186,6 +186,13 @@ def test_a_cut_is_seen_whatever_the_size_is_a_multiple_of(made):
     assert probe(whole[: 192 * 46]).truncated and probe(whole[: 204 * 46]).truncated
 
 
+def test_lost_packets_before_the_first_keyframe_are_no_frames(made):
+    data, want = bytearray(made("fragments.mp4").read_bytes()), read_clip(made("fragments.mp4"), [12])
+    run = data.index(b"trun")
+    data[run + 12 : run + 20] = struct.pack(">II", 2**30, 0x1010000)  # far past the end, and no keyframe
+    assert probe(data).num_frames == 28 and torch.equal(read_clip(data, [0]), want)
+
+
 def test_strict_finds_a_cut_between_transport_packets(tmp_path):
     data = write_video(tmp_path / "a.ts", 2, 320, 240, gop=1).read_bytes()[: -188 * 3]
     with pytest.raises(VideoError, match="damaged"):

@@ -27,6 +27,7 @@ from clipfeed.plan.planner import Planner
 from clipfeed.plan.position import describe, from_state, to_state
 from clipfeed.plan.schedule import Pass, Schedule, Unit
 from clipfeed.plan.settings import LastBatch, PerBucket, Settings, Start
+from clipfeed.system import usable_cores
 from clipfeed.video.clip import ClipFormat, Layout
 from clipfeed.video.decoding import Decoder
 from clipfeed.video.framing import Fit
@@ -214,5 +215,4 @@ class _BatchSampler:
 
 
 def _default_workers() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(16, max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))))
+    return min(16, max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))))

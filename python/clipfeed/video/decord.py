@@ -1,7 +1,6 @@
 """Decoding with decord, on the CPU or a GPU. It is only ever given a slice, which it reads from the start."""
 
 import ctypes
-import sys
 from collections.abc import Generator
 from contextlib import suppress
 from functools import cache
@@ -11,8 +10,8 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 from clipfeed._native import media
+from clipfeed.system import export_cxx_runtime
 from clipfeed.video.image import Image
-
 
 _MOST_PACKETS = 5000  # decord2 gives up skipping after twice as many
 
@@ -23,10 +22,8 @@ class DecordError(Exception):
 
 @cache
 def library() -> Any:
-    if sys.platform == "linux":
-        # decord 0.6.0 exports an old std::random_device, which would crash libraries loaded after it.
-        with suppress(OSError):
-            ctypes.CDLL("libstdc++.so.6", ctypes.RTLD_GLOBAL)
+    # decord 0.6.0 exports an old std::random_device, which would crash libraries loaded after it.
+    export_cxx_runtime()
     import decord
 
     decord.logging.set_level(decord.logging.QUIET)
