@@ -121,7 +121,7 @@ class VideoLoader:
         reader = new_reader(self.index, settings, form, pin_memory)
         self._planner = Planner(shapes(self.index), settings, holds_latents(self.index))
         self._description = describe(self._planner, self.index.fingerprint, fit=fit)
-        self._ranks.check_agreement(self._description)
+        self._ranks.check_agreement(len(self.index), self._description)
         self._schedule = Schedule(self._planner, self._ranks.share)
         self._check_usable()
 
@@ -191,7 +191,7 @@ class VideoLoader:
             )
 
     def _begin(self) -> Pass:
-        self._ranks.check_agreement(self._description)
+        self._ranks.check_agreement(len(self.index), self._description)
         self._ranks.warn_if_alone()
         return self._schedule.begin()
 
@@ -211,6 +211,16 @@ class _BatchSampler:
 
     def set_epoch(self, epoch: int) -> None:
         self.sampler.set_epoch(epoch)
+
+    @property
+    def drop_last(self) -> bool:
+        """Only wrappers that deal batches among ranks ask, which would lose most of each rank's share."""
+        if self.sampler._ranks.share()[1] > 1:
+            raise ValueError(
+                "this batch sampler is already this rank's share, and may not be sharded again: "
+                "leave its DataLoader out of Accelerate's prepare(), or use the VideoLoader itself"
+            )
+        return False
 
 
 def _default_workers() -> int:

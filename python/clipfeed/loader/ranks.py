@@ -33,18 +33,19 @@ class Ranks:
             raise ValueError(f"replicas={self._replicas} does not divide the world size of {world_size}")
         return rank // self._replicas, world_size // self._replicas
 
-    def check_agreement(self, description: Mapping[str, Any]) -> None:
+    def check_agreement(self, samples: int, description: Mapping[str, Any]) -> None:
         """A collective, the first time that it can run; never if the ranks were given."""
         if self._given or self._agreed or not _started():
             return
+        mine = {"samples": samples, **description, "replicas": self._replicas}
         everyone: list[Any] = [None] * dist.get_world_size()
         # NCCL would need each rank's device chosen already, and would claim memory on it.
-        group: Any = dist.new_group(backend="gloo") if dist.get_backend() == "nccl" else None
-        dist.all_gather_object(everyone, dict(description), group=group)
+        group: Any = None if "cpu:" in dist.get_backend_config() else dist.new_group(backend="gloo")
+        dist.all_gather_object(everyone, mine, group=group)
         if group:
             dist.destroy_process_group(group)
         for rank, theirs in enumerate(everyone):
-            if problems := differences(description, theirs, f"on rank {rank}"):
+            if problems := differences(mine, theirs, f"on rank {rank}"):
                 raise ClipfeedError(f"the ranks' indexes or settings differ: {'; '.join(problems)}")
         self._agreed = True
 

@@ -1,8 +1,9 @@
 """One rank's way through the epochs."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from clipfeed._native import plan
 from clipfeed.arguments import whole_number
@@ -60,7 +61,12 @@ class Schedule:
         self._start = Position()  # of the next pass, unless one is under way
         self._pass: Pass | None = None  # the latest
         self._under_way = False
+        self._restored = False  # whether `_start` came from a state that no pass has used yet
         self._planned: tuple[tuple[int, int, Segments], plan.Epoch] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, as in a spawned rank, goes on from this position and makes its own plan."""
+        return vars(self) | {"_start": self.position, "_pass": None, "_under_way": False, "_planned": None}
 
     @property
     def position(self) -> Position:
@@ -77,12 +83,18 @@ class Schedule:
         finished, step = position.on(self._share()[1])
         if step > self._plan(position.epoch, finished).steps:
             raise ValueError("the state counts more steps than its epoch has")
-        self._start, self._pass, self._under_way = position, None, False
+        self._move(position, restored=True)
 
     def set_epoch(self, epoch: int) -> None:
         epoch = whole_number("epoch", epoch, least=0)
+        if self._restored and epoch < self._start.epoch:  # as by a wrapper that counts from 0 again
+            warnings.warn(
+                f"set_epoch({epoch}) discards the position restored in epoch {self._start.epoch}; "
+                "count epochs from loader.epoch",
+                stacklevel=3,
+            )
         if epoch != self.position.epoch or self._all_handed_out():
-            self._start, self._pass, self._under_way = Position(epoch), None, False
+            self._move(Position(epoch))
 
     def whole_epoch(self) -> plan.Epoch:
         return self._plan(self.position.epoch, ())
@@ -97,7 +109,7 @@ class Schedule:
         if not epoch.steps and not finished:
             raise ValueError("last_batch='drop' leaves no step: there is not one full batch for every rank")
         self._pass = Pass(self._start, ranks, rank, self.planner.buckets, epoch, range(step, epoch.steps))
-        self._under_way = True
+        self._under_way, self._restored = True, False
         return self._pass
 
     def hand_out(self, current: Pass, batches: Iterable[T]) -> Iterator[T]:
@@ -107,6 +119,9 @@ class Schedule:
             yield batch
         if current is self._pass:
             self._start, self._under_way = Position(current.origin.epoch + 1), False
+
+    def _move(self, position: Position, restored: bool = False) -> None:
+        self._start, self._pass, self._under_way, self._restored = position, None, False, restored
 
     def _all_handed_out(self) -> bool:
         return self._under_way and self._pass is not None and self._pass.handed_out == len(self._pass.steps)

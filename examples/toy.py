@@ -1,0 +1,66 @@
+"""What the examples share: sample data, a very small model, and their command line."""
+
+import argparse
+import json
+from pathlib import Path
+
+import av
+import numpy as np
+import torch
+from filelock import FileLock
+
+BUCKETS = {"sizes": [(48, 32), (32, 48)], "frames": [5, 9], "max_tokens": 40}
+
+
+def arguments(name):
+    parser = argparse.ArgumentParser()
+    parser.add_argument("data", nargs="?", help="your dataset; without it, sample data is written")
+    parser.add_argument("--output", type=Path, default=Path("build/examples", name))
+    parser.add_argument("--epochs", type=int, default=2)
+    args = parser.parse_args()
+    args.output.mkdir(parents=True, exist_ok=True)
+    return args
+
+
+def sample_videos(output):
+    """A folder of 50 captioned videos, wide and tall, of several lengths."""
+    folder = output / "videos"
+    folder.mkdir(exist_ok=True)
+    with FileLock(output / "videos.lock"):  # every rank calls this
+        for i in range(50):
+            caption = folder / f"{i:02}.txt"
+            if not caption.exists():
+                _write_video(folder / f"{i:02}.mp4", *[(96, 64), (64, 96)][i % 2], frames=6 + i % 13)
+                caption.write_text(f"a square falls, take {i}")
+    return folder
+
+
+def _write_video(path, width, height, frames):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", rate=24, width=width, height=height)
+        for frame in range(frames):
+            picture = np.full((height, width, 3), 40, np.uint8)
+            picture[2 * frame : 2 * frame + 24, 20:44] = (230, 120, 40)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+        container.mux(stream.encode())
+
+
+class Denoiser(torch.nn.Module):
+    """Learns to take noise out of `[B, C, T, H, W]` clips. Calling it gives each clip's loss."""
+
+    def __init__(self, channels=3):
+        super().__init__()
+        self.layers = torch.nn.Sequential(
+            torch.nn.Conv3d(channels, 8, 3, padding=1), torch.nn.SiLU(), torch.nn.Conv3d(8, channels, 1)
+        )
+
+    def forward(self, video, condition=0):
+        guess = self.layers(video + 0.3 * torch.randn_like(video) + condition)
+        return (guess - video).square().flatten(1).mean(1)
+
+
+def record(output, rank, epoch, step, batch, loss):
+    """Adds a line to the rank's log, to show afterwards what was trained on where."""
+    keys = [key for key, repeat in zip(batch["key"], batch["repeat"], strict=True) if not repeat]
+    with (output / f"rank{rank}.jsonl").open("a") as log:
+        print(json.dumps({"epoch": epoch, "step": step, "keys": keys, "loss": loss.item()}), file=log)

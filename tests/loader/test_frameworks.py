@@ -1,0 +1,78 @@
+"""What Accelerate, Lightning and launchers do to a loader. tests/test_examples.py has the real ranks."""
+
+import pickle
+
+import pytest
+import torch
+from torch.utils.data import DataLoader
+
+from tests.loader.common import fresh_clips, loader_of, plain
+
+
+def prepared(loader, process, processes):
+    from accelerate.data_loader import prepare_data_loader
+
+    adapter = DataLoader(loader.dataset, batch_sampler=loader.batch_sampler, collate_fn=loader.collate_fn)
+    return prepare_data_loader(adapter, num_processes=processes, process_index=process)
+
+
+def test_accelerate_may_not_shard_a_ranks_share_again(data):
+    with pytest.raises(ValueError, match="already this rank's share"):
+        prepared(loader_of(data, rank=0, world_size=2), 0, 2)
+
+
+def test_accelerate_may_shard_a_loader_of_the_whole_dataset(data):
+    shares = [fresh_clips(prepared(loader_of(data, rank=0, world_size=1), rank, 2)) for rank in range(2)]
+    assert set(shares[0]) | set(shares[1]) == set(fresh_clips(loader_of(data))) != set(shares[0])
+
+
+def test_a_wrapper_that_winds_a_restored_epoch_back_is_warned_of(data):
+    loader, resumed = loader_of(data), loader_of(data)
+    loader.set_epoch(3)
+    batches = plain(loader)
+    resumed.load_state_dict(loader.state_dict(consumed=2))
+    with pytest.warns(UserWarning, match=r"set_epoch\(0\) discards the position restored in epoch 3"):
+        next(iter(prepared(resumed, 0, 1)))
+
+    resumed.load_state_dict(loader.state_dict(consumed=2))
+    wrapper = prepared(resumed, 0, 1)
+    wrapper.set_epoch(resumed.epoch)
+    assert plain(wrapper) == batches[2:]
+
+
+def test_a_loader_in_use_can_be_sent_to_a_spawned_rank(data):
+    loader = loader_of(data)
+    assert len(pickle.loads(pickle.dumps(loader))) == len(loader)
+    batches = iter(loader)
+    next(batches)
+    copy = pickle.loads(pickle.dumps(loader))
+    assert copy.state_dict() == loader.state_dict() and plain(copy) == plain(batches)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("stop", [3, "at the epoch's end"])
+def test_lightning_resumes_from_its_own_checkpoint(data, tmp_path, stop):
+    import lightning
+
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.zeros(()))
+
+        def training_step(self, batch):
+            trained.extend(plain([batch]))
+            return self.weight * 1
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters())
+
+    def fit(checkpoint=None, **options):
+        trainer = lightning.Trainer(accelerator="cpu", logger=False, default_root_dir=tmp_path, **options)
+        trainer.fit(Model(), loader_of(data), ckpt_path=checkpoint)
+
+    loader, trained = loader_of(data), []
+    stop = stop if isinstance(stop, int) else len(loader)
+    saver = lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, every_n_train_steps=stop)
+    fit(max_steps=stop, callbacks=[saver])
+    fit(saver.best_model_path, max_epochs=2)
+    assert trained == plain(loader) + plain(loader)

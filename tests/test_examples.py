@@ -1,0 +1,113 @@
+"""Runs each example, and checks from its logs what it trained on."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.launch import run, start
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+VIDEOS = [f"{i:02}.mp4" for i in range(50)]
+distributed = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and interface names")
+
+
+def take_logs(output):
+    """Each rank's steps. The files are removed, so that another run starts its own."""
+    paths = sorted(output.glob("rank*.jsonl"))
+    logs = [[json.loads(line) for line in path.read_text().splitlines()] for path in paths]
+    for path in paths:
+        path.unlink()
+    return logs
+
+
+def keys_of(logs, epoch):
+    return [key for log in logs for step in log if step["epoch"] == epoch for key in step["keys"]]
+
+
+def check_two_epochs(logs, keys, ranks):
+    assert len(logs) == ranks and len({len(log) for log in logs}) == 1
+    first, second = keys_of(logs, 0), keys_of(logs, 1)
+    assert sorted(first) == sorted(second) == keys and first != second
+    losses = [sum(step["loss"] for step in logs[0] if step["epoch"] == epoch) for epoch in (0, 1)]
+    assert losses[1] < losses[0]
+
+
+def test_the_migration_gives_batches_of_one_size():
+    lines = run(EXAMPLES / "migrate.py").splitlines()
+    assert sorted(lines) == sorted(
+        f"[4, 3, {h}, {w}]" + f" {w}x{h}" * 4 for w, h in [(64, 64), (80, 48), (48, 80)] * 2
+    )
+
+
+# The example, held after its sixth step so that the kill falls in mid-epoch and past a checkpoint.
+HELD = """
+import os, runpy, sys, time, clipfeed
+def update(progress, step):
+    if step == 6:
+        os.write(1, b"\\nheld %d\\n" % os.getpid())
+        time.sleep(300)
+clipfeed.TrainProgress.update = update
+del sys.argv[0]
+sys.path.insert(0, os.path.dirname(sys.argv[0]))
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+@distributed
+def test_a_run_killed_on_two_ranks_finishes_its_epoch_on_three(tmp_path):
+    command = [EXAMPLES / "train_torchrun.py", "--output", tmp_path]
+    (tmp_path / "held.py").write_text(HELD)
+    with start(tmp_path / "held.py", *command, ranks=2) as torchrun:
+        held, output = [], ""
+        try:
+            while len(held) < 2:
+                line = torchrun.stdout.readline()
+                assert line, output
+                output += line
+                held += [int(line.split()[1])] if line.startswith("held ") else []
+            torchrun.kill()
+        finally:
+            for pid in held:
+                os.kill(pid, signal.SIGKILL)
+            torchrun.terminate()
+    assert torchrun.returncode == -signal.SIGKILL
+
+    saved = torch.load(tmp_path / "checkpoint.pt")
+    assert (saved["step"], saved["loader"]["segments"]) == (4, [[2, 4]])
+    killed = take_logs(tmp_path)
+    assert [len(log) for log in killed] == [6, 6]
+    kept = [log[:4] for log in killed]  # the weights of later steps died with the run
+
+    assert "Train [rank 1/3]" in run(*command, ranks=3)
+    resumed = take_logs(tmp_path)
+    assert [log[0]["step"] for log in resumed] == [5, 5, 5] and len({len(log) for log in resumed}) == 1
+    assert sorted(keys_of(kept + resumed, 0)) == sorted(keys_of(resumed, 1)) == VIDEOS
+    assert resumed[0][-1]["loss"] < killed[0][0]["loss"]
+    assert torch.load(tmp_path / "checkpoint.pt")["loader"]["epoch"] == 2
+
+
+@distributed
+def test_accelerate_does_not_shard_again(tmp_path):
+    run(EXAMPLES / "train_accelerate.py", "--output", tmp_path, ranks=2)
+    check_two_epochs(take_logs(tmp_path), VIDEOS, ranks=2)
+    assert torch.load(tmp_path / "checkpoint/custom_checkpoint_0.pkl")["epoch"] == 2
+
+
+@distributed
+def test_lightning_does_not_shard_again(tmp_path):
+    run(EXAMPLES / "train_lightning.py", "--output", tmp_path, ranks=2)
+    logs = take_logs(tmp_path)
+    check_two_epochs(logs, VIDEOS, ranks=2)
+    (checkpoint,) = (tmp_path / "checkpoints").iterdir()
+    (state,) = torch.load(checkpoint)["loops"]["fit_loop"]["state_dict"]["combined_loader"]
+    assert (state["epoch"], state["segments"]) == (1, [[2, len(logs[0]) // 2]])
+
+
+def test_latents_train_with_their_embeddings(tmp_path):
+    assert ", 8, 16], loss" in run(EXAMPLES / "train_latents.py", "--output", tmp_path)
+    check_two_epochs(take_logs(tmp_path), [f"{i:02}.pt" for i in range(20)], ranks=1)
