@@ -5,8 +5,8 @@ torchrun --nproc-per-node 2 examples/train_torchrun.py
 
 import torch
 import torch.distributed as dist
-from toy import BUCKETS, Denoiser, arguments, record, sample_videos
 from torch.nn.parallel import DistributedDataParallel
+from toy import BUCKETS, Denoiser, arguments, record, sample_videos
 
 from clipfeed import TrainProgress, VideoLoader
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 # torchrun's store would listen on every interface. It shares one that is already open on its port.
 _TORCHRUN = """
 import socket, sys
@@ -20,7 +21,7 @@ def start(*arguments, ranks=None):
     launcher = ["-c", _TORCHRUN, f"--nproc-per-node={ranks}"] if ranks else []
     return subprocess.Popen(
         [sys.executable, *launcher, *map(str, arguments)],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
+        env=os.environ | {"GLOO_SOCKET_IFNAME": LOOPBACK},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",

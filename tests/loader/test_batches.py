@@ -102,6 +102,22 @@ def test_a_videos_windows_come_from_one_pass(data, monkeypatch, num_workers):
     assert passes == [4] * 14
 
 
+def test_workers_may_write_while_the_caller_is_in_inference_mode(data):
+    loader = loader_of(data, transform=lambda sample, generator: sample | {"video": sample["video"].fill_(7)})
+    with torch.inference_mode():  # as in Lightning's validation
+        assert all((batch["video"] == 7).all() for batch in loader)
+
+
+def test_options_in_other_forms_work_or_are_refused_by_name(data):
+    sizes = [1, 2, 3, 1, 2, 3]
+    assert plain(loader_of(data, batch_size=np.array(sizes), timeout=1e30)) == plain(
+        loader_of(data, batch_size=sizes)
+    )
+    for name in ("token_strides", "bucket_weights", "transform"):
+        with pytest.raises((TypeError, ValueError), match=f"{name} must"):
+            loader_of(data, **{name: 4})
+
+
 def noisy(sample, generator):
     return sample | {"video": sample["video"][:, 0].float(), "noise": torch.rand(2, generator=generator)}
 

@@ -49,15 +49,21 @@ def test_a_loader_in_use_can_be_sent_to_a_spawned_rank(data):
     assert copy.state_dict() == loader.state_dict() and plain(copy) == plain(batches)
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("stop", [3, "at the epoch's end"])
-def test_lightning_resumes_from_its_own_checkpoint(data, tmp_path, stop):
+def fit(loader, folder, checkpoint=None, **options):
+    """The batches that Lightning trains on."""
     import lightning
+
+    trained = []
 
     class Model(lightning.LightningModule):
         def __init__(self):
             super().__init__()
             self.weight = torch.nn.Parameter(torch.zeros(()))
+
+        def train_dataloader(self):
+            if options.get("reload_dataloaders_every_n_epochs"):
+                loader.set_epoch(self.current_epoch)
+            return loader
 
         def training_step(self, batch):
             trained.extend(plain([batch]))
@@ -66,13 +72,26 @@ def test_lightning_resumes_from_its_own_checkpoint(data, tmp_path, stop):
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters())
 
-    def fit(checkpoint=None, **options):
-        trainer = lightning.Trainer(accelerator="cpu", logger=False, default_root_dir=tmp_path, **options)
-        trainer.fit(Model(), loader_of(data), ckpt_path=checkpoint)
+    trainer = lightning.Trainer(accelerator="cpu", logger=False, default_root_dir=folder, **options)
+    trainer.fit(Model(), ckpt_path=checkpoint)
+    return trained
 
-    loader, trained = loader_of(data), []
+
+@pytest.mark.parametrize("stop", [3, "at the epoch's end"])
+def test_lightning_resumes_from_its_own_checkpoint(data, tmp_path, stop):
+    from lightning.pytorch.callbacks import ModelCheckpoint
+
+    loader = loader_of(data)
     stop = stop if isinstance(stop, int) else len(loader)
-    saver = lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, every_n_train_steps=stop)
-    fit(max_steps=stop, callbacks=[saver])
-    fit(saver.best_model_path, max_epochs=2)
+    saver = ModelCheckpoint(tmp_path, every_n_train_steps=stop)
+    trained = fit(loader_of(data), tmp_path, max_steps=stop, callbacks=[saver])
+    trained += fit(loader_of(data), tmp_path, saver.best_model_path, max_epochs=2)
     assert trained == plain(loader) + plain(loader)
+
+
+def test_lightning_can_follow_epochs_of_changing_length(data, tmp_path):
+    loader, other = (loader_of(data, bucket_weights=[1] * 6) for _ in range(2))
+    epochs = [plain(other) for _ in range(5)]
+    assert len(set(map(len, epochs))) > 1
+    trained = fit(loader, tmp_path, max_epochs=5, reload_dataloaders_every_n_epochs=1)
+    assert trained == [batch for epoch in epochs for batch in epoch]

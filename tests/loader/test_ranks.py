@@ -5,8 +5,10 @@ import shutil
 import sys
 
 import pytest
+import torch.distributed as dist
 
-from tests.launch import run
+from tests.launch import LOOPBACK, run
+from tests.loader.common import loader_of
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="names the loopback interface")
 
@@ -64,6 +66,15 @@ def test_every_rank_is_told_what_differs(ranks):
     assert "samples is 13 here but 14 on rank 0" in ranks[1]["data"]
     assert "seed is 1 here but 0 on rank 0" in ranks[1]["seed"]
     assert "replicas is 1 here but 2 on rank 1" in ranks[0]["replicas"]
+
+
+def test_the_check_keeps_off_the_gpu_however_the_backend_is_named(data, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", LOOPBACK)
+    dist.init_process_group("cuda:gloo", store=dist.HashStore(), rank=0, world_size=1)  # nothing for CPUs
+    try:
+        assert len(loader_of(data)) > 0
+    finally:
+        dist.destroy_process_group()
 
 
 def test_no_collective_runs_when_the_ranks_are_given(ranks):

@@ -30,6 +30,8 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
     def __init__(
         self, reader: Reader, columns: Sequence[str], transform: Transform | None, replace: bool
     ) -> None:
+        if transform is not None and not callable(transform):
+            raise TypeError(f"transform must be a function of (sample, generator), not {transform!r}")
         self.reader, self._transform, self._replace = reader, transform, replace
         self._columns = [columns] if isinstance(columns, str) else list(columns)
         known = [name for name in reader.index[0] if name not in _BATCH_KEYS]

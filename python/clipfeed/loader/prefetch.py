@@ -4,6 +4,8 @@ import threading
 from collections.abc import Generator
 from functools import partial
 
+import torch
+
 from clipfeed.bucketing.collate import Batch
 from clipfeed.errors import StorageError
 from clipfeed.loader.dataset import ClipDataset, Loaded
@@ -17,7 +19,8 @@ class _Pending:
     def __init__(self, units: list[Unit], dataset: ClipDataset) -> None:
         self.units = units
         self.nbytes = len(units) * dataset.reader.nbytes(units[0].bucket)
-        self.video = dataset.reader.allocate(units[0].bucket, len(units))
+        with torch.inference_mode(False):  # the mode is this thread's alone, and the workers must write
+            self.video = dataset.reader.allocate(units[0].bucket, len(units))
         self.loaded: dict[int, Loaded] = {}
         self.failures: dict[str, str] = {}
         self.result: Batch | BaseException | None = None
@@ -62,7 +65,7 @@ class Prefetcher:
 
     def _take(self, step: int) -> tuple[Batch, dict[str, str]]:
         pending = self._pending.pop(step)
-        if not pending.done.wait(self._timeout):
+        if not pending.done.wait(self._timeout and min(self._timeout, threading.TIMEOUT_MAX)):
             index = self._dataset.reader.index
             late = [
                 index[unit.sample].key

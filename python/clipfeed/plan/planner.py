@@ -113,7 +113,7 @@ class Planner:
                     stacklevel=4,
                 )
             return [max(1, int(budget // cost)) for cost in self.costs]
-        if isinstance(given, Sequence | Mapping):
+        if isinstance(given, Sequence | Mapping | np.ndarray):
             return [
                 whole_number("each batch_size", size)
                 for size in per_bucket("batch_size", given, self.buckets)

@@ -1,15 +1,17 @@
 """Every setting that decides which clips an epoch holds, and in what order."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
+
+from numpy.typing import NDArray
 
 from clipfeed.arguments import check_choice, frame_size, real_number, whole_number
 
 Start = Literal["random", "head", "center", "keyframe"]
 LastBatch = Literal["keep", "pad", "drop"]
 #: One value for each bucket: in the buckets' order, or by bucket, by (width, height) or by length.
-PerBucket = Sequence[Any] | Mapping[Any, Any]
+PerBucket = Sequence[Any] | NDArray[Any] | Mapping[Any, Any]
 
 
 class Bucket(NamedTuple):
@@ -60,11 +62,11 @@ class Settings:
                 raise ValueError("give batch_size or max_tokens, not both")
             self.max_tokens = whole_number("max_tokens", self.max_tokens)
         if self.token_strides is not None:
+            if not isinstance(self.token_strides, Sized) or len(self.token_strides) != 3:
+                raise ValueError("token_strides must give three numbers: time, height and width")
             self.token_strides = [
                 whole_number("each of token_strides", stride) for stride in self.token_strides
             ]
-            if len(self.token_strides) != 3:
-                raise ValueError("token_strides must give three numbers: time, height and width")
         self.attention_cost = real_number("attention_cost", self.attention_cost, zero=True)
         self.clips_per_video = whole_number("clips_per_video", self.clips_per_video, most=1024)
         self.seed = whole_number("seed", self.seed, least=-(2**63), most=2**64 - 1) % 2**64
@@ -76,6 +78,8 @@ def per_bucket(
     name: str, values: PerBucket, buckets: Sequence[Bucket], missing: float | None = None
 ) -> list[Any]:
     """One value for each bucket. The most specific key of a mapping wins."""
+    if not isinstance(values, Sized):
+        raise ValueError(f"{name} must be a list or a dict with a value for each bucket, not {values!r}")
     if not isinstance(values, Mapping):
         if len(values) != len(buckets):
             raise ValueError(
