@@ -1,6 +1,6 @@
-"""The same loader under Lightning, which starts two CPU processes.
+"""The same loader under Lightning, on two CPU processes.
 
-python examples/train_lightning.py
+torchrun --nproc-per-node 2 examples/train_lightning.py
 """
 
 import lightning
