@@ -135,7 +135,8 @@ def test_reading_ahead_is_bounded_in_bytes(data, monkeypatch, clips_per_video):
 
 
 STUCK = """
-import sys, threading, clipfeed
+import signal, sys, threading, clipfeed
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
 def hang(sample, generator):
     print("stuck", flush=True)
     threading.Event().wait()
@@ -148,9 +149,12 @@ def test_ctrl_c_ends_a_program_whose_worker_is_stuck(data):
     with subprocess.Popen(
         [sys.executable, "-c", STUCK, data], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as child:
-        assert child.stdout.readline() == "stuck\n"
-        child.send_signal(signal.SIGINT)
-        assert "KeyboardInterrupt" in child.communicate(timeout=60)[1]
+        try:
+            assert child.stdout.readline() == "stuck\n"
+            child.send_signal(signal.SIGINT)
+            assert "KeyboardInterrupt" in child.communicate(timeout=60)[1]
+        finally:
+            child.kill()
 
 
 def test_a_program_may_end_while_batches_are_being_read(data):
