@@ -33,7 +33,8 @@ seen["data"] = error([data, fewer][rank])
 seen["seed"] = error(data, seed=rank)
 seen["replicas"] = error(data, replicas=rank + 1)
 
-count = dist.group.WORLD._get_sequence_number_for_group
+def count():  # keeps no reference: a group that outlives destroy_process_group may abort the exit
+    return dist.group.WORLD._get_sequence_number_for_group()
 before = count()
 given = VideoLoader([data, fewer][rank], sizes=[(8, 8)], rank=rank, world_size=2)
 given.load_state_dict(given.state_dict())
