@@ -40,7 +40,7 @@ format: .venv/ready
 # ARGS="--videos FOLDER" measures real videos. torchcodec needs the system's FFmpeg.
 bench: .venv/ready
 	$(INSTALL) -e '.[peers]'
-	$(BIN)/python -m pytest benchmarks --benchmark-json=build/benchmarks.json $(ARGS)
+	$(BIN)/python -m pytest benchmarks --timeout=0 --benchmark-json=build/benchmarks.json $(ARGS)
 
 sanitize fuzz neon: build
 	$(MAKE) -C tests/native $@

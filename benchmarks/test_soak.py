@@ -9,7 +9,6 @@ from tests.media import write_video
 FILES, CLIPS = 2000, 100_000
 
 
-@pytest.mark.timeout(3600)
 @pytest.mark.filterwarnings("ignore:a sample was replaced")
 def test_soak(benchmark, report, tmp_path):
     kinds = [write_video(tmp_path / name, 8, 32, 32, gop=4) for name in ("a.mp4", "a.mkv")]

@@ -6,7 +6,7 @@
 
 namespace clipfeed::pixels {
 
-Filter::Filter(const Axis& axis) : count(axis.count), identity(axis.source == axis.scaled && !axis.reversed) {
+Filter::Filter(const Axis& axis, int alignment) : count(axis.count) {
   if (axis.source < 1 || axis.count < 1 || axis.offset < 0 || axis.scaled < axis.count ||
       axis.offset > axis.scaled - axis.count) {
     throw std::invalid_argument("the crop lies outside the scaled picture");
@@ -30,19 +30,20 @@ Filter::Filter(const Axis& axis) : count(axis.count), identity(axis.source == ax
     most_taps = std::max(most_taps, high - low);
   }
 
-  stride = static_cast<size_t>((most_taps + tap_multiple - 1) / tap_multiple * tap_multiple);
-  weights.resize(stride * first.size());
+  weights.resize(static_cast<size_t>(most_taps) * first.size());
   for (int i = 0; i < count; ++i) {
     double total = 0, sum = 0;
     for (int tap = 0; tap < taps[i]; ++tap) total += weight(i, first[i] + tap);
     // Rounding the running sum makes the weights add up to exactly one.
     for (int tap = 0, given = 0; tap < taps[i]; ++tap) {
       sum += weight(i, first[i] + tap);
-      const int due = static_cast<int>(sum / total * (1 << weight_bits) + 0.5);
-      weights[stride * i + tap] = static_cast<int16_t>(due - given);
+      const int due = static_cast<int>(sum / total * whole_weight + 0.5);
+      weights[static_cast<size_t>(most_taps) * i + tap] = static_cast<uint16_t>(due - given);
       given = due;
     }
   }
+  begin -= begin % alignment;
+  for (int32_t& start : first) start -= begin;
 }
 
 }  // namespace clipfeed::pixels

@@ -7,8 +7,7 @@
 
 namespace clipfeed::pixels {
 
-constexpr int weight_bits = 14;
-constexpr int tap_multiple = 8;
+constexpr int whole_weight = 65535;
 
 // Scale `source` pixels to `scaled`, then keep `count` of them from `offset`.
 struct Axis {
@@ -17,17 +16,16 @@ struct Axis {
 };
 
 struct Filter {
-  explicit Filter(const Axis& axis);
-  const int16_t* weights_of(int output) const { return &weights[static_cast<size_t>(output) * stride]; }
+  // `begin` is rounded down to a multiple of `alignment`.
+  Filter(const Axis& axis, int alignment);
+  const uint16_t* weights_of(int output) const { return &weights[static_cast<size_t>(output) * most_taps]; }
 
   int count = 0;           // outputs
   int begin = 0, end = 0;  // the source pixels that matter
   int most_taps = 0;
-  size_t stride = 0;             // most_taps, rounded up to tap_multiple
-  std::vector<int32_t> first;    // each output's first source pixel
-  std::vector<int32_t> taps;     // and how many it uses
-  std::vector<int16_t> weights;  // `stride` for each output, zero after its taps
-  bool identity = false;
+  std::vector<int32_t> first;     // each output's first source pixel, counted from `begin`
+  std::vector<int32_t> taps;      // and how many it uses
+  std::vector<uint16_t> weights;  // room for `most_taps` for each output
 };
 
 }  // namespace clipfeed::pixels

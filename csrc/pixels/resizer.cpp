@@ -1,7 +1,7 @@
 #include "pixels/resizer.h"
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
 #include <cstring>
 #include <stdexcept>
 
@@ -19,11 +19,14 @@ const RowKernels& active_kernels() {
   return portable_kernels;
 }
 
-// Source rows are unpacked from the top, so a vertical flip reverses where rows are stored instead.
+// Source rows are read from the top, so a vertical flip reverses where rows are stored instead.
 Axis top_down(Axis axis) {
   axis.reversed = false;
   return axis;
 }
+
+// An odd number of blocks, so that the rows of a band do not compete for the same cache sets.
+size_t padded(int count) { return static_cast<size_t>(((count + block - 1) / block | 1) * block); }
 
 template <class Item>
 void store_items(const uint8_t* levels, int count, uint8_t* to, const Target& target) {
@@ -57,56 +60,69 @@ std::optional<YuvMatrix> yuv_matrix(int code, bool full_range) {
 }
 
 Resizer::Resizer(const Axis& horizontal, const Axis& vertical)
-    : columns_(horizontal),
-      rows_(top_down(vertical)),
+    : columns_(horizontal, 2),  // pairs of pixels share their chroma
+      rows_(top_down(vertical), 1),
       bottom_up_(vertical.reversed),
-      left_(columns_.begin / 2 * 2),  // pairs of pixels share their chroma
-      width_(columns_.end - left_),
-      padded_(static_cast<size_t>((width_ + block - 1) / block * block)),
-      ring_(3 * padded_ * rows_.most_taps),
-      taps_(rows_.most_taps + 1),
-      blended_(3 * padded_ + columns_.stride),
-      levels_(columns_.count) {
-  for (int32_t& first : columns_.first) first -= left_;
-}
+      width_(columns_.end - columns_.begin),
+      plane_(padded(width_)),
+      out_plane_(padded((columns_.count + 1) / 2)),
+      taps_(rows_.most_taps),
+      ring_(3 * plane_ * rows_.most_taps),
+      rows_band_(3 * plane_ * band),
+      columns_band_(3 * plane_ * band),
+      out_columns_(3 * out_plane_ * band),
+      out_rows_(3 * out_plane_ * band) {}
 
 void Resizer::resize(const Image& image, const Target& target) {
   const RowKernels& kernels = active_kernels();
-  const bool copy = rows_.identity && columns_.identity, direct = !target.levels && target.column_stride == 1;
-  int next_row = 0;
-  for (int y = 0; y < rows_.count; ++y) {
-    const int first = rows_.first[y], taps = rows_.taps[y];
-    for (next_row = std::max(next_row, first); next_row < first + taps; ++next_row)
-      unpack(kernels, image, next_row);
-    for (int tap = 0; tap <= taps; ++tap) taps_[tap] = unpacked(first + tap);
-    if (!copy)
-      kernels.blend_rows(taps_.data(), rows_.weights_of(y), taps, static_cast<int>(3 * padded_),
-                         blended_.data());
+  const bool planar = image.matrix.has_value();
+  const int values = planar ? static_cast<int>(2 * plane_) + width_ : 3 * width_;
+  const Strides upright{band, band * band};
+  converted_ = 0;
+  for (int top = 0; top < rows_.count; top += band) {
+    const int bottom = std::min(top + band, rows_.count);
+    for (int y = top; y < bottom; ++y) {
+      find_taps(kernels, image, y);
+      kernels.blend_rows(taps_.data(), rows_.weights_of(y), rows_.taps[y], values,
+                         rows_band_.data() + (y - top) * 3 * plane_);
+    }
+    kernels.transpose(rows_band_.data(), {3 * plane_, band}, columns_band_.data(), upright,
+                      static_cast<size_t>(values + band - 1) / band);
+    kernels.blend_columns(columns_band_.data(), planar ? band : 3 * band, planar ? plane_ * band : band,
+                          columns_, out_columns_.data(), out_plane_ * band);
+    kernels.transpose(out_columns_.data(), upright, out_rows_.data(), {3 * out_plane_, band},
+                      3 * out_plane_ / band);
 
+    static_assert(std::endian::native == std::endian::little, "pairs of levels are read as bytes");
     for (int channel = 0; channel < 3; ++channel) {
-      uint8_t* to = target.data + channel * target.channel_stride +
-                    (bottom_up_ ? rows_.count - 1 - y : y) * target.row_stride;
-      if (copy) {
-        store(taps_[0] + channel * padded_ + columns_.first[0], to, target);
-        continue;
+      for (int y = top; y < bottom; ++y) {
+        const uint16_t* pairs = out_rows_.data() + ((y - top) * 3 + channel) * out_plane_;
+        const ptrdiff_t row = bottom_up_ ? rows_.count - 1 - y : y;
+        store(reinterpret_cast<const uint8_t*>(pairs),
+              target.data + channel * target.channel_stride + row * target.row_stride, target);
       }
-      kernels.blend_columns(&blended_[channel * padded_], columns_.first.data(), columns_.weights.data(),
-                            columns_.stride, columns_.count, direct ? to : levels_.data());
-      if (!direct) store(levels_.data(), to, target);
     }
   }
 }
 
-void Resizer::unpack(const RowKernels& kernels, const Image& image, int source_row) {
-  uint8_t* red = unpacked(source_row);
-  const Planes out{red, red + padded_, red + 2 * padded_};
-  const auto row = [&](int plane, int y) {
-    return image.planes[plane].data + y * image.planes[plane].stride;
+void Resizer::find_taps(const RowKernels& kernels, const Image& image, int y) {
+  const auto row = [&](int plane, int index) {
+    return image.planes[plane].data + index * image.planes[plane].stride;
   };
-  if (!image.matrix) return kernels.split_rgb(row(0, source_row) + 3 * left_, width_, out);
-  const int chroma_row = source_row >> image.chroma_row_shift;
-  kernels.convert_yuv(row(0, source_row) + left_, row(1, chroma_row) + left_ / 2,
-                      row(2, chroma_row) + left_ / 2, *image.matrix, width_, out);
+  const int left = columns_.begin;
+  for (int tap = 0; tap < rows_.taps[y]; ++tap) {
+    const int source = rows_.begin + rows_.first[y] + tap, chroma = source >> image.chroma_row_shift;
+    if (!image.matrix) {
+      taps_[tap] = row(0, source) + 3 * left;
+      continue;
+    }
+    uint8_t* red = ring_.data() + source % rows_.most_taps * 3 * plane_;
+    taps_[tap] = red;
+    if (source < converted_) continue;
+    kernels.convert_yuv(row(0, source) + left, row(1, chroma) + left / 2, row(2, chroma) + left / 2,
+                        *image.matrix, width_, {red, red + plane_, red + 2 * plane_});
+    converted_ = source + 1;
+  }
 }
 
 void Resizer::store(const uint8_t* levels, uint8_t* to, const Target& target) const {

@@ -31,6 +31,20 @@ struct Target {
 // `code` is an ITU-T H.273 matrix. Empty for one that is no plain YUV.
 std::optional<YuvMatrix> yuv_matrix(int code, bool full_range);
 
+// Zeroed memory that starts on a cache line.
+template <class Item>
+class Scratch {
+ public:
+  explicit Scratch(size_t count) : lines_(count * sizeof(Item) / sizeof(Line) + 1) {}
+  Item* data() { return lines_.front().items; }
+
+ private:
+  struct alignas(64) Line {
+    Item items[64 / sizeof(Item)];
+  };
+  std::vector<Line> lines_;
+};
+
 // Holds scratch memory, so it serves one thread at a time.
 class Resizer {
  public:
@@ -38,20 +52,19 @@ class Resizer {
   void resize(const Image& image, const Target& target);
 
  private:
-  uint8_t* unpacked(int source_row) {
-    return &ring_[static_cast<size_t>(source_row % rows_.most_taps) * 3 * padded_];
-  }
-  void unpack(const RowKernels& kernels, const Image& image, int source_row);
+  // Points `taps_` at the source rows of an output row, converting those that are new.
+  void find_taps(const RowKernels& kernels, const Image& image, int y);
   void store(const uint8_t* levels, uint8_t* to, const Target& target) const;
 
   Filter columns_, rows_;
   bool bottom_up_;
-  int left_, width_;           // the source columns that matter
-  size_t padded_;              // `width_`, in whole blocks
-  std::vector<uint8_t> ring_;  // the latest source rows, each as three planes
+  int width_;          // how many source columns matter
+  size_t plane_;       // `width_`, padded
+  size_t out_plane_;   // the pairs in an output row, padded
+  int converted_ = 0;  // source rows so far
   std::vector<const uint8_t*> taps_;
-  std::vector<int16_t> blended_;
-  std::vector<uint8_t> levels_;
+  Scratch<uint8_t> ring_;  // the latest rows converted from YUV, each as three planes
+  Scratch<uint16_t> rows_band_, columns_band_, out_columns_, out_rows_;
 };
 
 }  // namespace clipfeed::pixels

@@ -1,7 +1,8 @@
 // The four loops that touch pixels. Every instruction set gives the same bytes.
 //
-// Rows are blended first, since that is the cheaper pass and leaves fewer rows for the other. Its result
-// keeps seven extra bits, so we round only once and stay within one level of torch, which rounds twice.
+// Rows are blended first, straight from the decoder's memory. A band of results is then transposed, so that
+// columns blend as rows do: a vector at a time, with no sums across lanes. Values in between have eight
+// bits of fraction, so we round only once and stay within one level of torch, which rounds twice.
 #pragma once
 
 #include <array>
@@ -10,9 +11,12 @@
 
 namespace clipfeed::pixels {
 
-constexpr int extra_bits = 7;
-constexpr int row_shift = weight_bits - extra_bits, column_shift = weight_bits + extra_bits;
-constexpr int block = 32;  // our own rows are padded to a multiple of this
+constexpr int band = 16;   // rows that are transposed together
+constexpr int block = 32;  // bytes in a vector
+
+// Each product is cut to 16 bits, which loses half a unit on average, so sums start from `taps / 2`.
+// Past this many taps the error could matter, and the portable code sums whole products instead.
+constexpr int most_rough_taps = 64;
 
 // The fixed-point form of FFmpeg's conversion on x86, to the bit, so that both decoders give the same pixels.
 // Each term is (8 * value - offset) * factor >> 16.
@@ -23,16 +27,24 @@ constexpr int16_t chroma_offset = 8 * 128;
 
 using Planes = std::array<uint8_t*, 3>;
 
+// Where the next row and the next square lie.
+struct Strides {
+  size_t row, square;
+};
+
 struct RowKernels {
   // These two read the decoder's memory, so they never go past `count`. Chroma has half as many samples.
-  void (*split_rgb)(const uint8_t* rgb, int count, Planes out);
   void (*convert_yuv)(const uint8_t* y, const uint8_t* u, const uint8_t* v, const YuvMatrix& matrix,
                       int count, Planes out);
-  // `count` is a multiple of `block`. An odd number of rows is followed by one more, of weight zero.
-  void (*blend_rows)(const uint8_t* const* rows, const int16_t* weights, int taps, int count, int16_t* out);
-  // Output i blends `stride` values from row[first[i]].
-  void (*blend_columns)(const int16_t* row, const int32_t* first, const int16_t* weights, size_t stride,
-                        int count, uint8_t* out);
+  void (*blend_rows)(const uint8_t* const* rows, const uint16_t* weights, int taps, int count, uint16_t* out);
+  // Of `squares` squares whose side is `band`.
+  void (*transpose)(const uint16_t* from, Strides from_strides, uint16_t* to, Strides to_strides,
+                    size_t squares);
+  // A column is `band` values. Channel c of source pixel x is at `columns + x * pixel_step + c *
+  // channel_step`. Output x is a byte, low if x is even, of each value of the column at `out + x / 2 * band +
+  // c * out_step`.
+  void (*blend_columns)(const uint16_t* columns, size_t pixel_step, size_t channel_step, const Filter& filter,
+                        uint16_t* out, size_t out_step);
 };
 
 extern const RowKernels portable_kernels, avx2_kernels, neon_kernels;

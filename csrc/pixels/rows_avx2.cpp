@@ -1,10 +1,9 @@
 #include "pixels/rows.h"
 #include "platform/isa.h"
+#include "platform/prefetch.h"
 
 #ifdef CLIPFEED_X86
 #include <immintrin.h>
-
-#include <cstring>
 
 namespace clipfeed::pixels {
 namespace {
@@ -17,36 +16,6 @@ CLIPFEED_AVX2 __m256i load_halves(const void* low, const void* high) {
   return _mm256_inserti128_si256(_mm256_castsi128_si256(load_half(low)), load_half(high), 1);
 }
 CLIPFEED_AVX2 void store(void* to, __m256i value) { _mm256_storeu_si256(static_cast<__m256i*>(to), value); }
-
-// For each channel and each third of 16 RGB pixels: which of its bytes go where.
-constexpr auto rgb_shuffles = [] {
-  std::array<std::array<std::array<int8_t, 32>, 3>, 3> shuffles{};
-  for (int channel = 0; channel < 3; ++channel) {
-    for (int third = 0; third < 3; ++third) {
-      for (int i = 0; i < 32; ++i) {
-        const int byte = 3 * (i % 16) + channel;
-        shuffles[channel][third][i] = static_cast<int8_t>(byte / 16 == third ? byte % 16 : -1);
-      }
-    }
-  }
-  return shuffles;
-}();
-
-CLIPFEED_AVX2 void split_rgb(const uint8_t* rgb, int count, Planes out) {
-  if (count < block) return portable_kernels.split_rgb(rgb, count, out);
-  for (int next = 0; next < count; next += block) {
-    const int x = next + block > count ? count - block : next;  // the last block overlaps the one before
-    const uint8_t* from = rgb + 3 * x;
-    const __m256i a = load_halves(from, from + 48), b = load_halves(from + 16, from + 64),
-                  c = load_halves(from + 32, from + 80);
-    for (int channel = 0; channel < 3; ++channel) {
-      const auto& shuffles = rgb_shuffles[channel];
-      const __m256i most = _mm256_or_si256(_mm256_shuffle_epi8(a, load(&shuffles[0])),
-                                           _mm256_shuffle_epi8(b, load(&shuffles[1])));
-      store(out[channel] + x, _mm256_or_si256(most, _mm256_shuffle_epi8(c, load(&shuffles[2]))));
-    }
-  }
-}
 
 CLIPFEED_AVX2 __m256i centre(__m256i values, __m256i offset) {
   return _mm256_sub_epi16(_mm256_slli_epi16(values, 3), offset);
@@ -85,78 +54,91 @@ CLIPFEED_AVX2 void convert_yuv(const uint8_t* y, const uint8_t* u, const uint8_t
                                {out[0] + done, out[1] + done, out[2] + done});
 }
 
-CLIPFEED_AVX2 __m256i narrow(__m256i low, __m256i high, int shift) {
-  return _mm256_packs_epi32(_mm256_srai_epi32(low, shift), _mm256_srai_epi32(high, shift));
+CLIPFEED_AVX2 __m256i spread(int value) { return _mm256_set1_epi16(static_cast<int16_t>(value)); }
+
+CLIPFEED_AVX2 __m256i add_share(__m256i sum, __m256i values, __m256i weight) {
+  return _mm256_add_epi16(sum, _mm256_mulhi_epu16(values, weight));
 }
 
-CLIPFEED_AVX2 void blend_rows(const uint8_t* const* rows, const int16_t* weights, int taps, int count,
-                              int16_t* out) {
-  const __m256i zero = _mm256_setzero_si256();
-  for (int x = 0; x < count; x += block) {
-    __m256i a = zero, b = zero, c = zero, d = zero;
-    for (int tap = 0; tap < taps; tap += 2) {
-      int32_t two_weights;
-      std::memcpy(&two_weights, weights + tap, sizeof two_weights);
-      const __m256i weight = _mm256_set1_epi32(two_weights), upper = load(rows[tap] + x),
-                    lower = load(rows[tap + 1] + x);
-      const __m256i left = _mm256_unpacklo_epi8(upper, lower), right = _mm256_unpackhi_epi8(upper, lower);
-      a = _mm256_add_epi32(a, _mm256_madd_epi16(_mm256_unpacklo_epi8(left, zero), weight));
-      b = _mm256_add_epi32(b, _mm256_madd_epi16(_mm256_unpackhi_epi8(left, zero), weight));
-      c = _mm256_add_epi32(c, _mm256_madd_epi16(_mm256_unpacklo_epi8(right, zero), weight));
-      d = _mm256_add_epi32(d, _mm256_madd_epi16(_mm256_unpackhi_epi8(right, zero), weight));
+CLIPFEED_AVX2 void blend_rows(const uint8_t* const* rows, const uint16_t* weights, int taps, int count,
+                              uint16_t* out) {
+  constexpr int step = 2 * block;  // a cache line
+  if (count < step || taps > most_rough_taps)
+    return portable_kernels.blend_rows(rows, weights, taps, count, out);
+  __m256i spread_weights[most_rough_taps];
+  for (int tap = 0; tap < taps; ++tap) spread_weights[tap] = spread(weights[tap]);
+  const __m256i zero = _mm256_setzero_si256(), start = spread(taps / 2);
+  // The rows that the next output adds probably lie as far below these as they are many.
+  const ptrdiff_t ahead = taps > 1 ? (rows[taps - 1] - rows[taps - 2]) * ((taps + 1) / 2) : 0;
+  for (int next = 0; next < count; next += step) {
+    const int x = next + step > count ? count - step : next;  // the last step overlaps the one before
+    __m256i a = start, b = start, c = start, d = start;
+    for (int tap = 0; tap < taps; ++tap) {
+      const uint8_t* from = rows[tap] + x;
+      prefetch(reinterpret_cast<const void*>(reinterpret_cast<intptr_t>(from) + ahead));
+      const __m256i left = load(from), right = load(from + block), weight = spread_weights[tap];
+      a = add_share(a, _mm256_unpacklo_epi8(zero, left), weight);
+      b = add_share(b, _mm256_unpackhi_epi8(zero, left), weight);
+      c = add_share(c, _mm256_unpacklo_epi8(zero, right), weight);
+      d = add_share(d, _mm256_unpackhi_epi8(zero, right), weight);
     }
-    const __m256i left = narrow(a, b, row_shift), right = narrow(c, d, row_shift);
-    store(out + x, _mm256_permute2x128_si256(left, right, 0x20));
-    store(out + x + 16, _mm256_permute2x128_si256(left, right, 0x31));
+    store(out + x, _mm256_permute2x128_si256(a, b, 0x20));
+    store(out + x + 16, _mm256_permute2x128_si256(a, b, 0x31));
+    store(out + x + 32, _mm256_permute2x128_si256(c, d, 0x20));
+    store(out + x + 48, _mm256_permute2x128_si256(c, d, 0x31));
   }
 }
 
-// Four partial sums each for two neighbouring outputs.
-CLIPFEED_AVX2 __m256i blend_two(const int16_t* row, const int32_t* first, const int16_t* weights,
-                                size_t stride) {
-  const int16_t *left = row + first[0], *right = row + first[1];
-  if (stride == tap_multiple) return _mm256_madd_epi16(load_halves(left, right), load(weights));
-  __m256i sums = _mm256_setzero_si256();
-  for (size_t tap = 0; tap < stride; tap += tap_multiple) {
-    sums = _mm256_add_epi32(sums, _mm256_madd_epi16(load_halves(left + tap, right + tap),
-                                                    load_halves(weights + tap, weights + stride + tap)));
-  }
-  return sums;
-}
-
-// A stride that is known when compiling unrolls the loop over the taps.
-template <size_t known_stride>
-CLIPFEED_AVX2 void blend_eights(const int16_t* row, const int32_t* first, const int16_t* weights,
-                                size_t any_stride, int count, uint8_t* out) {
-  const size_t stride = known_stride ? known_stride : any_stride;
-  const __m256i half = _mm256_set1_epi32(1 << (column_shift - 1));
-  for (int x = 0; x < count; x += 8, weights += 8 * stride) {
-    __m256i pairs[4];
-    for (size_t i = 0; i < 4; ++i)
-      pairs[i] = blend_two(row, first + x + 2 * i, weights + 2 * i * stride, stride);
-    const __m256i sums =
-        _mm256_hadd_epi32(_mm256_hadd_epi32(pairs[0], pairs[1]), _mm256_hadd_epi32(pairs[2], pairs[3]));
-    const __m256i levels =
-        _mm256_srai_epi32(_mm256_add_epi32(sums, half), column_shift);  // even outputs, then odd
-    const __m128i words =
-        _mm_or_si128(_mm256_castsi256_si128(levels), _mm_slli_epi32(_mm256_extracti128_si256(levels, 1), 16));
-    _mm_storel_epi64(reinterpret_cast<__m128i*>(out + x), _mm_packus_epi16(words, words));
+// Three perfect shuffles transpose eight rows of eight, in each half of the vectors.
+CLIPFEED_AVX2 void shuffle(const __m256i (&from)[8], __m256i (&to)[8]) {
+  for (int i = 0; i < 4; ++i) {
+    to[2 * i] = _mm256_unpacklo_epi16(from[i], from[i + 4]);
+    to[2 * i + 1] = _mm256_unpackhi_epi16(from[i], from[i + 4]);
   }
 }
 
-void blend_columns(const int16_t* row, const int32_t* first, const int16_t* weights, size_t stride, int count,
-                   uint8_t* out) {
-  const int done = count / 8 * 8;
-  (stride == 8    ? blend_eights<8>
-   : stride == 16 ? blend_eights<16>
-                  : blend_eights<0>)(row, first, weights, stride, done, out);
-  portable_kernels.blend_columns(row, first + done, weights + stride * done, stride, count - done,
-                                 out + done);
+CLIPFEED_AVX2 void transpose(const uint16_t* from, Strides from_strides, uint16_t* to, Strides to_strides,
+                             size_t squares) {
+  for (; squares > 0; --squares, from += from_strides.square, to += to_strides.square) {
+    for (size_t x = 0; x < band; x += 8) {
+      __m256i a[8], b[8];
+      for (size_t y = 0; y < 8; ++y)
+        a[y] = load_halves(from + y * from_strides.row + x, from + (y + 8) * from_strides.row + x);
+      shuffle(a, b);
+      shuffle(b, a);
+      shuffle(a, b);
+      for (size_t i = 0; i < 8; ++i) store(to + (x + i) * to_strides.row, b[i]);
+    }
+  }
+}
+
+CLIPFEED_AVX2 void blend_columns(const uint16_t* columns, size_t pixel_step, size_t channel_step,
+                                 const Filter& filter, uint16_t* out, size_t out_step) {
+  if (filter.most_taps > most_rough_taps)
+    return portable_kernels.blend_columns(columns, pixel_step, channel_step, filter, out, out_step);
+  const int32_t *first = filter.first.data(), *taps = filter.taps.data();
+  const uint16_t* weights = filter.weights.data();
+  __m256i even[3] = {};
+  for (int x = 0, count = filter.count, stride = filter.most_taps; x < count; ++x, weights += stride) {
+    const __m256i start = spread(taps[x] / 2 + 128);
+    __m256i sums[3] = {start, start, start};
+    const uint16_t* from = columns + first[x] * pixel_step;
+    for (int tap = 0, end = taps[x]; tap < end; ++tap, from += pixel_step) {
+      const __m256i weight = spread(weights[tap]);
+      for (size_t channel = 0; channel < 3; ++channel)
+        sums[channel] = add_share(sums[channel], load(from + channel * channel_step), weight);
+    }
+    for (size_t channel = 0; channel < 3; ++channel) {
+      even[channel] = x % 2 ? _mm256_or_si256(even[channel], _mm256_and_si256(sums[channel], spread(0xFF00)))
+                            : _mm256_srli_epi16(sums[channel], 8);
+      store(out + x / 2 * band + channel * out_step, even[channel]);
+    }
+  }
 }
 
 }  // namespace
 
-const RowKernels avx2_kernels{split_rgb, convert_yuv, blend_rows, blend_columns};
+const RowKernels avx2_kernels{convert_yuv, blend_rows, transpose, blend_columns};
 
 }  // namespace clipfeed::pixels
 #endif

@@ -7,15 +7,6 @@
 namespace clipfeed::pixels {
 namespace {
 
-void split_rgb(const uint8_t* rgb, int count, Planes out) {
-  int x = 0;
-  for (; x + 16 <= count; x += 16) {
-    const uint8x16x3_t pixels = vld3q_u8(rgb + 3 * x);
-    for (int channel = 0; channel < 3; ++channel) vst1q_u8(out[channel] + x, pixels.val[channel]);
-  }
-  portable_kernels.split_rgb(rgb + 3 * x, count - x, {out[0] + x, out[1] + x, out[2] + x});
-}
-
 // NEON's high multiply doubles its product, so values are scaled by four here, not eight.
 int16x8_t centre(uint8x8_t values, int16_t offset) {
   return vsubq_s16(vreinterpretq_s16_u16(vshll_n_u8(values, 2)),
@@ -45,53 +36,72 @@ void convert_yuv(const uint8_t* y, const uint8_t* u, const uint8_t* v, const Yuv
                                {out[0] + x, out[1] + x, out[2] + x});
 }
 
-void blend_rows(const uint8_t* const* rows, const int16_t* weights, int taps, int count, int16_t* out) {
-  for (int x = 0; x < count; x += 16) {
-    uint32x4_t a = vdupq_n_u32(0), b = a, c = a, d = a;
+uint16x8_t add_share(uint16x8_t sum, uint16x8_t values, uint16_t weight) {
+  const uint32x4_t low = vmull_n_u16(vget_low_u16(values), weight), high = vmull_high_n_u16(values, weight);
+  return vaddq_u16(sum, vuzp2q_u16(vreinterpretq_u16_u32(low), vreinterpretq_u16_u32(high)));
+}
+
+void blend_rows(const uint8_t* const* rows, const uint16_t* weights, int taps, int count, uint16_t* out) {
+  if (count < 16 || taps > most_rough_taps)
+    return portable_kernels.blend_rows(rows, weights, taps, count, out);
+  for (int next = 0; next < count; next += 16) {
+    const int x = next + 16 > count ? count - 16 : next;  // the last step overlaps the one before
+    uint16x8_t left = vdupq_n_u16(static_cast<uint16_t>(taps / 2)), right = left;
     for (int tap = 0; tap < taps; ++tap) {
       const uint8x16_t bytes = vld1q_u8(rows[tap] + x);
-      const uint16x8_t left = vmovl_u8(vget_low_u8(bytes)), right = vmovl_high_u8(bytes);
-      const auto weight = static_cast<uint16_t>(weights[tap]);
-      a = vmlal_n_u16(a, vget_low_u16(left), weight);
-      b = vmlal_high_n_u16(b, left, weight);
-      c = vmlal_n_u16(c, vget_low_u16(right), weight);
-      d = vmlal_high_n_u16(d, right, weight);
+      left = add_share(left, vshll_n_u8(vget_low_u8(bytes), 8), weights[tap]);
+      right = add_share(right, vshll_high_n_u8(bytes, 8), weights[tap]);
     }
-    vst1q_s16(out + x, vreinterpretq_s16_u16(vshrn_high_n_u32(vshrn_n_u32(a, row_shift), b, row_shift)));
-    vst1q_s16(out + x + 8, vreinterpretq_s16_u16(vshrn_high_n_u32(vshrn_n_u32(c, row_shift), d, row_shift)));
+    vst1q_u16(out + x, left);
+    vst1q_u16(out + x + 8, right);
   }
 }
 
-int32x4_t partial_sums(const int16_t* values, const int16_t* weights, size_t stride) {
-  int32x4_t sums = vdupq_n_s32(0);
-  for (size_t tap = 0; tap < stride; tap += tap_multiple) {
-    const int16x8_t value = vld1q_s16(values + tap), weight = vld1q_s16(weights + tap);
-    sums = vmlal_high_s16(vmlal_s16(sums, vget_low_s16(value), vget_low_s16(weight)), value, weight);
+// Three perfect shuffles transpose eight rows of eight.
+void shuffle(const uint16x8_t (&from)[8], uint16x8_t (&to)[8]) {
+  for (int i = 0; i < 4; ++i) {
+    to[2 * i] = vzip1q_u16(from[i], from[i + 4]);
+    to[2 * i + 1] = vzip2q_u16(from[i], from[i + 4]);
   }
-  return sums;
 }
 
-int16x4_t blend_four(const int16_t* row, const int32_t* first, const int16_t* weights, size_t stride) {
-  int32x4_t sums[4];
-  for (size_t i = 0; i < 4; ++i) sums[i] = partial_sums(row + first[i], weights + i * stride, stride);
-  const int32x4_t totals = vpaddq_s32(vpaddq_s32(sums[0], sums[1]), vpaddq_s32(sums[2], sums[3]));
-  return vmovn_s32(vrshrq_n_s32(totals, column_shift));
+void transpose(const uint16_t* from, Strides from_strides, uint16_t* to, Strides to_strides, size_t squares) {
+  for (; squares > 0; --squares, from += from_strides.square, to += to_strides.square) {
+    for (size_t quarter = 0; quarter < 4; ++quarter) {
+      const size_t x = quarter % 2 * 8, y = quarter / 2 * 8;
+      uint16x8_t a[8], b[8];
+      for (size_t i = 0; i < 8; ++i) a[i] = vld1q_u16(from + (y + i) * from_strides.row + x);
+      shuffle(a, b);
+      shuffle(b, a);
+      shuffle(a, b);
+      for (size_t i = 0; i < 8; ++i) vst1q_u16(to + (x + i) * to_strides.row + y, b[i]);
+    }
+  }
 }
 
-void blend_columns(const int16_t* row, const int32_t* first, const int16_t* weights, size_t stride, int count,
-                   uint8_t* out) {
-  int x = 0;
-  for (; x + 8 <= count; x += 8, weights += 8 * stride) {
-    const int16x4_t left = blend_four(row, first + x, weights, stride);
-    const int16x4_t right = blend_four(row, first + x + 4, weights + 4 * stride, stride);
-    vst1_u8(out + x, vqmovun_s16(vcombine_s16(left, right)));
+void blend_columns(const uint16_t* columns, size_t pixel_step, size_t channel_step, const Filter& filter,
+                   uint16_t* out, size_t out_step) {
+  if (filter.most_taps > most_rough_taps)
+    return portable_kernels.blend_columns(columns, pixel_step, channel_step, filter, out, out_step);
+  for (int x = 0; x < filter.count; ++x) {
+    const uint16_t* weights = filter.weights_of(x);
+    const int taps = filter.taps[x];
+    for (size_t part = 0; part < 6; ++part) {  // each half of each channel's column
+      const size_t channel = part / 2, half = part % 2 * 8;
+      const uint16_t* from = columns + filter.first[x] * pixel_step + channel * channel_step + half;
+      uint16x8_t sum = vdupq_n_u16(static_cast<uint16_t>(taps / 2 + 128));
+      for (int tap = 0; tap < taps; ++tap)
+        sum = add_share(sum, vld1q_u16(from + tap * pixel_step), weights[tap]);
+      uint16_t* to = out + x / 2 * band + channel * out_step + half;
+      const uint16x8_t level = vshrq_n_u16(sum, 8);
+      vst1q_u16(to, x % 2 ? vsliq_n_u16(vld1q_u16(to), level, 8) : level);
+    }
   }
-  portable_kernels.blend_columns(row, first + x, weights, stride, count - x, out + x);
 }
 
 }  // namespace
 
-const RowKernels neon_kernels{split_rgb, convert_yuv, blend_rows, blend_columns};
+const RowKernels neon_kernels{convert_yuv, blend_rows, transpose, blend_columns};
 
 }  // namespace clipfeed::pixels
 #endif

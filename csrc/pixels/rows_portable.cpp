@@ -5,12 +5,6 @@
 namespace clipfeed::pixels {
 namespace {
 
-void split_rgb(const uint8_t* rgb, int count, Planes out) {
-  for (int x = 0; x < count; ++x) {
-    for (int channel = 0; channel < 3; ++channel) out[channel][x] = rgb[3 * x + channel];
-  }
-}
-
 void convert_yuv(const uint8_t* y, const uint8_t* u, const uint8_t* v, const YuvMatrix& m, int count,
                  Planes out) {
   const auto byte = [](int value) { return static_cast<uint8_t>(std::clamp(value, 0, 255)); };
@@ -23,28 +17,51 @@ void convert_yuv(const uint8_t* y, const uint8_t* u, const uint8_t* v, const Yuv
   }
 }
 
-void blend_rows(const uint8_t* const* rows, const int16_t* weights, int taps, int count, int16_t* out) {
+// `value(tap, i)` has eight bits of fraction, and so has the result.
+template <class Value>
+void blend(Value value, const uint16_t* weights, int taps, int count, uint16_t* out) {
+  const int shift = taps <= most_rough_taps ? 16 : 0;
+  uint32_t sums[block];
+  std::fill_n(sums, count, static_cast<uint32_t>(taps / 2));
+  for (int tap = 0; tap < taps; ++tap) {
+    for (int i = 0; i < count; ++i) sums[i] += uint32_t{weights[tap]} * value(tap, i) >> shift;
+  }
+  for (int i = 0; i < count; ++i) out[i] = static_cast<uint16_t>(sums[i] >> (16 - shift));
+}
+
+void blend_rows(const uint8_t* const* rows, const uint16_t* weights, int taps, int count, uint16_t* out) {
   for (int x = 0; x < count; x += block) {
-    int32_t sums[block] = {};
-    for (int tap = 0; tap < taps; ++tap) {
-      for (int i = 0; i < block; ++i) sums[i] += rows[tap][x + i] * weights[tap];
-    }
-    for (int i = 0; i < block; ++i) out[x + i] = static_cast<int16_t>(sums[i] >> row_shift);
+    const auto value = [&](int tap, int i) { return uint32_t{rows[tap][x + i]} << 8; };
+    blend(value, weights, taps, std::min(block, count - x), out + x);
   }
 }
 
-void blend_columns(const int16_t* row, const int32_t* first, const int16_t* weights, size_t stride, int count,
-                   uint8_t* out) {
-  for (int x = 0; x < count; ++x, weights += stride) {
-    const int16_t* values = row + first[x];
-    int32_t sum = 1 << (column_shift - 1);
-    for (size_t tap = 0; tap < stride; ++tap) sum += values[tap] * weights[tap];
-    out[x] = static_cast<uint8_t>(sum >> column_shift);
+void transpose(const uint16_t* from, Strides from_strides, uint16_t* to, Strides to_strides, size_t squares) {
+  for (; squares > 0; --squares, from += from_strides.square, to += to_strides.square) {
+    for (size_t y = 0; y < band; ++y) {
+      for (size_t x = 0; x < band; ++x) to[x * to_strides.row + y] = from[y * from_strides.row + x];
+    }
+  }
+}
+
+void blend_columns(const uint16_t* columns, size_t pixel_step, size_t channel_step, const Filter& filter,
+                   uint16_t* out, size_t out_step) {
+  for (int x = 0; x < filter.count; ++x) {
+    for (size_t channel = 0; channel < 3; ++channel) {
+      const uint16_t* first = columns + filter.first[x] * pixel_step + channel * channel_step;
+      uint16_t sums[band], *to = out + x / 2 * band + channel * out_step;
+      blend([&](int tap, int i) { return uint32_t{first[tap * pixel_step + i]}; }, filter.weights_of(x),
+            filter.taps[x], band, sums);
+      for (int i = 0; i < band; ++i) {
+        const int level = (sums[i] + 128) >> 8;
+        to[i] = static_cast<uint16_t>(x % 2 ? to[i] | level << 8 : level);
+      }
+    }
   }
 }
 
 }  // namespace
 
-const RowKernels portable_kernels{split_rgb, convert_yuv, blend_rows, blend_columns};
+const RowKernels portable_kernels{convert_yuv, blend_rows, transpose, blend_columns};
 
 }  // namespace clipfeed::pixels
