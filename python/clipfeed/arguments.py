@@ -20,7 +20,7 @@ def whole_number(name: str, value: SupportsIndex, least: int = 1, most: int = 2*
 
 
 def real_number(name: str, value: float, *, zero: bool = False) -> float:
-    if not (math.isfinite(value) and (value > 0 or (zero and value == 0))):
+    if not (hasattr(value, "__float__") and math.isfinite(value) and (value > 0 or (zero and value == 0))):
         raise ValueError(f"{name} must be {'zero or ' if zero else ''}a positive number, not {value!r}")
     return float(value)
 

@@ -153,6 +153,10 @@ def test_a_new_size_is_fitted_to_the_first(tmp_path, suffix):
     assert torch.equal(read_clip(path, [39]), clip[-1:])
 
 
+def test_a_still_image_needs_no_choice_of_decoder(made):
+    assert torch.equal(read_clip(made("still.jpg"), [0], decoder="decord"), read_clip(made("still.jpg"), [0]))
+
+
 def test_cover_art_is_not_the_video(tmp_path):
     def attach(container, _):
         container.add_attachment(

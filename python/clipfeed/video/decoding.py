@@ -13,6 +13,7 @@ from clipfeed.video import cuda, decord
 from clipfeed.video.canvas import Canvas
 from clipfeed.video.containers.base import SlicedVideo, Video, video_errors
 from clipfeed.video.containers.mp4 import Mp4Video
+from clipfeed.video.containers.still import StillImage
 from clipfeed.video.image import Image, image_of
 
 Decoder = Literal["auto", "decord", "pyav"]
@@ -77,6 +78,8 @@ def paint(video: Video, canvases: Sequence[Canvas], decoding: Decoding) -> set[s
 
 
 def _try_decord(video: Video, decoding: Decoding) -> bool:
+    if isinstance(video, StillImage):
+        return False  # opening it has decoded it
     if decoding.decoder == "decord" and not isinstance(video, SlicedVideo):
         raise _unfit(video, "it has no packet table to slice")
     if decoding.decoder != "auto":
