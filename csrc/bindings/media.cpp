@@ -12,7 +12,6 @@ namespace {
 
 using namespace media;
 using namespace py::literals;
-using without_gil = py::call_guard<py::gil_scoped_release>;
 
 // Packets at their offsets in a Python source.
 class SourceReader final : public PacketReader {
@@ -132,7 +131,6 @@ void register_slices(py::module_& m) {
   m.def("plan_slices", &plan_slices, "track"_a, "reader"_a, "frames"_a, "strict"_a = false, without_gil());
   py::class_<mp4::SliceFile>(m, "SliceFile")
       .def("read", [](const mp4::SliceFile& file) { return to_python(file.data); })
-      .def_readonly("first_rank", &mp4::SliceFile::first_rank)
       .def_readonly("pictures", &mp4::SliceFile::pictures);
   m.def("write_slice", &mp4::write_slice, "track"_a, "reader"_a, "slice"_a, without_gil());
 }

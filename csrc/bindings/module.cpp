@@ -8,6 +8,7 @@ PYBIND11_MODULE(_native, m) {
   register_buckets(m.def_submodule("buckets"));
   register_cpu(m.def_submodule("cpu"));
   register_media(m.def_submodule("media"));
+  register_decord(m.def_submodule("decord"));  // after media, whose types it takes
   register_pixels(m.def_submodule("pixels"));
   register_plan(m.def_submodule("plan"));
   register_tar(m.def_submodule("tar"));

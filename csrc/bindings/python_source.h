@@ -1,6 +1,7 @@
 // Lets kernels that run without the GIL read a clipfeed.storage.source.Source.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "bindings/topics.h"
@@ -29,10 +30,14 @@ class PythonSource final : public ByteSource {
     py::gil_scoped_acquire gil;
     const py::bytes data = read_(offset, size);
     const ByteView view = view_of(data);
+    std::optional<py::gil_scoped_release> released;
+    if (view.size() > brief_copy) released.emplace();
     return {view.begin(), view.end()};
   }
 
  private:
+  static constexpr size_t brief_copy = 1 << 16;  // quicker than handing the GIL over
+
   py::object read_;
   uint64_t size_;
 };

@@ -5,7 +5,7 @@ import torch
 
 from clipfeed import ClipfeedError, VideoError, read_clip
 from clipfeed._native import media
-from clipfeed.video import cuda, decord
+from clipfeed.video import cuda, decord, open_video
 from clipfeed.video.decoding import Decoding
 from clipfeed.video.image import image_of
 from tests.media import pictures, write_video
@@ -23,6 +23,17 @@ def test_decords_colour_assumption_is_corrected(matrix, full_range):
 
     corrected = cuda.correct_colour(as_rgb(6, False), media.Colour(2, 2, matrix, full_range))
     assert (corrected.float() - as_rgb(matrix, full_range)).abs().max() < 1.5
+
+
+def test_decords_pictures_pass_by_dlpack_and_outlive_their_reader(made):
+    with open_video(made("plain.mp4")) as video:
+        (part,) = media.plan_slices(video.track, video.reader, [3, 5, 9])
+        stream = decord.open_slice(video.track, video.reader, part, gpu=None)
+        taken, _untaken, last = map(stream.dlpack, part.wanted)
+        stream.finish()
+        stream.close()
+    pictures = torch.stack([torch.from_dlpack(taken), torch.from_dlpack(last)])
+    assert torch.equal(pictures.permute(0, 3, 1, 2), read_clip(made("plain.mp4"), [3, 9]))
 
 
 def test_a_gpus_nv12_gives_the_cpus_pixels():

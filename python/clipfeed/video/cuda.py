@@ -12,6 +12,8 @@ from av.codec.hwaccel import HWAccel, hwdevices_available
 from clipfeed._native import media
 from clipfeed.errors import DeviceError
 
+CPU = torch.device("cpu")
+
 # The red and blue shares of luma, by ITU-T H.273 matrix. The rest are BT.601.
 _LUMA_SHARES = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
 _BT601 = (0.299, 0.114)
@@ -19,11 +21,13 @@ _BT601 = (0.299, 0.114)
 
 def resolve_device(device: str | int | torch.device) -> torch.device:
     """The device with its index, once it is known to be usable."""
+    if device in ("cpu", CPU):
+        return CPU
     if not isinstance(device, int) and not re.fullmatch(r"(cpu|cuda)(:\d+)?", str(device)):
         raise ValueError(f"device must be 'cpu' or a CUDA device, not {str(device)!r}")
     device = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
     if device.type == "cpu":
-        return torch.device("cpu")
+        return CPU
     if torch.cuda._is_in_bad_fork():
         raise DeviceError(
             "CUDA cannot be used in a forked worker: "

@@ -26,7 +26,7 @@ _MAX_BYTES_FOR_DECORD = 32 << 20
 @dataclass(frozen=True)
 class Decoding:
     decoder: Decoder = "auto"
-    device: torch.device = torch.device("cpu")  # noqa: RUF009 (immutable)
+    device: torch.device = cuda.CPU
     strict: bool = False
 
     def __post_init__(self) -> None:

@@ -2,22 +2,21 @@
 
 import ctypes
 from collections.abc import Generator
-from contextlib import suppress
+from contextlib import closing
 from functools import cache
 from typing import Any
 
 import torch
 from torch.utils.dlpack import from_dlpack
 
+from clipfeed._native import decord as native
 from clipfeed._native import media
 from clipfeed.system import export_cxx_runtime
 from clipfeed.video.image import Image
 
 _MOST_PACKETS = 5000  # decord2 gives up skipping after twice as many
 
-
-class DecordError(Exception):
-    """decord failed, or lost a picture."""
+DecordError = native.Error
 
 
 @cache
@@ -28,6 +27,18 @@ def library() -> Any:
 
     decord.logging.set_level(decord.logging.QUIET)
     return decord
+
+
+@cache
+def _functions() -> native.Library:
+    loaded = library()._ffi.base._LIB
+    return native.Library(lambda name: ctypes.cast(getattr(loaded, name), ctypes.c_void_p).value or 0)
+
+
+def open_slice(
+    track: media.Track, reader: media.PacketReader, part: media.Slice, gpu: int | None
+) -> native.Reader:
+    return native.Reader(_functions(), media.write_slice(track, reader, part), gpu)
 
 
 def has_cuda() -> bool:
@@ -52,40 +63,12 @@ def decode_slice(
     track: media.Track, reader: media.PacketReader, part: media.Slice, device: torch.device
 ) -> Generator[tuple[list[int], Image | torch.Tensor], None, None]:
     """Each wanted picture with its frame numbers, valid until the next. Trust them only once this ends."""
-    decord = library()
-    file = media.write_slice(track, reader, part)
-    wanted = {file.first_rank + rank: frames for rank, frames in part.wanted.items()}
-    context = decord.gpu(device.index) if device.type == "cuda" else decord.cpu()
-    stream, position = None, 0
-    try:
-        # decord fills in for a lost picture by repeating one at the end. A tolerance that rounds to zero
-        # makes that an error, so reading the last picture proves that no earlier one slipped.
-        stream = decord.VideoReader(file, context, num_threads=1, fault_tol="0.000000000001")
-        for rank in sorted({*wanted, file.pictures - 1}):
-            if rank > position:
-                stream.seek_accurate(rank)  # with one keyframe it only skips; decord2's skip_frames miscounts
-            picture, position = stream.next(), rank + 1
-            if rank in wanted:
-                yield wanted[rank], _wrap(picture, device)
-        with suppress(StopIteration):
-            stream.next()
-            raise DecordError("a picture too many")
-    except (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError, StopIteration) as error:
-        raise DecordError(str(error).strip().rpartition(": ")[2]) from None
-    finally:
-        del stream  # a reader keeps decoding while it lives, and hangs a forked child
-
-
-def _wrap(picture: Any, device: torch.device) -> Image | torch.Tensor:
-    # It is a tensor already if the program has set decord's bridge to torch.
-    bridged = isinstance(picture, torch.Tensor)
-    if device.type == "cuda":
-        tensor: torch.Tensor = picture if bridged else from_dlpack(picture.to_dlpack())
-        return tensor
-    array = picture if bridged else picture.handle.contents  # a tenth of the cost of DLPack
-    # Where a padded row is a multiple of the width, decord reports the padding as more channels.
-    height, width, channels = array.shape[:3]
-    rows = (ctypes.c_uint8 * (height * width * channels)).from_address(
-        array.data_ptr() if bridged else array.data
-    )
-    return Image(width, height, [(rows, width * channels)])
+    gpu = device.index if device.type == "cuda" else None
+    with closing(open_slice(track, reader, part, gpu)) as stream:
+        for rank, frames in part.wanted.items():
+            if gpu is None:
+                width, height, rows, stride = stream.rows(rank)
+                yield frames, Image(width, height, [(rows, stride)])
+            else:
+                yield frames, from_dlpack(stream.dlpack(rank))
+        stream.finish()

@@ -1,0 +1,57 @@
+#include <pybind11/functional.h>
+#include <pybind11/stl.h>
+
+#include "bindings/topics.h"
+#include "decord/reader.h"
+
+namespace clipfeed {
+namespace {
+
+using namespace decord;
+
+py::tuple rows(Reader& reader, uint32_t rank) {
+  const Array* picture;
+  {
+    py::gil_scoped_release released;
+    picture = &reader.picture(rank);
+  }
+  if (picture->device_type != cpu_device) throw py::value_error("the picture is not in host memory");
+  const int64_t height = picture->shape[0], width = picture->shape[1], stride = width * picture->shape[2];
+  return py::make_tuple(width, height, py::memoryview::from_memory(picture->data, height * stride, true),
+                        stride);
+}
+
+py::capsule dlpack(Reader& reader, uint32_t rank) {
+  SharedArray* shared;
+  {
+    py::gil_scoped_release released;
+    shared = reader.share(rank);
+  }
+  // Whoever takes the tensor renames the capsule, and then owes the release.
+  return py::capsule(
+      shared, "dltensor", +[](PyObject* capsule) {
+        if (!PyCapsule_IsValid(capsule, "dltensor")) return;
+        auto* untaken = static_cast<SharedArray*>(PyCapsule_GetPointer(capsule, "dltensor"));
+        untaken->release(untaken);
+      });
+}
+
+}  // namespace
+
+void register_decord(py::module_ m) {
+  using namespace py::literals;
+  py::register_exception<Error>(m, "Error");
+  py::class_<Library>(m, "Library").def(py::init<std::function<uintptr_t(const char*)>>(), "address_of"_a);
+  py::class_<Reader>(m, "Reader")
+      .def(py::init([](const Library& library, const mp4::SliceFile& file, std::optional<int> gpu) {
+             py::gil_scoped_release released;
+             return std::make_unique<Reader>(library, file, gpu);
+           }),
+           "library"_a, "file"_a, "gpu"_a, py::keep_alive<1, 2>())
+      .def("rows", &rows, "rank"_a)
+      .def("dlpack", &dlpack, "rank"_a)
+      .def("finish", &Reader::finish, without_gil())
+      .def("close", &Reader::close, without_gil());
+}
+
+}  // namespace clipfeed

@@ -1,0 +1,89 @@
+// Steps decord through a slice, by the C interface that its Python package uses.
+// That package's own wrappers copy the file twice, and hold the GIL for longer than the rest of a clip does.
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <optional>
+#include <string>
+
+#include "mp4/writer.h"
+
+namespace clipfeed::decord {
+
+// decord failed, or lost a picture.
+struct Error : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+constexpr int cpu_device = 1, gpu_device = 2;
+
+// DLPack's tensor. A picture is [height, width, channels] of uint8. Where a padded row is a multiple of the
+// width, decord reports the padding as more channels.
+struct Array {
+  uint8_t* data;
+  int device_type, device_index, ndim;
+  uint32_t dtype;
+  int64_t *shape, *strides;
+  uint64_t byte_offset;
+};
+
+// DLPack's handle on a tensor that another library owns.
+struct SharedArray {
+  Array array;
+  void* owner;
+  void (*release)(SharedArray*);
+};
+
+// The functions of a decord that is already loaded. The extension does not link to it.
+class Library {
+ public:
+  explicit Library(const std::function<uintptr_t(const char*)>& address_of);
+
+ private:
+  friend class Reader;
+  union Value {
+    int64_t number;
+    const void* pointer;
+  };
+  struct Argument {
+    Value value;
+    int type;
+  };
+  Argument call(void* function, std::initializer_list<Argument> arguments) const;
+  void check(int status) const;
+
+  int (*call_)(void* function, Value* arguments, int* types, int count, Value* result, int* result_type);
+  const char* (*last_error_)();
+  int (*free_array_)(const Array*);
+  int (*share_array_)(const Array*, SharedArray**);
+  void *open_, *skip_to_, *next_, *close_;
+};
+
+// While it is open it decodes ahead on a thread of decord's, and would hang a forked child.
+class Reader {
+ public:
+  Reader(const Library& library, const mp4::SliceFile& file, std::optional<int> gpu);
+  Reader(const Reader&) = delete;
+  ~Reader() { close(); }
+
+  // The slice's picture of this rank, valid until the next call. Ranks must rise.
+  const Array& picture(uint32_t rank) { return advance(first_rank_ + rank); }
+  // The same, kept alive until it is released.
+  SharedArray* share(uint32_t rank);
+  // Throws unless every picture so far was the right one.
+  void finish();
+  void close() noexcept;
+
+ private:
+  const Array& advance(uint32_t position);
+  bool step();
+  Library::Argument handle() const;
+
+  const Library& library_;
+  uint32_t first_rank_, pictures_, position_ = 0;
+  const void* handle_ = nullptr;
+  const Array* picture_ = nullptr;
+};
+
+}  // namespace clipfeed::decord

@@ -1,0 +1,18 @@
+from collections.abc import Callable
+from typing import Any
+
+from clipfeed._native.media import SliceFile
+
+class Error(Exception):
+    """decord failed, or lost a picture."""
+
+class Library:
+    def __init__(self, address_of: Callable[[str], int]) -> None: ...
+
+class Reader:
+    def __init__(self, library: Library, file: SliceFile, gpu: int | None) -> None: ...
+    def rows(self, rank: int) -> tuple[int, int, memoryview, int]:
+        """A picture's width, height, RGB rows and their stride. The rows are valid until the next call."""
+    def dlpack(self, rank: int) -> Any: ...
+    def finish(self) -> None: ...
+    def close(self) -> None: ...
