@@ -13,7 +13,7 @@ import torch
 from benchmarks.peers import PEERS, decode_everything
 from clipfeed import probe, read_clip
 from clipfeed._native import media
-from clipfeed.video import open_video, pyav
+from clipfeed.video import decord, open_video, pyav
 from tests.media import remux, write_video
 
 WORK = {"17x256x256": (17, 1, (256, 256)), "49x640x384": (49, 1, (640, 384)), "stride3": (17, 3, (256, 256))}
@@ -76,6 +76,25 @@ def test_against_decoding_everything(race, one_core, paths):
         rounds=1,
         warm_up=False,
     )
+
+
+def scaled_by_decord(path, frames, size):
+    """The same slice, with decord's scaler in place of the pixel kernel."""
+    with open_video(path) as video:
+        (part,) = media.plan_slices(video.track, video.reader, frames)
+        file = media.write_slice(video.track, video.reader, part)
+    reader = decord.library().VideoReader(file, width=size[0], height=size[1], num_threads=1)
+    clip = torch.from_dlpack(reader.get_batch([file.first_rank + rank for rank in part.wanted]).to_dlpack())
+    return clip.permute(0, 3, 1, 2).contiguous()
+
+
+def test_scaling_in_the_decoder(race, report, one_core, paths):
+    jobs = [(*job, (256, 256)) for job in windows(paths, 17, 1, 2)]
+    errors = torch.stack([(scaled_by_decord(*job).float() - ours(*job)).abs() for job in jobs])
+    readers = {"decord": ours, "pyav": partial(ours, decoder="pyav"), "decord's scaler": scaled_by_decord}
+    race({name: [partial(read, *job) for job in jobs] for name, read in readers.items()}, rounds=3)
+    report("mean error", errors.mean().item(), "levels")
+    report("largest error", errors.max().item(), "levels")
 
 
 READ_ON_DEMAND = """

@@ -32,7 +32,7 @@ class Lease {
 bool try_copy(py::handle out, py::handle source) {
   const auto to = copyable_memory(out), from = copyable_memory(source);
   if (!to || !from || to->kind != from->kind || !can_copy(to->array, from->array)) return false;
-  py::gil_scoped_release unlocked;
+  WithoutGil released;
   copy_array(to->array, from->array);
   return true;
 }

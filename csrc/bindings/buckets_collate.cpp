@@ -77,7 +77,7 @@ py::object join(const Collator& collator, py::handle key, const py::list& tensor
   const auto memory = tensor_memory(out);
   if (!memory) return with_torch();  // An empty batch has no memory.
   {
-    py::gil_scoped_release unlocked;
+    WithoutGil released;
     join_arrays(memory->array.data, parts);
   }
   return out;

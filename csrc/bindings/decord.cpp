@@ -12,7 +12,7 @@ using namespace decord;
 py::tuple rows(Reader& reader, uint32_t rank) {
   const Array* picture;
   {
-    py::gil_scoped_release released;
+    WithoutGil released;
     picture = &reader.picture(rank);
   }
   if (picture->device_type != cpu_device) throw py::value_error("the picture is not in host memory");
@@ -24,7 +24,7 @@ py::tuple rows(Reader& reader, uint32_t rank) {
 py::capsule dlpack(Reader& reader, uint32_t rank) {
   SharedArray* shared;
   {
-    py::gil_scoped_release released;
+    WithoutGil released;
     shared = reader.share(rank);
   }
   // Whoever takes the tensor renames the capsule, and then owes the release.
@@ -44,7 +44,7 @@ void register_decord(py::module_ m) {
   py::class_<Library>(m, "Library").def(py::init<std::function<uintptr_t(const char*)>>(), "address_of"_a);
   py::class_<Reader>(m, "Reader")
       .def(py::init([](const Library& library, const mp4::SliceFile& file, std::optional<int> gpu) {
-             py::gil_scoped_release released;
+             WithoutGil released;
              return std::make_unique<Reader>(library, file, gpu);
            }),
            "library"_a, "file"_a, "gpu"_a, py::keep_alive<1, 2>())

@@ -32,8 +32,8 @@ class FunctionReader final : public PacketReader {
  public:
   explicit FunctionReader(py::function fetch) : fetch_(std::move(fetch)) {}
   ByteView read(uint32_t packet) override {
-    py::gil_scoped_acquire gil;
-    latest_ = fetch_(packet);
+    WithGil held;
+    latest_ = call_python(fetch_, packet);
     return view_of(latest_);
   }
 
@@ -131,6 +131,7 @@ void register_slices(py::module_& m) {
   m.def("plan_slices", &plan_slices, "track"_a, "reader"_a, "frames"_a, "strict"_a = false, without_gil());
   py::class_<mp4::SliceFile>(m, "SliceFile")
       .def("read", [](const mp4::SliceFile& file) { return to_python(file.data); })
+      .def_readonly("first_rank", &mp4::SliceFile::first_rank)
       .def_readonly("pictures", &mp4::SliceFile::pictures);
   m.def("write_slice", &mp4::write_slice, "track"_a, "reader"_a, "slice"_a, without_gil());
 }
@@ -148,7 +149,7 @@ void register_media(py::module_ m) {
       [](const py::object& source) {
         PythonSource bytes(source);
         const bool remote = source.attr("remote").cast<bool>();
-        py::gil_scoped_release released;
+        WithoutGil released;
         return mp4::read_track(bytes, remote);
       },
       "source"_a);

@@ -68,7 +68,7 @@ class ClipResizer {
       image.planes[i] = {static_cast<const uint8_t*>(buffer.buf), stride};
     }
     target_.data = static_cast<uint8_t*>(out_.ptr) + slot * out_.strides[0];
-    py::gil_scoped_release released;
+    WithoutGil released;
     resizer_.resize(image, target_);
   }
 

@@ -28,7 +28,7 @@ Array<int32_t> assign(const Array<int32_t>& width, const Array<int32_t>& height,
   const Shapes shapes{span_of(width), span_of(height), span_of(frames), span_of(aspect)};
   const std::span out(buckets.mutable_data(), shapes.width.size());
   {
-    py::gil_scoped_release released;
+    WithoutGil released;
     assign_buckets(shapes, {sizes, lengths, weights, upscale}, seed, epoch, out);
   }
   return buckets;
@@ -41,7 +41,7 @@ Epoch make_epoch(const Array<int32_t>& bucket_of,
   std::vector<Bucket> buckets;
   for (const auto& [batch_size, cost] : sizes_and_costs) buckets.push_back({batch_size, cost});
   const auto samples = span_of(bucket_of);
-  py::gil_scoped_release released;
+  WithoutGil released;
   return {samples,
           std::move(buckets),
           {seed, epoch, windows, shuffle, sync_buckets, last_batch},

@@ -27,10 +27,10 @@ class PythonSource final : public ByteSource {
   uint64_t size() const override { return size_; }
 
   Bytes read(uint64_t offset, uint64_t size) override {
-    py::gil_scoped_acquire gil;
-    const py::bytes data = read_(offset, size);
+    WithGil held;
+    const py::bytes data = call_python(read_, offset, size);
     const ByteView view = view_of(data);
-    std::optional<py::gil_scoped_release> released;
+    std::optional<WithoutGil> released;
     if (view.size() > brief_copy) released.emplace();
     return {view.begin(), view.end()};
   }

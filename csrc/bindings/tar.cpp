@@ -9,7 +9,7 @@ py::tuple list_members(const py::object& source, uint64_t cheap_gap) {
   PythonSource bytes(source);
   tar::Listing listing;
   {
-    py::gil_scoped_release released;
+    WithoutGil released;
     listing = tar::list_members(bytes, cheap_gap);
   }
   py::list members;

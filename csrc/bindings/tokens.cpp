@@ -32,7 +32,7 @@ Array<Token> sample(Sampler& sampler, const Array<int64_t>& offsets) {
   Array<Token> ids(offsets.at(offsets.size() - 1));
   const Requests requests = requests_of(ids, offsets);
   {
-    py::gil_scoped_release release;
+    WithoutGil released;
     sampler.fill(requests);
   }
   return ids;
@@ -112,7 +112,7 @@ py::object format_lines(Array<Token> ids, const Array<int64_t>& offsets, int64_t
   char* const start = reinterpret_cast<char*>(text.mutable_data());
   py::ssize_t size;
   {
-    py::gil_scoped_release release;
+    WithoutGil released;
     size = lines.write(start) - start;
   }
   return py::memoryview(text)[py::slice(0, size, 1)];

@@ -3,10 +3,11 @@
 
 #include <pybind11/pybind11.h>
 
+#include "bindings/gil.h"
+
 namespace clipfeed {
 
 namespace py = pybind11;
-using without_gil = py::call_guard<py::gil_scoped_release>;
 
 void register_buckets(py::module_ m);
 void register_cpu(py::module_ m);

@@ -55,3 +55,27 @@ def test_many_threads(made):
     with ThreadPoolExecutor(12) as pool:
         clips = list(pool.map(lambda job: read_clip(*job), jobs))
     assert all(torch.equal(clip, read_clip(*job)) for clip, job in zip(clips, jobs, strict=True))
+
+
+EXIT_DURING_A_READ = """
+import io, sys, threading, time, clipfeed
+
+class Slow(io.FileIO):
+    def read(self, size):
+        reading.set()
+        while True:
+            time.sleep(0.001)
+
+class Lingering:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.2)
+
+reading, sys.lingering = threading.Event(), Lingering()
+threading.Thread(target=clipfeed.probe, args=[Slow(sys.argv[1])], daemon=True).start()
+reading.wait()
+print("done")
+"""
+
+
+def test_a_program_may_end_while_a_daemon_thread_is_in_native_code(made):
+    assert python(EXIT_DURING_A_READ, made("plain.mp4")) == "done"

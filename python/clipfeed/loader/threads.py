@@ -51,6 +51,6 @@ class Workers:
 
 @atexit.register
 def _stop_all() -> None:
-    # A daemon that comes back from native code while Python shuts down would abort the process.
+    # A daemon that comes back from torch's native code while Python shuts down would abort the process.
     for workers in list(_live):
         workers.stop()
