@@ -45,9 +45,9 @@ def latent(frames, height, width, sliced):
 
 
 def copying(samples, batch_size):
-    """One memcpy for each tensor, from contiguous memory into a buffer whose pages are already mapped."""
+    """One memcpy of each tensor's size, from the start of its memory, into pages that are already mapped."""
     batches = [
-        [value.clone().contiguous() for sample in samples[i : i + batch_size] for value in tensors(sample)]
+        [value for sample in samples[i : i + batch_size] for value in tensors(sample)]
         for i in range(0, len(samples), batch_size)
     ]
     out = torch.zeros(max(sum(part.nbytes for part in batch) for batch in batches), dtype=torch.uint8)

@@ -61,7 +61,7 @@ def test_one_clip(race, report, one_core, paths, work):
             assert (read(path, frames, size) - want).abs().max() <= 1, f"{name} gives other pixels for {path}"
     contenders = {name: [partial(read, *job, size) for job in jobs] for name, read in readers.items()}
     contenders["libavcodec alone"] = [bare_decoding(*job) for job in jobs]
-    seconds = race(contenders, rounds=3, warm_up=False)
+    seconds = race(contenders, rounds=7 if headline else 3, warm_up=False)
     best = min(seconds[name] for name in PEERS)
     report("best peer over decord", best / seconds["decord"], "x")
     report("best peer over pyav", best / seconds["pyav"], "x")
@@ -71,11 +71,8 @@ def test_one_clip(race, report, one_core, paths, work):
 def test_against_decoding_everything(race, one_core, paths):
     jobs = list(windows(paths, 17, 1, 2))
     readers = {"decord": ours, "decode everything": decode_everything}
-    race(
-        {name: [partial(read, *job, (256, 256)) for job in jobs] for name, read in readers.items()},
-        rounds=1,
-        warm_up=False,
-    )
+    contenders = {name: [partial(read, *job, (256, 256)) for job in jobs] for name, read in readers.items()}
+    race(contenders | {"libavcodec alone": [bare_decoding(*job) for job in jobs]}, rounds=3)
 
 
 def scaled_by_decord(path, frames, size):

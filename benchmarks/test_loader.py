@@ -3,7 +3,9 @@
 import itertools
 import json
 import multiprocessing
-from pathlib import Path
+import subprocess
+import sys
+from contextlib import closing
 
 import psutil
 import pytest
@@ -37,7 +39,7 @@ class RandomClips(Dataset):
         return self.read(*self.windows[i], SIZE)
 
 
-def serve(connection, folder, name, windows):
+def serve(connection, folder, name, windows, start_method="fork"):
     """Runs a pass on each request, in a process of its own so that its memory is its own."""
     if name in OURS:
         options = {"sizes": [SIZE], "frames": FRAMES, "fit": "stretch", "batch_size": BATCH, "num_workers": 2}
@@ -48,7 +50,7 @@ def serve(connection, folder, name, windows):
             BATCH,
             num_workers=2,
             persistent_workers=True,
-            multiprocessing_context="fork",
+            multiprocessing_context=start_method,
         )
     while connection.recv():
         if name in OURS:
@@ -68,12 +70,10 @@ class Contender:
         self.clips = self.connection.recv()
 
     def peak_mb(self):
-        """The proportional set size of the process and its workers: all of it, and without mapped files."""
         self.connection.send(True)
-        peak, root = [0, 0], psutil.Process(self.process.pid)
+        peak = 0
         while not self.connection.poll(0.1):
-            sizes = [rollup(process.pid) for process in (root, *root.children())]
-            peak = [max(peak[i], sum(size[i] for size in sizes)) for i in range(2)]
+            peak = max(peak, pss_mb(psutil.Process(self.process.pid)))
         self.connection.recv()
         return peak
 
@@ -82,9 +82,9 @@ class Contender:
         self.process.join()
 
 
-def rollup(pid):
-    fields = dict(line.split()[:2] for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines())
-    return int(fields["Pss:"]) / 1024, (int(fields["Pss_Anon:"]) + int(fields["Pss_Shmem:"])) / 1024
+def pss_mb(root):
+    """The proportional set size of a process and its workers."""
+    return sum(process.memory_full_info().pss for process in (root, *root.children())) / 2**20
 
 
 @pytest.fixture
@@ -118,14 +118,19 @@ def test_clips_per_second(race, report, dataset):
 
 def test_memory(benchmark, report, dataset):
     """One contender at a time, so that they share no pages."""
+    folder, windows = dataset
+    setups = {name: (name, windows) for name in ("VideoLoader", *FASTEST_PEERS)}
+    setups["torchcodec, spawned workers"] = "torchcodec", windows, "spawn"
 
     def measure():
-        for name in ("VideoLoader", *FASTEST_PEERS):
-            contender = Contender(dataset[0], name, dataset[1])
-            whole, own = contender.peak_mb()
-            contender.close()
-            report(f"{name}, PSS", whole, "MB")
-            report(f"{name}, PSS without mapped files", own, "MB")
+        for label, setup in setups.items():
+            with closing(Contender(folder, *setup)) as contender:
+                report(label, contender.peak_mb(), "MB")
+        idle = [sys.executable, "-c", "import torch; print(flush=True); input()"]
+        with subprocess.Popen(idle, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+            child.stdout.readline()
+            report("importing torch", pss_mb(psutil.Process(child.pid)), "MB")
+            child.communicate(b"\n")
 
     benchmark.pedantic(measure, rounds=1)
 

@@ -28,4 +28,5 @@ def test_resize(race, one_core, source, size):
         return out
 
     assert (kernel().int() - resize(clip, size)).abs().max() <= 1
-    race({"kernel": kernel, "torch": lambda: resize(clip, size)}, rounds=15)
+    reading = pictures.reshape(-1).view(np.uint64).max
+    race({"kernel": kernel, "torch": lambda: resize(clip, size), "only reading": reading}, rounds=41)

@@ -1,7 +1,10 @@
 """100,000 small clips, 1% of them bad: memory, threads and file descriptors must stay flat."""
 
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
 import psutil
-import pytest
 
 from clipfeed import VideoLoader, build_index
 from tests.media import write_video
@@ -9,7 +12,17 @@ from tests.media import write_video
 FILES, CLIPS = 2000, 100_000
 
 
-@pytest.mark.filterwarnings("ignore:a sample was replaced")
+def soak(index):
+    warnings.filterwarnings("ignore", "a sample was replaced")
+    loader = VideoLoader(index, sizes=[(16, 16)], frames=5, batch_size=20, num_workers=2, start="head")
+    process, readings = psutil.Process(), []
+    while loader.stats.samples < CLIPS:
+        for _ in loader:
+            pass
+        readings.append((process.memory_info().rss / 2**20, process.num_threads(), process.num_fds()))
+    return readings, len(loader.stats.failures)
+
+
 def test_soak(benchmark, report, tmp_path):
     kinds = [write_video(tmp_path / name, 8, 32, 32, gop=4) for name in ("a.mp4", "a.mkv")]
     (tmp_path / "data").mkdir()
@@ -27,20 +40,13 @@ def test_soak(benchmark, report, tmp_path):
             data[:slice_header] + b"\x65\x88\x00\x10" + data[slice_header + 4 :],
         ]
         file.write_bytes(bad[i % 4])
-    loader = VideoLoader(index, sizes=[(16, 16)], frames=5, batch_size=20, num_workers=2, start="head")
-    process, readings = psutil.Process(), []
-
-    def soak():
-        while loader.stats.samples < CLIPS:
-            for _ in loader:
-                pass
-            readings.append((process.memory_info().rss / 2**20, process.num_threads(), process.num_fds()))
-
-    benchmark.pedantic(soak, rounds=1)
+    # In a new process, where no memory freed by other benchmarks can hide a leak.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        readings, failures = benchmark.pedantic(lambda: pool.submit(soak, index).result(), rounds=1)
     early, late = readings[len(readings) // 10], readings[-1]
-    report("bad files met", len(loader.stats.failures), "")
+    report("bad files met", failures, "")
     for name, before, after in zip(("MB", "threads", "descriptors"), early, late, strict=True):
         report(f"{name} after 10%", before, "")
         report(f"{name} at the end", after, "")
-    assert len(loader.stats.failures) == FILES // 100
+    assert failures == FILES // 100
     assert late[0] - early[0] < 10 and late[1] <= early[1] and late[2] <= early[2]

@@ -38,9 +38,10 @@ MAPPED = {
 
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("layout", LATENTS)
-def test_latent_window(race, one_core, tmp_path, layout, format):
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_latent_window(race, one_core, tmp_path, layout, format, dtype):
     (shape, dim), (save, load), path = LATENTS[layout], FORMATS[format], tmp_path / f"latent.{format}"
-    save(torch.rand(shape).half(), path)
+    save(torch.rand(shape).to(getattr(torch, dtype)), path)
 
     def ours(start):
         with open_source(path) as source:

@@ -15,14 +15,14 @@ py::tuple rows(Reader& reader, uint32_t rank) {
     WithoutGil released;
     picture = &reader.picture(rank);
   }
-  if (picture->device_type != cpu_device) throw py::value_error("the picture is not in host memory");
+  if (picture->device_type != dlpack::cpu) throw py::value_error("the picture is not in host memory");
   const int64_t height = picture->shape[0], width = picture->shape[1], stride = width * picture->shape[2];
   return py::make_tuple(width, height, py::memoryview::from_memory(picture->data, height * stride, true),
                         stride);
 }
 
-py::capsule dlpack(Reader& reader, uint32_t rank) {
-  SharedArray* shared;
+py::capsule capsule_of(Reader& reader, uint32_t rank) {
+  dlpack::ManagedTensor* shared;
   {
     WithoutGil released;
     shared = reader.share(rank);
@@ -31,7 +31,7 @@ py::capsule dlpack(Reader& reader, uint32_t rank) {
   return py::capsule(
       shared, "dltensor", +[](PyObject* capsule) {
         if (!PyCapsule_IsValid(capsule, "dltensor")) return;
-        auto* untaken = static_cast<SharedArray*>(PyCapsule_GetPointer(capsule, "dltensor"));
+        auto* untaken = static_cast<dlpack::ManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
         untaken->release(untaken);
       });
 }
@@ -49,7 +49,7 @@ void register_decord(py::module_ m) {
            }),
            "library"_a, "file"_a, "gpu"_a, py::keep_alive<1, 2>())
       .def("rows", &rows, "rank"_a)
-      .def("dlpack", &dlpack, "rank"_a)
+      .def("dlpack", &capsule_of, "rank"_a)
       .def("finish", &Reader::finish, without_gil())
       .def("close", &Reader::close, without_gil());
 }

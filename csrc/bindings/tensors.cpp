@@ -4,26 +4,17 @@
 
 #include <bit>
 
+#include "io/dlpack.h"
+
 namespace clipfeed {
 namespace {
 
-// The parts of DLPack's version 1 ABI that are read here.
-struct DlTensor {
-  std::byte* data;
-  std::int32_t device_type, device_id;
-  std::int32_t rank;
-  std::uint8_t kind, bits;
-  std::uint16_t lanes;
-  const std::int64_t *shape, *strides;
-  std::uint64_t byte_offset;
-};
+// DLPack's version 1 interface for looking at a Python tensor from C.
 struct DlExchange {
   std::uint32_t major_version, minor_version;
   void *older_version, *allocate, *export_owned, *import_owned;
-  int (*describe)(void* object, DlTensor* out);
+  int (*describe)(void* object, dlpack::Tensor* out);
 };
-constexpr std::int32_t kDlCpu = 1;
-constexpr std::uint8_t kDlComplex = 5;
 
 struct Torch {
   py::object tensor_type, to_dlpack;
@@ -48,12 +39,12 @@ const Torch& torch() {
   return *(loaded = &once.get_stored());
 }
 
-std::optional<TensorMemory> memory_of(const DlTensor& tensor) {
+std::optional<TensorMemory> memory_of(const dlpack::Tensor& tensor) {
   const auto rank = static_cast<std::size_t>(tensor.rank);
   const bool whole_bytes = tensor.lanes == 1 && tensor.bits >= 8 && std::has_single_bit(tensor.bits);
   // A complex tensor may be conjugated lazily, which its memory does not show.
-  if (tensor.device_type != kDlCpu || !tensor.data || rank > StridedArray::kMaxRank || !whole_bytes ||
-      tensor.bits > 64 || tensor.kind == kDlComplex || (rank && !tensor.strides)) {
+  if (tensor.device_type != dlpack::cpu || !tensor.data || rank > StridedArray::kMaxRank || !whole_bytes ||
+      tensor.bits > 64 || tensor.kind == dlpack::complex_kind || (rank && !tensor.strides)) {
     return std::nullopt;
   }
   TensorMemory memory{{tensor.data + tensor.byte_offset, tensor.bits / 8, rank}, tensor.kind};
@@ -73,7 +64,7 @@ bool is_tensor(py::handle object) {
 std::span<const std::int64_t> quick_shape(py::handle object) {
   const Torch& api = torch();
   if (!api.exchange || !py::type::handle_of(object).is(api.tensor_type)) return {};
-  DlTensor tensor;
+  dlpack::Tensor tensor;
   if (api.exchange->describe(object.ptr(), &tensor) == 0)
     return {tensor.shape, static_cast<std::size_t>(tensor.rank)};
   forgive_error();
@@ -84,10 +75,10 @@ std::optional<TensorMemory> tensor_memory(py::handle object) {
   const Torch& api = torch();
   if (!py::type::handle_of(object).is(api.tensor_type)) return std::nullopt;
   if (api.exchange) {
-    DlTensor tensor;
+    dlpack::Tensor tensor;
     if (api.exchange->describe(object.ptr(), &tensor) == 0) return memory_of(tensor);
   } else if (PyObject* exported = PyObject_CallOneArg(api.to_dlpack.ptr(), object.ptr())) {
-    return memory_of(*py::reinterpret_steal<py::capsule>(exported).get_pointer<DlTensor>());
+    return memory_of(*py::reinterpret_steal<py::capsule>(exported).get_pointer<dlpack::Tensor>());
   }
   forgive_error();  // Sparse, quantised and nested tensors have no such description.
   return std::nullopt;

@@ -70,7 +70,7 @@ Reader::Reader(const Library& library, const mp4::SliceFile& file, std::optional
   const auto number = [](int value) { return Library::Argument{{.number = value}, number_type}; };
   const Library::Argument full_size = number(-1), threads = number(1);
   const Library::Argument opened = library.call(library.open_, {{{.pointer = &bytes}, bytes_type},
-                                                                number(gpu ? gpu_device : cpu_device),
+                                                                number(gpu ? dlpack::cuda : dlpack::cpu),
                                                                 number(gpu.value_or(0)),
                                                                 full_size,
                                                                 full_size,
@@ -81,8 +81,8 @@ Reader::Reader(const Library& library, const mp4::SliceFile& file, std::optional
   handle_ = opened.value.pointer;
 }
 
-SharedArray* Reader::share(uint32_t rank) {
-  SharedArray* shared = nullptr;
+dlpack::ManagedTensor* Reader::share(uint32_t rank) {
+  dlpack::ManagedTensor* shared = nullptr;
   library_.check(library_.share_array_(&picture(rank), &shared));
   return shared;
 }
@@ -119,7 +119,7 @@ bool Reader::step() {
   if (picture_) library_.free_array_(std::exchange(picture_, nullptr));
   const Library::Argument next = library_.call(library_.next_, {handle()});
   if (next.type == array_type) picture_ = static_cast<const Array*>(next.value.pointer);
-  return picture_ && picture_->ndim == 3;
+  return picture_ && picture_->rank == 3;
 }
 
 Library::Argument Reader::handle() const {

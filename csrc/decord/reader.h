@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "io/dlpack.h"
 #include "mp4/writer.h"
 
 namespace clipfeed::decord {
@@ -16,24 +17,9 @@ struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-constexpr int cpu_device = 1, gpu_device = 2;
-
-// DLPack's tensor. A picture is [height, width, channels] of uint8. Where a padded row is a multiple of the
-// width, decord reports the padding as more channels.
-struct Array {
-  uint8_t* data;
-  int device_type, device_index, ndim;
-  uint32_t dtype;
-  int64_t *shape, *strides;
-  uint64_t byte_offset;
-};
-
-// DLPack's handle on a tensor that another library owns.
-struct SharedArray {
-  Array array;
-  void* owner;
-  void (*release)(SharedArray*);
-};
+// [height, width, channels] of uint8. Where a padded row is a multiple of the width, decord reports the
+// padding as more channels.
+using Array = dlpack::Tensor;
 
 // The functions of a decord that is already loaded. The extension does not link to it.
 class Library {
@@ -56,7 +42,7 @@ class Library {
   int (*call_)(void* function, Value* arguments, int* types, int count, Value* result, int* result_type);
   const char* (*last_error_)();
   int (*free_array_)(const Array*);
-  int (*share_array_)(const Array*, SharedArray**);
+  int (*share_array_)(const Array*, dlpack::ManagedTensor**);
   void *open_, *skip_to_, *next_, *close_;
 };
 
@@ -70,7 +56,7 @@ class Reader {
   // The slice's picture of this rank, valid until the next call. Ranks must rise.
   const Array& picture(uint32_t rank) { return advance(first_rank_ + rank); }
   // The same, kept alive until it is released.
-  SharedArray* share(uint32_t rank);
+  dlpack::ManagedTensor* share(uint32_t rank);
   // Throws unless every picture so far was the right one.
   void finish();
   void close() noexcept;

@@ -62,7 +62,7 @@ CLIPFEED_AVX2 __m256i add_share(__m256i sum, __m256i values, __m256i weight) {
 
 CLIPFEED_AVX2 void blend_rows(const uint8_t* const* rows, const uint16_t* weights, int taps, int count,
                               uint16_t* out) {
-  constexpr int step = 2 * block;  // a cache line
+  constexpr int step = 4 * block;  // two cache lines
   if (count < step || taps > most_rough_taps)
     return portable_kernels.blend_rows(rows, weights, taps, count, out);
   __m256i spread_weights[most_rough_taps];
@@ -72,20 +72,22 @@ CLIPFEED_AVX2 void blend_rows(const uint8_t* const* rows, const uint16_t* weight
   const ptrdiff_t ahead = taps > 1 ? (rows[taps - 1] - rows[taps - 2]) * ((taps + 1) / 2) : 0;
   for (int next = 0; next < count; next += step) {
     const int x = next + step > count ? count - step : next;  // the last step overlaps the one before
-    __m256i a = start, b = start, c = start, d = start;
+    __m256i low[4] = {start, start, start, start}, high[4] = {start, start, start, start};
     for (int tap = 0; tap < taps; ++tap) {
       const uint8_t* from = rows[tap] + x;
-      prefetch(reinterpret_cast<const void*>(reinterpret_cast<intptr_t>(from) + ahead));
-      const __m256i left = load(from), right = load(from + block), weight = spread_weights[tap];
-      a = add_share(a, _mm256_unpacklo_epi8(zero, left), weight);
-      b = add_share(b, _mm256_unpackhi_epi8(zero, left), weight);
-      c = add_share(c, _mm256_unpacklo_epi8(zero, right), weight);
-      d = add_share(d, _mm256_unpackhi_epi8(zero, right), weight);
+      const intptr_t later = reinterpret_cast<intptr_t>(from) + ahead;
+      prefetch(reinterpret_cast<const void*>(later));
+      prefetch(reinterpret_cast<const void*>(later + step / 2));
+      for (int i = 0; i < 4; ++i) {
+        const __m256i values = load(from + i * block);
+        low[i] = add_share(low[i], _mm256_unpacklo_epi8(zero, values), spread_weights[tap]);
+        high[i] = add_share(high[i], _mm256_unpackhi_epi8(zero, values), spread_weights[tap]);
+      }
     }
-    store(out + x, _mm256_permute2x128_si256(a, b, 0x20));
-    store(out + x + 16, _mm256_permute2x128_si256(a, b, 0x31));
-    store(out + x + 32, _mm256_permute2x128_si256(c, d, 0x20));
-    store(out + x + 48, _mm256_permute2x128_si256(c, d, 0x31));
+    for (int i = 0; i < 4; ++i) {
+      store(out + x + i * block, _mm256_permute2x128_si256(low[i], high[i], 0x20));
+      store(out + x + i * block + block / 2, _mm256_permute2x128_si256(low[i], high[i], 0x31));
+    }
   }
 }
 

@@ -2,9 +2,10 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import av
 from av.codec.hwaccel import HWAccel
@@ -70,7 +71,9 @@ class Demuxer:
 
     def packets(self) -> Iterator[Any]:
         try:
-            yield from (packet for packet in self.container.demux(self.stream) if packet.size)
+            # PyAV leaks a packet unless its generator is exhausted or closed.
+            with closing(cast(Generator[Any, None, None], self.container.demux(self.stream))) as packets:
+                yield from (packet for packet in packets if packet.size)
         except IndexError:
             return  # PyAV's, after the last packet, if a new stream has appeared on the way
         except av.FFmpegError:
