@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kLine = 64;
 constexpr std::size_t kPage = 4096;
 // The processor prefetches within each page, so reading several at once keeps more loads in flight.
-constexpr std::size_t kPagesAtOnce = 4;
+constexpr std::size_t kPagesAtOnce = 8;
 
 CLIPFEED_AVX2 inline void stream_line(std::byte* out, const std::byte* source) {
   const auto* from = reinterpret_cast<const __m256i*>(source);
@@ -26,7 +26,10 @@ CLIPFEED_AVX2 inline void stream_line(std::byte* out, const std::byte* source) {
 
 CLIPFEED_AVX2 void stream_lines(std::byte* out, const std::byte* source, std::size_t bytes) {
   constexpr std::size_t kGroup = kPagesAtOnce * kPage;
+  // Groups start on a page of the source, or each lane would break off in the middle of one.
+  const std::size_t to_next_page = kPage - reinterpret_cast<std::uintptr_t>(source) % kPage;
   std::size_t done = 0;
+  for (; done < std::min(bytes, to_next_page % kPage); done += kLine) stream_line(out + done, source + done);
   for (; done + kGroup <= bytes; done += kGroup) {
     for (std::size_t line = done; line < done + kPage; line += kLine) {
       for (std::size_t page = 0; page < kGroup; page += kPage) {

@@ -54,7 +54,7 @@ struct Picture {
 
 void compare_on_random_geometry() {
   const bool resized = below(4) > 0;
-  const Axis across = random_axis(150, resized), down = random_axis(24, resized);
+  const Axis across = random_axis(300, resized), down = random_axis(40, resized);
   const Picture picture(across.source, down.source);
   const ptrdiff_t width = across.count, height = down.count, item = below(2) ? 1 : 2 << below(3);
   std::vector<uint64_t> levels(256);
