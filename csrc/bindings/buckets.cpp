@@ -6,11 +6,11 @@
 namespace clipfeed {
 namespace {
 
-constexpr std::size_t kIdleLimit = std::size_t{1} << 30;
+constexpr std::size_t idle_limit = std::size_t{1} << 30;
 
 // Used only under the GIL, which os.fork holds too. Never destroyed: tensors may outlive this module.
 BufferPool& pool() {
-  static auto* const instance = new BufferPool(kIdleLimit);
+  static auto* const instance = new BufferPool(idle_limit);
   return *instance;
 }
 
@@ -40,8 +40,8 @@ bool try_copy(py::handle out, py::handle source) {
 }  // namespace
 
 void register_buckets(py::module_ m) {
-  m.attr("SMALLEST_POOLED_BYTES") = kSmallestPooledBytes;
-  m.attr("IDLE_LIMIT") = kIdleLimit;
+  m.attr("SMALLEST_POOLED_BYTES") = smallest_pooled_bytes;
+  m.attr("IDLE_LIMIT") = idle_limit;
   py::class_<Lease>(m, "Lease", py::buffer_protocol())
       .def(py::init<std::size_t>(), py::arg("nbytes"))
       .def_buffer(&Lease::buffer);

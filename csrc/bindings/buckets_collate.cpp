@@ -9,7 +9,7 @@ namespace clipfeed {
 namespace {
 
 // Too little for torch to spread over its threads, whatever the dtype.
-constexpr std::size_t kSmallBatchBytes = std::size_t{32} << 10;
+constexpr std::size_t small_batch_bytes = std::size_t{32} << 10;
 
 // Null if the sample lacks the key. Samples nearly always list their keys alike, so `guess` is tried first.
 py::handle value_of(const Sample& sample, py::handle key, std::size_t guess) {
@@ -31,7 +31,7 @@ std::vector<StridedArray> joinable_parts(const py::list& tensors, bool stack) {
     if (!first) first = memory;
     const StridedArray& part = memory->array;
     if (memory->kind != first->kind || part.item_bytes != first->array.item_bytes ||
-        !same_shape(part, first->array, stack ? 0 : 1) || part.rank == (stack ? StridedArray::kMaxRank : 0)) {
+        !same_shape(part, first->array, stack ? 0 : 1) || part.rank == (stack ? StridedArray::max_rank : 0)) {
       return {};
     }
     parts.push_back(part);
@@ -64,7 +64,7 @@ py::object join(const Collator& collator, py::handle key, const py::list& tensor
                             : py::reinterpret_borrow<py::object>(pin_memory);
 
   // Asking each tensor whether it is plain takes longer than torch needs to join small ones.
-  if (!pin && static_cast<std::size_t>(first_memory->array.bytes()) * tensors.size() < kSmallBatchBytes) {
+  if (!pin && static_cast<std::size_t>(first_memory->array.bytes()) * tensors.size() < small_batch_bytes) {
     if (PyObject* joined = PyObject_CallOneArg(collator.torch_join.ptr(), tensors.ptr()))
       return checked(joined);
     forgive_error();  // It comes again below, with the key's name.

@@ -43,7 +43,7 @@ std::optional<TensorMemory> memory_of(const dlpack::Tensor& tensor) {
   const auto rank = static_cast<std::size_t>(tensor.rank);
   const bool whole_bytes = tensor.lanes == 1 && tensor.bits >= 8 && std::has_single_bit(tensor.bits);
   // A complex tensor may be conjugated lazily, which its memory does not show.
-  if (tensor.device_type != dlpack::cpu || !tensor.data || rank > StridedArray::kMaxRank || !whole_bytes ||
+  if (tensor.device_type != dlpack::cpu || !tensor.data || rank > StridedArray::max_rank || !whole_bytes ||
       tensor.bits > 64 || tensor.kind == dlpack::complex_kind || (rank && !tensor.strides)) {
     return std::nullopt;
   }

@@ -42,7 +42,7 @@ Array<Token> sample(Sampler& sampler, const Array<int64_t>& offsets) {
 // a pointer: no allocation, and no visit to the object, which would miss the cache.
 class SharedInts {
  public:
-  SharedInts(std::span<const Token> ids, size_t vocab_size) : objects_(std::min(vocab_size, kMostShared)) {
+  SharedInts(std::span<const Token> ids, size_t vocab_size) : objects_(std::min(vocab_size, most_shared)) {
     std::vector<size_t> uses(objects_.size());
     for (const size_t id : ids) {
       if (id < uses.size()) ++uses[id];
@@ -63,7 +63,7 @@ class SharedInts {
   }
 
  private:
-  static constexpr size_t kMostShared = 1 << 20;
+  static constexpr size_t most_shared = 1 << 20;
   std::vector<PyObject*> objects_;
 };
 
@@ -121,8 +121,8 @@ py::object format_lines(Array<Token> ids, const Array<int64_t>& offsets, int64_t
 }  // namespace
 
 void register_tokens(py::module_ m) {
-  m.attr("MAX_VOCAB_SIZE") = kMaxVocabSize;
-  m.attr("NO_LORA") = Lines::kNoLora;
+  m.attr("MAX_VOCAB_SIZE") = max_vocab_size;
+  m.attr("NO_LORA") = Lines::no_lora;
   py::class_<ExactSampler>(m, "ExactSampler")
       .def(py::init<const MersenneTwister::State&, int64_t, std::vector<Token>>(), "state"_a, "vocab_size"_a,
            "eos"_a)

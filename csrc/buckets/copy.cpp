@@ -9,11 +9,11 @@ namespace clipfeed {
 namespace {
 
 // An output this large leaves the core's cache before anyone reads it, so it may as well bypass it.
-constexpr std::int64_t kStreamedOutputBytes = std::int64_t{2} << 20;
+constexpr std::int64_t streamed_output_bytes = std::int64_t{2} << 20;
 // Shorter runs have too many partial cache lines, which streaming makes slow.
-constexpr std::int64_t kStreamedRunBytes = 1024;
+constexpr std::int64_t streamed_run_bytes = 1024;
 // Items gathered from one row before moving to the next, which then finds their cache lines loaded.
-constexpr std::int64_t kTileItems = 128;
+constexpr std::int64_t tile_items = 128;
 
 struct Axis {
   std::int64_t size = 1, out_stride = 0, source_stride = 0;
@@ -21,7 +21,7 @@ struct Axis {
 
 // The axes of a copy, innermost first, with neighbours merged wherever both arrays allow it.
 struct Axes {
-  std::array<Axis, StridedArray::kMaxRank> axes;
+  std::array<Axis, StridedArray::max_rank> axes;
   std::size_t count = 0;
 
   Axes(const StridedArray& out, const StridedArray& source) {
@@ -50,7 +50,7 @@ struct Axes {
   }
 };
 
-template <std::size_t kItemBytes>
+template <std::size_t ItemBytes>
 void gather(Axes plan, std::byte* out, const std::byte* source) {
   // Rows run along the axis on which the source is densest, so a transposition reads each line once.
   const auto outer = std::span(plan.axes).first(std::max<std::size_t>(plan.count, 2)).subspan(1);
@@ -59,12 +59,12 @@ void gather(Axes plan, std::byte* out, const std::byte* source) {
                  }));
   plan.walk(2, plan.count, out, source, [&](std::byte* to, const std::byte* from) {
     const Axis columns = plan.axes[0], rows = plan.axes[1];
-    for (std::int64_t tile = 0; tile < columns.size; tile += kTileItems) {
-      const std::int64_t end = std::min(tile + kTileItems, columns.size);
+    for (std::int64_t tile = 0; tile < columns.size; tile += tile_items) {
+      const std::int64_t end = std::min(tile + tile_items, columns.size);
       for (std::int64_t row = 0; row < rows.size; ++row) {
         for (std::int64_t column = tile; column < end; ++column) {
           std::memcpy(to + row * rows.out_stride + column * columns.out_stride,
-                      from + row * rows.source_stride + column * columns.source_stride, kItemBytes);
+                      from + row * rows.source_stride + column * columns.source_stride, ItemBytes);
         }
       }
     }
@@ -74,7 +74,8 @@ void gather(Axes plan, std::byte* out, const std::byte* source) {
 void copy_runs(const Axes& plan, std::byte* out, const std::byte* source, std::int64_t run_bytes,
                [[maybe_unused]] std::int64_t output_bytes) {
   const auto run = static_cast<std::size_t>(run_bytes);
-  [[maybe_unused]] const bool stream = output_bytes >= kStreamedOutputBytes && run_bytes >= kStreamedRunBytes;
+  [[maybe_unused]] const bool stream =
+      output_bytes >= streamed_output_bytes && run_bytes >= streamed_run_bytes;
 #ifdef CLIPFEED_X86
   if (stream && active_isa() == Isa::avx2) {
     plan.walk(1, plan.count, out, source,

@@ -9,11 +9,11 @@
 namespace clipfeed {
 namespace {
 
-constexpr std::size_t kCacheLineBytes = 64;
+constexpr std::size_t cache_line_bytes = 64;
 
 BufferPool::Block allocate(std::size_t capacity) {
-  const bool huge = capacity >= kHugePageBytes;
-  const std::align_val_t alignment{huge ? kHugePageBytes : kCacheLineBytes};
+  const bool huge = capacity >= huge_page_bytes;
+  const std::align_val_t alignment{huge ? huge_page_bytes : cache_line_bytes};
   auto* memory = static_cast<std::byte*>(::operator new(capacity, alignment));
   if (huge) prefer_huge_pages(memory, capacity);
   return {{memory, BufferPool::Free{alignment}}, capacity};
@@ -22,7 +22,7 @@ BufferPool::Block allocate(std::size_t capacity) {
 }  // namespace
 
 BufferPool::BufferPool(std::size_t idle_limit) : idle_limit_(idle_limit) {
-  idle_.reserve(idle_limit / kSmallestPooledBytes);  // So that give_back never allocates.
+  idle_.reserve(idle_limit / smallest_pooled_bytes);  // So that give_back never allocates.
 }
 
 BufferPool::Block BufferPool::take(std::size_t bytes) {
@@ -30,7 +30,7 @@ BufferPool::Block BufferPool::take(std::size_t bytes) {
   if (bytes > idle_limit_) return allocate(bytes);
 
   // Powers of two let batches of many shapes share few blocks. Pages never touched cost nothing.
-  const std::size_t capacity = std::bit_ceil(std::max(bytes, kSmallestPooledBytes));
+  const std::size_t capacity = std::bit_ceil(std::max(bytes, smallest_pooled_bytes));
   const auto newest = std::find_if(idle_.rbegin(), idle_.rend(),
                                    [&](const Block& block) { return block.capacity == capacity; });
   if (newest == idle_.rend()) return allocate(capacity);

@@ -9,7 +9,7 @@
 namespace clipfeed {
 
 // Below this size the system's allocator recycles memory well enough.
-inline constexpr std::size_t kSmallestPooledBytes = std::size_t{256} << 10;
+inline constexpr std::size_t smallest_pooled_bytes = std::size_t{256} << 10;
 
 // The pool has no lock, which a fork could copy while held: its callers take turns.
 class BufferPool {

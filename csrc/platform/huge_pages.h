@@ -4,7 +4,7 @@
 
 namespace clipfeed {
 
-inline constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
+inline constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
 
 // Asks the system, where it can be asked, to back page-aligned memory with huge pages: they take far
 // fewer faults to touch and fewer TLB misses to fill.

@@ -7,7 +7,7 @@ namespace clipfeed::tar {
 namespace {
 
 // Leaves room to add offsets and padding without overflow.
-constexpr uint64_t kMaxNumber = uint64_t{1} << 62;
+constexpr uint64_t max_number = uint64_t{1} << 62;
 
 std::string_view as_text(ByteView bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
@@ -17,7 +17,7 @@ std::optional<uint64_t> parse_digits(std::string_view text, int base) {
   uint64_t value = 0;
   const char* end = text.data() + text.size();
   const auto result = std::from_chars(text.data(), end, value, base);
-  if (result.ec != std::errc{} || result.ptr != end || value > kMaxNumber) return std::nullopt;
+  if (result.ec != std::errc{} || result.ptr != end || value > max_number) return std::nullopt;
   return value;
 }
 
@@ -26,7 +26,7 @@ std::optional<uint64_t> parse_number(ByteView field) {
   if (field[0] == 0x80) {
     uint64_t value = 0;
     for (const uint8_t byte : field.subspan(1)) {
-      if (value >= kMaxNumber >> 8) return std::nullopt;
+      if (value >= max_number >> 8) return std::nullopt;
       value = value << 8 | byte;
     }
     return value;
@@ -40,7 +40,7 @@ std::optional<uint64_t> parse_number(ByteView field) {
 // The checksum's own field counts as spaces. Old writers summed signed bytes.
 bool checksum_matches(ByteView block) {
   int64_t unsigned_sum = 0, signed_sum = 0;
-  for (size_t i = 0; i < kBlock; ++i) {
+  for (size_t i = 0; i < block_bytes; ++i) {
     const uint8_t byte = i >= 148 && i < 156 ? uint8_t{' '} : block[i];
     unsigned_sum += byte;
     signed_sum += static_cast<int8_t>(byte);
@@ -58,7 +58,7 @@ std::string text_before_nul(ByteView field) {
 }
 
 std::optional<Header> parse_header(ByteView block) {
-  if (block.size() != kBlock || !checksum_matches(block)) return std::nullopt;
+  if (block.size() != block_bytes || !checksum_matches(block)) return std::nullopt;
   const auto size = parse_number(block.subspan(124, 12));
   if (!size) return std::nullopt;
   Header header{static_cast<char>(block[156]), text_before_nul(block.first(100)),

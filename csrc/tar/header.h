@@ -8,7 +8,7 @@
 
 namespace clipfeed::tar {
 
-inline constexpr uint64_t kBlock = 512;
+inline constexpr uint64_t block_bytes = 512;
 
 struct Header {
   char type;

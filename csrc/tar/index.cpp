@@ -11,8 +11,8 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr uint64_t kMaxExtension = 16 << 20;  // of PAX records or a long name
-constexpr uint64_t kMaxPadding = 16 << 20;    // more zeros are the unwritten part of a download
+constexpr uint64_t max_extension = 16 << 20;  // of PAX records or a long name
+constexpr uint64_t max_padding = 16 << 20;    // more zeros are the unwritten part of a download
 
 // Reads more at a time while headers lie close together, and little again after a large member.
 class ReadAhead {
@@ -23,7 +23,7 @@ class ReadAhead {
   ByteView view(uint64_t offset, uint64_t size) {
     const uint64_t end = start_ + buffer_.size();
     if (offset + size > end) {
-      ahead_ = offset <= end + cheap_gap_ ? std::min(ahead_ * 2, kMost) : kLeast;
+      ahead_ = offset <= end + cheap_gap_ ? std::min(ahead_ * 2, most) : least;
       buffer_ = source_.read(offset, std::max(size, ahead_));
       start_ = offset;
     }
@@ -32,12 +32,12 @@ class ReadAhead {
   }
 
  private:
-  static constexpr uint64_t kLeast = 8 << 10;  // a caption, its metadata and the next video's header
-  static constexpr uint64_t kMost = 4 << 20;
+  static constexpr uint64_t least = 8 << 10;  // a caption, its metadata and the next video's header
+  static constexpr uint64_t most = 4 << 20;
 
   ByteSource& source_;
   uint64_t cheap_gap_;
-  uint64_t ahead_ = kLeast;
+  uint64_t ahead_ = least;
   uint64_t start_ = 0;
   Bytes buffer_;
 };
@@ -47,12 +47,12 @@ class ReadAhead {
 }
 
 void refuse_compressed(ByteView head) {
-  static constexpr std::pair<std::string_view, const char*> kMagics[] = {
+  static constexpr std::pair<std::string_view, const char*> magics[] = {
       {"\x1f\x8b"sv, "gzip"},        {"BZh"sv, "bzip2"},
       {"\xfd\x37zXZ"sv, "xz"},       {"\x28\xb5\x2f\xfd"sv, "zstd"},
       {"\x04\x22\x4d\x18"sv, "lz4"}, {"PK\x03\x04"sv, "zip"}};
   const std::string text = text_before_nul(head);
-  for (const auto& [magic, name] : kMagics) {
+  for (const auto& [magic, name] : magics) {
     if (text.starts_with(magic)) {
       throw FormatError(std::string("is compressed with ") + name +
                         ", so its members cannot be read in place; store it as a plain .tar");
@@ -89,12 +89,12 @@ Listing list_members(ByteSource& source, uint64_t cheap_gap) {
   Overrides overrides;
   uint64_t offset = 0, padding = 0;
 
-  while (offset < source.size() && padding <= kMaxPadding) {
-    const ByteView block = reader.view(offset, kBlock);
+  while (offset < source.size() && padding <= max_padding) {
+    const ByteView block = reader.view(offset, block_bytes);
     // Zeros end an archive, but `cat` may have put another after it, and damage can be zeros too.
     if (std::all_of(block.begin(), block.end(), [](uint8_t byte) { return byte == 0; })) {
       padding += block.size();
-      offset += kBlock;
+      offset += block_bytes;
       continue;
     }
     padding = 0;
@@ -102,15 +102,15 @@ Listing list_members(ByteSource& source, uint64_t cheap_gap) {
     if (!header) {
       if (offset == 0) refuse_compressed(block);
       if (offset == 0) throw FormatError("is not a tar archive");
-      if (block.size() < kBlock) break;
+      if (block.size() < block_bytes) break;
       damaged("a bad header", offset);
     }
     if (!is_extension(header->type)) apply(std::exchange(overrides, {}), *header);
-    const uint64_t data = offset + kBlock;
+    const uint64_t data = offset + block_bytes;
     if (header->size > source.size() - data) break;
 
     if (is_extension(header->type)) {
-      if (header->size > kMaxExtension) damaged("an extended header of more than 16 MiB", offset);
+      if (header->size > max_extension) damaged("an extended header of more than 16 MiB", offset);
       const ByteView body = reader.view(data, header->size);
       if (header->type == 'L') {
         overrides.name = text_before_nul(body);
@@ -129,9 +129,9 @@ Listing list_members(ByteSource& source, uint64_t cheap_gap) {
       positions[header->name] = target;
       members.push_back({header->name, members[target].offset, members[target].size});
     }
-    offset = data + (header->size + kBlock - 1) / kBlock * kBlock;
+    offset = data + (header->size + block_bytes - 1) / block_bytes * block_bytes;
   }
-  return {std::move(members), padding < kBlock || padding > kMaxPadding};
+  return {std::move(members), padding < block_bytes || padding > max_padding};
 }
 
 }  // namespace clipfeed::tar

@@ -8,7 +8,7 @@ namespace clipfeed::tokens {
 
 AllowedIds::AllowedIds(int64_t vocab_size, std::span<const Token> excluded)
     : size_(static_cast<uint32_t>(vocab_size - std::ssize(excluded))) {
-  if (vocab_size <= std::ssize(excluded) || vocab_size > kMaxVocabSize) {
+  if (vocab_size <= std::ssize(excluded) || vocab_size > max_vocab_size) {
     throw std::invalid_argument("vocab_size is out of range");
   }
   if (std::adjacent_find(excluded.begin(), excluded.end(), std::greater_equal()) != excluded.end() ||
@@ -27,7 +27,7 @@ AllowedIds::AllowedIds(int64_t vocab_size, std::span<const Token> excluded)
   for (int64_t first = 0; first < size_; first += page) {
     while (before < gaps_.size() && gaps_[before] <= first) ++before;
     const bool has_gap = before < gaps_.size() && gaps_[before] < first + page;
-    pages_.push_back(has_gap ? kVaries : static_cast<Token>(before));
+    pages_.push_back(has_gap ? varies : static_cast<Token>(before));
   }
 }
 
@@ -44,7 +44,7 @@ void AllowedIds::look_up(std::span<const Token> ranks, Token* ids) const {
   const int bits = page_bits_;
   for (const Token rank : ranks) {
     const Token known = pages[rank >> bits];
-    *ids++ = rank + (known == kVaries ? skipped(rank) : known);
+    *ids++ = rank + (known == varies ? skipped(rank) : known);
   }
 }
 

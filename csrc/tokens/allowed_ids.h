@@ -19,7 +19,7 @@ class AllowedIds {
   void look_up(std::span<const Token> ranks, Token* ids) const;
 
  private:
-  static constexpr Token kVaries = -1;
+  static constexpr Token varies = -1;
 
   // How many excluded ids lie below the id of this rank.
   Token skipped(int64_t rank) const;
@@ -27,7 +27,7 @@ class AllowedIds {
   uint32_t size_;
   std::vector<Token> gaps_;  // for each excluded id below the last allowed one, the rank of the next allowed
   int page_bits_ = 0;
-  std::vector<Token> pages_;  // `skipped` for each run of 2^page_bits ranks, or kVaries
+  std::vector<Token> pages_;  // `skipped` for each run of 2^page_bits ranks, or varies
 };
 
 }  // namespace clipfeed::tokens

@@ -22,7 +22,8 @@ uint64_t largest_pool(size_t length) {
 
 ExactSampler::ExactSampler(const MersenneTwister::State& state, int64_t vocab_size, std::vector<Token> eos)
     : generator_(state), vocab_size_(static_cast<uint32_t>(vocab_size)), eos_(std::move(eos)) {
-  if (vocab_size < 2 || vocab_size > kMaxVocabSize) throw std::invalid_argument("vocab_size is out of range");
+  if (vocab_size < 2 || vocab_size > max_vocab_size)
+    throw std::invalid_argument("vocab_size is out of range");
 }
 
 void ExactSampler::fill(const Requests& requests) {
@@ -65,7 +66,7 @@ void ExactSampler::sample_by_rejection(std::span<Token> out) {
   const uint8_t stamp = ++stamp_;
   uint8_t* const stamps = stamps_.get();
   const int shift = std::countl_zero(vocab_size_);
-  Token candidates[mt::kWords];
+  Token candidates[mt::state_words];
   for (size_t filled = 0; filled < out.size();) {
     const auto words = generator_.take(out.size() - filled);
     const size_t count = kernels().keep_below(words.data(), words.size(), shift, vocab_size_, candidates);

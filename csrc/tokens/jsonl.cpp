@@ -5,11 +5,11 @@
 namespace clipfeed::tokens {
 namespace {
 
-constexpr size_t kLongestNumber = 20;
-constexpr size_t kLongestFrame = 128 + 5 * kLongestNumber;  // a line without its ids and LoRA folder
+constexpr size_t longest_number = 20;
+constexpr size_t longest_frame = 128 + 5 * longest_number;  // a line without its ids and LoRA folder
 
 char* put(char* out, std::string_view text) { return std::copy(text.begin(), text.end(), out); }
-char* put(char* out, int64_t number) { return std::to_chars(out, out + kLongestNumber, number).ptr; }
+char* put(char* out, int64_t number) { return std::to_chars(out, out + longest_number, number).ptr; }
 
 template <typename... Parts>
 char* put_all(char* out, Parts... parts) {
@@ -19,7 +19,7 @@ char* put_all(char* out, Parts... parts) {
 
 }  // namespace
 
-size_t room_for_ids(size_t count) { return count * kRoomPerId + 2; }
+size_t room_for_ids(size_t count) { return count * room_per_id + 2; }
 
 char* write_ids(std::span<const Token> ids, char* out) {
   *out++ = '[';
@@ -28,7 +28,7 @@ char* write_ids(std::span<const Token> ids, char* out) {
 }
 
 size_t Lines::room() const {
-  return room_for_ids(requests.tokens().size()) + requests.size() * (kLongestFrame + lora_folder.size());
+  return room_for_ids(requests.tokens().size()) + requests.size() * (longest_frame + lora_folder.size());
 }
 
 char* Lines::write(char* out) const {
@@ -38,7 +38,7 @@ char* Lines::write(char* out) const {
   for (size_t i = 0; i < requests.size(); ++i) {
     out = put_all(out, R"({"task_id":)", first_task_id + static_cast<int64_t>(i), R"(,"input_ids":)");
     out = put_all(write_ids(requests[i], out), R"(,"output_tokens":)", output_lengths[i]);
-    if (const int64_t id = lora_ids[i]; id != kNoLora) {
+    if (const int64_t id = lora_ids[i]; id != no_lora) {
       out = put_all(out, R"(,"lora_request":{"lora_name":"lora_)", id, R"(","lora_int_id":)", id,
                     R"(,"lora_path":")", lora_folder, id, R"("})");
     }

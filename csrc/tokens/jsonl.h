@@ -14,7 +14,7 @@ char* write_ids(std::span<const Token> ids, char* out);
 
 // One line for each request.
 struct Lines {
-  static constexpr int64_t kNoLora = -1;
+  static constexpr int64_t no_lora = -1;
 
   Requests requests;
   int64_t first_task_id;

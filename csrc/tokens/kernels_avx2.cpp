@@ -11,7 +11,7 @@ namespace clipfeed::tokens {
 namespace {
 
 using Vector = __m256i;
-constexpr size_t kWidth = 8;
+constexpr size_t width = 8;
 
 CLIPFEED_AVX2 Vector load(const void* from) { return _mm256_loadu_si256(static_cast<const Vector*>(from)); }
 CLIPFEED_AVX2 void store(void* to, Vector v) { _mm256_storeu_si256(static_cast<Vector*>(to), v); }
@@ -19,16 +19,16 @@ CLIPFEED_AVX2 Vector splat(uint32_t value) { return _mm256_set1_epi32(static_cas
 CLIPFEED_AVX2 unsigned lane_bits(Vector mask) { return _mm256_movemask_ps(_mm256_castsi256_ps(mask)); }
 CLIPFEED_AVX2 Vector at_most(Vector a, Vector b) { return _mm256_cmpeq_epi32(_mm256_min_epu32(a, b), a); }
 
-template <int kBits>
+template <int bit_count>
 CLIPFEED_AVX2 Vector rotate_left(Vector v) {
-  return _mm256_or_si256(_mm256_slli_epi32(v, kBits), _mm256_srli_epi32(v, 32 - kBits));
+  return _mm256_or_si256(_mm256_slli_epi32(v, bit_count), _mm256_srli_epi32(v, 32 - bit_count));
 }
 
 // For each set of lanes, their numbers in order.
-constexpr auto kChosenLanes = [] {
-  std::array<std::array<uint8_t, kWidth>, 1 << kWidth> table{};
+constexpr auto chosen_lanes = [] {
+  std::array<std::array<uint8_t, width>, 1 << width> table{};
   for (size_t bits = 0; bits < table.size(); ++bits) {
-    for (uint8_t lane = 0, count = 0; lane < kWidth; ++lane) {
+    for (uint8_t lane = 0, count = 0; lane < width; ++lane) {
       if (bits >> lane & 1) table[bits][count++] = lane;
     }
   }
@@ -38,23 +38,24 @@ constexpr auto kChosenLanes = [] {
 // Stores a whole vector that starts with the lanes in `mask`, and returns how many those are.
 CLIPFEED_AVX2 size_t store_chosen(Token* out, Vector values, Vector mask) {
   const unsigned bits = lane_bits(mask);
-  const __m128i lanes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(kChosenLanes[bits].data()));
+  const __m128i lanes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(chosen_lanes[bits].data()));
   store(out, _mm256_permutevar8x32_epi32(values, _mm256_cvtepu8_epi32(lanes)));
   return std::popcount(bits);
 }
 
 CLIPFEED_AVX2 void twist(uint32_t* state, uint32_t* words) {
-  const Vector upper = splat(mt::kUpperBit);
-  for (size_t i = 0; i < mt::kWords; i += kWidth) {
+  const Vector upper = splat(mt::upper_bit);
+  for (size_t i = 0; i < mt::state_words; i += width) {
     const Vector next = load(state + i + 1);
     Vector y = _mm256_or_si256(_mm256_and_si256(upper, load(state + i)), _mm256_andnot_si256(upper, next));
-    const Vector matrix = _mm256_sign_epi32(splat(mt::kMatrix), _mm256_and_si256(next, splat(1)));
-    y = _mm256_xor_si256(_mm256_xor_si256(_mm256_srli_epi32(y, 1), matrix), load(state + i + mt::kMiddle));
+    const Vector matrix = _mm256_sign_epi32(splat(mt::twist_matrix), _mm256_and_si256(next, splat(1)));
+    y = _mm256_xor_si256(_mm256_xor_si256(_mm256_srli_epi32(y, 1), matrix),
+                         load(state + i + mt::middle_word));
     store(state + i, y);
-    store(state + i + mt::kWords, y);
+    store(state + i + mt::state_words, y);
     y = _mm256_xor_si256(y, _mm256_srli_epi32(y, 11));
-    y = _mm256_xor_si256(y, _mm256_and_si256(_mm256_slli_epi32(y, 7), splat(mt::kTemperB)));
-    y = _mm256_xor_si256(y, _mm256_and_si256(_mm256_slli_epi32(y, 15), splat(mt::kTemperC)));
+    y = _mm256_xor_si256(y, _mm256_and_si256(_mm256_slli_epi32(y, 7), splat(mt::temper_b)));
+    y = _mm256_xor_si256(y, _mm256_and_si256(_mm256_slli_epi32(y, 15), splat(mt::temper_c)));
     store(words + i, _mm256_xor_si256(y, _mm256_srli_epi32(y, 18)));
   }
 }
@@ -62,18 +63,18 @@ CLIPFEED_AVX2 void twist(uint32_t* state, uint32_t* words) {
 CLIPFEED_AVX2 size_t keep_below(const uint32_t* words, size_t count, int shift, uint32_t bound, Token* out) {
   const Vector shifts = splat(shift), highest = splat(bound - 1);
   size_t i = 0, kept = 0;
-  for (; i + kWidth <= count; i += kWidth) {
+  for (; i + width <= count; i += width) {
     const Vector values = _mm256_srlv_epi32(load(words + i), shifts);
     kept += store_chosen(out + kept, values, at_most(values, highest));
   }
-  return kept + kPortableKernels.keep_below(words + i, count - i, shift, bound, out + kept);
+  return kept + portable_kernels.keep_below(words + i, count - i, shift, bound, out + kept);
 }
 
 CLIPFEED_AVX2 size_t find(const Token* tokens, size_t count, Token id) {
   const Vector wanted = splat(id);
   size_t i = 0;
-  while (i + kWidth <= count && !lane_bits(_mm256_cmpeq_epi32(load(tokens + i), wanted))) i += kWidth;
-  return i + kPortableKernels.find(tokens + i, count - i, id);
+  while (i + width <= count && !lane_bits(_mm256_cmpeq_epi32(load(tokens + i), wanted))) i += width;
+  return i + portable_kernels.find(tokens + i, count - i, id);
 }
 
 CLIPFEED_AVX2 void draw_below(Lanes lanes, uint32_t bound, Token* out, size_t count) {
@@ -105,7 +106,7 @@ CLIPFEED_AVX2 Vector two_digits(Vector v) {
 }
 
 CLIPFEED_AVX2 char* store_pair(char* out, __m128i text, size_t pair) {
-  const auto& bytes = kKeptBytes[pair];
+  const auto& bytes = kept_bytes[pair];
   const size_t size = bytes[15];
   const __m128i order = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes.data()));
   _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm_shuffle_epi8(text, order));
@@ -116,7 +117,7 @@ CLIPFEED_AVX2 char* print(const Token* ids, size_t count, char* out) {
   char* const start = out;
   Vector highest = _mm256_setzero_si256();
   size_t i = 0;
-  for (; i + kWidth <= count; i += kWidth) {
+  for (; i + width <= count; i += width) {
     const Vector v = load(ids + i);
     highest = _mm256_max_epu32(highest, v);
     // Dividing by multiplication, in 16 bits: v = 10000 * high + 100 * middle + low.
@@ -142,13 +143,13 @@ CLIPFEED_AVX2 char* print(const Token* ids, size_t count, char* out) {
     out = store_pair(out, _mm256_extracti128_si256(second, 1), right >> 32);
   }
   // Starting over in this rare case keeps a branch out of the loop.
-  if (lane_bits(at_most(splat(kSixDigits), highest))) return kPortableKernels.print(ids, count, start);
-  return kPortableKernels.print(ids + i, count - i, out);
+  if (lane_bits(at_most(splat(six_digits), highest))) return portable_kernels.print(ids, count, start);
+  return portable_kernels.print(ids + i, count - i, out);
 }
 
 }  // namespace
 
-const Kernels kAvx2Kernels{twist, keep_below, find, draw_below, print};
+const Kernels avx2_kernels{twist, keep_below, find, draw_below, print};
 
 }  // namespace clipfeed::tokens
 

@@ -10,16 +10,16 @@ namespace clipfeed::tokens {
 namespace {
 
 using Vector = uint32x4_t;
-constexpr size_t kWidth = 4;
+constexpr size_t width = 4;
 
-template <int kBits>
+template <int bit_count>
 Vector rotate_left(Vector v) {
-  return vsriq_n_u32(vshlq_n_u32(v, kBits), v, 32 - kBits);
+  return vsriq_n_u32(vshlq_n_u32(v, bit_count), v, 32 - bit_count);
 }
 
 // For each set of lanes, the numbers of their bytes in order.
-constexpr auto kChosenBytes = [] {
-  std::array<std::array<uint8_t, 16>, 1 << kWidth> table{};
+constexpr auto chosen_bytes = [] {
+  std::array<std::array<uint8_t, 16>, 1 << width> table{};
   for (size_t bits = 0; bits < table.size(); ++bits) {
     for (uint8_t byte = 0, count = 0; byte < 16; ++byte) {
       if (bits >> byte / 4 & 1) table[bits][count++] = byte;
@@ -31,40 +31,40 @@ constexpr auto kChosenBytes = [] {
 // Stores a whole vector that starts with the lanes in `mask`, and returns how many those are.
 size_t store_chosen(Token* out, Vector values, Vector mask) {
   // One sum gives both the set of lanes (low four bits) and its size (the rest).
-  static constexpr uint32_t kWeights[kWidth] = {16 + 1, 16 + 2, 16 + 4, 16 + 8};
-  const uint32_t sum = vaddvq_u32(vandq_u32(mask, vld1q_u32(kWeights)));
-  const uint8x16_t chosen = vqtbl1q_u8(vreinterpretq_u8_u32(values), vld1q_u8(kChosenBytes[sum % 16].data()));
+  static constexpr uint32_t weights[width] = {16 + 1, 16 + 2, 16 + 4, 16 + 8};
+  const uint32_t sum = vaddvq_u32(vandq_u32(mask, vld1q_u32(weights)));
+  const uint8x16_t chosen = vqtbl1q_u8(vreinterpretq_u8_u32(values), vld1q_u8(chosen_bytes[sum % 16].data()));
   vst1q_s32(out, vreinterpretq_s32_u8(chosen));
   return sum / 16;
 }
 
 void twist(uint32_t* state, uint32_t* words) {
-  for (size_t i = 0; i < mt::kWords; i += kWidth) {
-    Vector y = vbslq_u32(vdupq_n_u32(mt::kUpperBit), vld1q_u32(state + i), vld1q_u32(state + i + 1));
-    const Vector matrix = vandq_u32(vtstq_u32(y, vdupq_n_u32(1)), vdupq_n_u32(mt::kMatrix));
-    y = veorq_u32(veorq_u32(vshrq_n_u32(y, 1), matrix), vld1q_u32(state + i + mt::kMiddle));
+  for (size_t i = 0; i < mt::state_words; i += width) {
+    Vector y = vbslq_u32(vdupq_n_u32(mt::upper_bit), vld1q_u32(state + i), vld1q_u32(state + i + 1));
+    const Vector matrix = vandq_u32(vtstq_u32(y, vdupq_n_u32(1)), vdupq_n_u32(mt::twist_matrix));
+    y = veorq_u32(veorq_u32(vshrq_n_u32(y, 1), matrix), vld1q_u32(state + i + mt::middle_word));
     vst1q_u32(state + i, y);
-    vst1q_u32(state + i + mt::kWords, y);
+    vst1q_u32(state + i + mt::state_words, y);
     y = veorq_u32(y, vshrq_n_u32(y, 11));
-    y = veorq_u32(y, vandq_u32(vshlq_n_u32(y, 7), vdupq_n_u32(mt::kTemperB)));
-    y = veorq_u32(y, vandq_u32(vshlq_n_u32(y, 15), vdupq_n_u32(mt::kTemperC)));
+    y = veorq_u32(y, vandq_u32(vshlq_n_u32(y, 7), vdupq_n_u32(mt::temper_b)));
+    y = veorq_u32(y, vandq_u32(vshlq_n_u32(y, 15), vdupq_n_u32(mt::temper_c)));
     vst1q_u32(words + i, veorq_u32(y, vshrq_n_u32(y, 18)));
   }
 }
 
 size_t keep_below(const uint32_t* words, size_t count, int shift, uint32_t bound, Token* out) {
   size_t i = 0, kept = 0;
-  for (; i + kWidth <= count; i += kWidth) {
+  for (; i + width <= count; i += width) {
     const Vector values = vshlq_u32(vld1q_u32(words + i), vdupq_n_s32(-shift));
     kept += store_chosen(out + kept, values, vcltq_u32(values, vdupq_n_u32(bound)));
   }
-  return kept + kPortableKernels.keep_below(words + i, count - i, shift, bound, out + kept);
+  return kept + portable_kernels.keep_below(words + i, count - i, shift, bound, out + kept);
 }
 
 size_t find(const Token* tokens, size_t count, Token id) {
   size_t i = 0;
-  while (i + kWidth <= count && !vmaxvq_u32(vceqq_s32(vld1q_s32(tokens + i), vdupq_n_s32(id)))) i += kWidth;
-  return i + kPortableKernels.find(tokens + i, count - i, id);
+  while (i + width <= count && !vmaxvq_u32(vceqq_s32(vld1q_s32(tokens + i), vdupq_n_s32(id)))) i += width;
+  return i + portable_kernels.find(tokens + i, count - i, id);
 }
 
 // Four of the eight generators.
@@ -93,7 +93,7 @@ struct HalfLanes {
 };
 
 void draw_below(Lanes lanes, uint32_t bound, Token* out, size_t count) {
-  HalfLanes first(lanes, 0), second(lanes, kWidth);
+  HalfLanes first(lanes, 0), second(lanes, width);
   const Vector fair = vdupq_n_u32(lowest_fair(bound));
   for (size_t kept = 0; kept < count;) {
     kept += first.draw(bound, fair, out + kept);
@@ -109,16 +109,16 @@ Vector two_digits(Vector numbers) {
 }
 
 char* store_pair(char* out, Vector text, size_t pair) {
-  const auto& bytes = kKeptBytes[pair];
+  const auto& bytes = kept_bytes[pair];
   vst1q_u8(reinterpret_cast<uint8_t*>(out), vqtbl1q_u8(vreinterpretq_u8_u32(text), vld1q_u8(bytes.data())));
   return out + bytes[15];
 }
 
 char* print(const Token* ids, size_t count, char* out) {
   size_t i = 0;
-  for (; i + kWidth <= count; i += kWidth) {
+  for (; i + width <= count; i += width) {
     const Vector v = vreinterpretq_u32_s32(vld1q_s32(ids + i));
-    if (vmaxvq_u32(v) >= kSixDigits) break;
+    if (vmaxvq_u32(v) >= six_digits) break;
     // Dividing by multiplication: v = 10000 * high + 100 * middle + low.
     const Vector high = vshrq_n_u32(vmulq_n_u32(vsraq_n_u32(vdupq_n_u32(1), v, 4), 53687), 25);
     const Vector rest = vmlsq_n_u32(v, high, 10000);
@@ -134,12 +134,12 @@ char* print(const Token* ids, size_t count, char* out) {
     out = store_pair(out, vzip1q_u32(front, back), vgetq_lane_u32(more, 0) + 6 * vgetq_lane_u32(more, 1));
     out = store_pair(out, vzip2q_u32(front, back), vgetq_lane_u32(more, 2) + 6 * vgetq_lane_u32(more, 3));
   }
-  return kPortableKernels.print(ids + i, count - i, out);
+  return portable_kernels.print(ids + i, count - i, out);
 }
 
 }  // namespace
 
-const Kernels kNeonKernels{twist, keep_below, find, draw_below, print};
+const Kernels neon_kernels{twist, keep_below, find, draw_below, print};
 
 }  // namespace clipfeed::tokens
 

@@ -13,28 +13,28 @@ namespace clipfeed::tokens {
 class MersenneTwister {
  public:
   // As in random.getstate(): the block, then how many of its words are used up.
-  using State = std::array<uint32_t, mt::kWords + 1>;
+  using State = std::array<uint32_t, mt::state_words + 1>;
 
   explicit MersenneTwister(const State& state) : used_(state.back()) {
-    if (used_ > mt::kWords) throw std::invalid_argument("the generator's position is past its block");
-    std::copy_n(state.begin(), mt::kWords, block_);
-    std::transform(block_, block_ + mt::kWords, words_, mt::temper);
+    if (used_ > mt::state_words) throw std::invalid_argument("the generator's position is past its block");
+    std::copy_n(state.begin(), mt::state_words, block_);
+    std::transform(block_, block_ + mt::state_words, words_, mt::temper);
   }
 
   State state() const {
     State saved;
-    std::copy_n(block_, mt::kWords, saved.begin());
+    std::copy_n(block_, mt::state_words, saved.begin());
     saved.back() = static_cast<uint32_t>(used_);
     return saved;
   }
 
   // The next outputs: at least one and at most `limit`. Like Python, it refills only when it must.
   std::span<const uint32_t> take(size_t limit) {
-    if (used_ == mt::kWords) {
+    if (used_ == mt::state_words) {
       kernels().twist(block_, words_);
       used_ = 0;
     }
-    const std::span<const uint32_t> taken(words_ + used_, std::min(limit, mt::kWords - used_));
+    const std::span<const uint32_t> taken(words_ + used_, std::min(limit, mt::state_words - used_));
     used_ += taken.size();
     return taken;
   }
@@ -47,8 +47,8 @@ class MersenneTwister {
   }
 
  private:
-  uint32_t block_[2 * mt::kWords]{};
-  uint32_t words_[mt::kWords];
+  uint32_t block_[2 * mt::state_words]{};
+  uint32_t words_[mt::state_words];
   size_t used_;
 };
 

@@ -7,14 +7,14 @@
 namespace clipfeed::tokens {
 namespace {
 
-constexpr size_t kBlockTokens = 4096;  // part of the stream's definition: a change alters every result
-constexpr size_t kTokensWorthAThread = 1 << 18;
+constexpr size_t block_tokens = 4096;  // part of the stream's definition: a change alters every result
+constexpr size_t tokens_worth_a_thread = 1 << 18;
 
 // Each block takes its own stretch of the SplitMix64 sequence that starts at `key`.
 Lanes seed_block(uint64_t key, uint64_t block) {
   Lanes lanes;
-  uint64_t counter = block * 2 * Lanes::kCount;
-  for (size_t lane = 0; lane < Lanes::kCount; ++lane) {
+  uint64_t counter = block * 2 * Lanes::lane_count;
+  for (size_t lane = 0; lane < Lanes::lane_count; ++lane) {
     for (size_t word = 0; word < 4; word += 2) {
       uint64_t z = key + ++counter * 0x9e3779b97f4a7c15;
       z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
@@ -39,7 +39,7 @@ UniformSampler::UniformSampler(AllowedIds allowed, uint64_t key, uint64_t prefix
 
 void UniformSampler::fill(const Requests& requests) {
   const auto tokens = requests.tokens();
-  const size_t parts = std::max<size_t>(1, std::min(threads_, tokens.size() / kTokensWorthAThread));
+  const size_t parts = std::max<size_t>(1, std::min(threads_, tokens.size() / tokens_worth_a_thread));
   const auto fill_part = [&](size_t part) {
     const size_t begin = tokens.size() * part / parts, end = tokens.size() * (part + 1) / parts;
     read_stream(key_, position_ + begin, tokens.subspan(begin, end - begin));
@@ -54,10 +54,10 @@ void UniformSampler::fill(const Requests& requests) {
 }
 
 void UniformSampler::read_stream(uint64_t key, uint64_t position, std::span<Token> out) const {
-  Token ranks[kBlockTokens + Lanes::kCount];
+  Token ranks[block_tokens + Lanes::lane_count];
   while (!out.empty()) {
-    const size_t skip = position % kBlockTokens, count = std::min(out.size(), kBlockTokens - skip);
-    kernels().draw_below(seed_block(key, position / kBlockTokens), allowed_.size(), ranks, skip + count);
+    const size_t skip = position % block_tokens, count = std::min(out.size(), block_tokens - skip);
+    kernels().draw_below(seed_block(key, position / block_tokens), allowed_.size(), ranks, skip + count);
     allowed_.look_up({ranks + skip, count}, out.data());
     position += count;
     out = out.subspan(count);

@@ -77,7 +77,7 @@ void check_copy(const std::vector<std::int64_t>& shape, std::int64_t item_bytes,
 
 void test_copies() {
   for (int trial = 0; trial < 300; ++trial) {
-    std::vector<std::int64_t> shape(below(StridedArray::kMaxRank + 1));
+    std::vector<std::int64_t> shape(below(StridedArray::max_rank + 1));
     for (auto& size : shape) size = static_cast<std::int64_t>(1 + below(shape.size() < 3 ? 200 : 3));
     check_copy(shape, std::int64_t{1} << below(4), trial % 2 != 0);
   }
@@ -86,24 +86,24 @@ void test_copies() {
 }
 
 void test_queue() {
-  constexpr std::size_t kBuckets = 9, kBatch = 3;
-  BucketQueue<int> queue(kBuckets, kBatch);
-  std::vector<std::vector<int>> model(kBuckets);
+  constexpr std::size_t bucket_count = 9, batch_size = 3;
+  BucketQueue<int> queue(bucket_count, batch_size);
+  std::vector<std::vector<int>> model(bucket_count);
   for (int sample = 0; sample < 5000; ++sample) {
-    const std::size_t bucket = below(kBuckets);
+    const std::size_t bucket = below(bucket_count);
     queue.push(bucket, sample);
     model[bucket].push_back(sample);
     std::vector<std::vector<int>*> full;
     for (auto& samples : model) {
-      if (samples.size() >= kBatch) full.push_back(&samples);
+      if (samples.size() >= batch_size) full.push_back(&samples);
     }
     check(queue.full_buckets() == full.size(), "the queue knows its full buckets");
     if (full.empty() || below(3) != 0) continue;
     const std::size_t rank = below(full.size());
     auto& samples = *full[rank];
-    const std::vector<int> oldest(samples.begin(), samples.begin() + kBatch);
+    const std::vector<int> oldest(samples.begin(), samples.begin() + batch_size);
     check(queue.pop_full(rank) == oldest, "a batch is its bucket's oldest samples");
-    samples.erase(samples.begin(), samples.begin() + kBatch);
+    samples.erase(samples.begin(), samples.begin() + batch_size);
   }
   std::vector<int> left, expected;
   for (const auto& samples : model) expected.insert(expected.end(), samples.begin(), samples.end());
@@ -114,21 +114,21 @@ void test_queue() {
 }
 
 void test_pool() {
-  constexpr std::size_t kLimit = 16 * kSmallestPooledBytes;
-  BufferPool pool(kLimit);
+  constexpr std::size_t pool_limit = 16 * smallest_pooled_bytes;
+  BufferPool pool(pool_limit);
   std::vector<BufferPool::Block> held;
   for (int trial = 0; trial < 300; ++trial) {
-    const std::size_t bytes = 1 + below(kLimit * 2 >> below(7));
+    const std::size_t bytes = 1 + below(pool_limit * 2 >> below(7));
     auto block = pool.take(bytes);
     std::memset(block.memory.get(), 1, bytes);
     for (const auto& other : held) check(other.memory != block.memory, "a block has one owner");
     held.push_back(std::move(block));
     for (; !held.empty() && below(2) == 0; held.pop_back()) pool.give_back(std::move(held.back()));
-    check(pool.idle_bytes() <= kLimit, "the pool stays within its limit");
+    check(pool.idle_bytes() <= pool_limit, "the pool stays within its limit");
   }
-  pool.give_back(pool.take(kLimit));
-  check(pool.idle_bytes() == kLimit, "a returned block displaces older ones");
-  const auto reused = pool.take(kLimit - 1);
+  pool.give_back(pool.take(pool_limit));
+  check(pool.idle_bytes() == pool_limit, "a returned block displaces older ones");
+  const auto reused = pool.take(pool_limit - 1);
   check(pool.idle_bytes() == 0, "an idle block is reused");
 }
 

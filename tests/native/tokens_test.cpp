@@ -49,8 +49,9 @@ struct Batch {
 // The state of a std::mt19937 with this seed.
 MersenneTwister::State seeded(uint32_t seed) {
   MersenneTwister::State state{seed};
-  for (uint32_t i = 1; i < mt::kWords; ++i) state[i] = 1812433253 * (state[i - 1] ^ state[i - 1] >> 30) + i;
-  state.back() = mt::kWords;
+  for (uint32_t i = 1; i < mt::state_words; ++i)
+    state[i] = 1812433253 * (state[i - 1] ^ state[i - 1] >> 30) + i;
+  state.back() = mt::state_words;
   return state;
 }
 
@@ -98,11 +99,11 @@ void test_samplers(int64_t vocab_size) {
 }
 
 void test_printing() {
-  std::vector<Token> ids(kSixDigits + 20);
+  std::vector<Token> ids(six_digits + 20);
   std::iota(ids.begin(), ids.end(), 0);
   std::mt19937 generator(5);
   for (int i = 0; i < 5000; ++i) {
-    const Token id = generator() % kSixDigits;
+    const Token id = generator() % six_digits;
     ids.insert(ids.end() - 20, id >> generator() % 20);
   }
   const auto print = [](std::span<const Token> part) {

@@ -12,12 +12,12 @@ using namespace clipfeed;
 
 // Hardly any mutation would get past a checksum. Writers end that field with a space.
 void repair_checksums(Bytes& archive) {
-  for (size_t at = 0; at + tar::kBlock <= archive.size(); at += tar::kBlock) {
+  for (size_t at = 0; at + tar::block_bytes <= archive.size(); at += tar::block_bytes) {
     uint8_t* block = &archive[at];
     if (block[155] != ' ') continue;
     std::fill_n(block + 148, 8, ' ');
     std::snprintf(reinterpret_cast<char*>(block + 148), 7, "%06o",
-                  std::accumulate(block, block + tar::kBlock, 0u) & 0777777);
+                  std::accumulate(block, block + tar::block_bytes, 0u) & 0777777);
   }
 }
 
