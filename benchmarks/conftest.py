@@ -27,7 +27,7 @@ def report(benchmark, request):
 def race(benchmark, report):
     """`race({"ours": f, "peer": g})` reports each peer's time as a multiple of the first contender's.
 
-    The multiple is the median over the rounds. Returns every contender's median time in seconds.
+    The multiple is the median over the rounds. Returns the first's median seconds, times each multiple.
     A contender may be a list of jobs, the same for all; then they take turns at each job.
     """
 
@@ -49,12 +49,13 @@ def race(benchmark, report):
             for work in jobs.values():
                 work[0]()
         benchmark.pedantic(lap, rounds=rounds)
-        medians = {name: statistics.median(laps) for name, laps in times.items()}
-        report(ours, medians[ours] * 1000, "ms")
+        seconds = {ours: statistics.median(times[ours])}
+        report(ours, seconds[ours] * 1000, "ms")
         for name in peers:
-            ratios = (theirs / mine for theirs, mine in zip(times[name], times[ours], strict=True))
-            report(name, statistics.median(ratios), "x")
-        return medians
+            multiple = statistics.median(a / b for a, b in zip(times[name], times[ours], strict=True))
+            report(name, multiple, "x")
+            seconds[name] = multiple * seconds[ours]
+        return seconds
 
     return run
 

@@ -1,5 +1,6 @@
 """100,000 small clips, 1% of them bad: memory, threads and file descriptors must stay flat."""
 
+import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -19,6 +20,7 @@ def soak(index):
     while loader.stats.samples < CLIPS:
         for _ in loader:
             pass
+        time.sleep(0.1)  # the system lists a thread for a moment after it is joined
         readings.append((process.memory_info().rss / 2**20, process.num_threads(), process.num_fds()))
     return readings, len(loader.stats.failures)
 
@@ -49,4 +51,5 @@ def test_soak(benchmark, report, tmp_path):
         report(f"{name} after 10%", before, "")
         report(f"{name} at the end", after, "")
     assert failures == FILES // 100
-    assert late[0] - early[0] < 10 and late[1] <= early[1] and late[2] <= early[2]
+    assert late[0] - early[0] < 10
+    assert {reading[1:] for reading in readings[len(readings) // 10 :]} == {early[1:]}
