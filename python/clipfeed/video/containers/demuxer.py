@@ -4,11 +4,13 @@ import re
 import struct
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, cast
 
 import av
 from av.codec.hwaccel import HWAccel
+from av.filter import Graph
 from av.sidedata.sidedata import Type as SideDataType
 from av.stream import Disposition
 
@@ -125,7 +127,7 @@ class Demuxer:
     def display(self, first: av.VideoFrame) -> Display:
         media.check_frame_size(first.width, first.height)
         orientation = Orientation()
-        if matrix := first.side_data.get(SideDataType.DISPLAYMATRIX):
+        if matrix := _side_data(first).get(SideDataType.DISPLAYMATRIX):
             a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
             orientation = Orientation.from_matrix((a, b, c, d))
         pixel_aspect = float(self.stream.sample_aspect_ratio or 1)
@@ -133,3 +135,21 @@ class Demuxer:
 
     def close(self) -> None:
         self.container.close()
+
+
+def _side_data(frame: av.VideoFrame) -> Any:
+    try:
+        return frame.side_data
+    except ValueError:
+        # PyAV 17, the last for Python 3.10, fails on kinds that it has no name for, EXIF among them.
+        unnamed = set(range(64)) - {kind.value for kind in SideDataType}
+        graph = Graph()
+        graph.link_nodes(
+            graph.add_buffer(
+                width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)
+            ),
+            *(graph.add("sidedata", f"mode=delete:type={kind}") for kind in unnamed),
+            graph.add("buffersink"),
+        ).configure()
+        graph.vpush(frame)
+        return graph.vpull().side_data
