@@ -61,7 +61,7 @@ def generate_multimodal_dataset(
 
 
 def write_dataset_to_file(dataset_generator: Iterable[str], output_file: str | os.PathLike[str]) -> None:
-    """Write the lines as UTF-8. `output_file` is replaced only once all of them are on disk."""
+    """Write the lines as UTF-8. `output_file` is replaced only once all of them are written."""
     with atomic_write(output_file, durable=False) as file:
         file.writelines((line + "\n").encode() for line in dataset_generator)
 
