@@ -32,7 +32,8 @@ lint: build
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist.txt \
 		clipfeed._native
 
-format: .venv/ready
+format: build
+	$(BIN)/python docs/tables.py
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CXX_FILES)
 	$(BIN)/ruff check --fix .

@@ -13,7 +13,9 @@ import torch
 from benchmarks.peers import PEERS, decode_everything
 from clipfeed import probe, read_clip
 from clipfeed._native import media
-from clipfeed.video import decord, open_video, pyav
+from clipfeed.video import libav
+from clipfeed.video.containers import open_video
+from clipfeed.video.decoders import decord, libavcodec
 from tests.media import remux, write_video
 
 WORK = {"17x256x256": (17, 1, (256, 256)), "49x640x384": (49, 1, (640, 384)), "stride3": (17, 3, (256, 256))}
@@ -37,12 +39,13 @@ def bare_decoding(path, frames):
     with open_video(path) as video:
         track = video.track
         slices = [
-            list(pyav._packets(video.reader, part)) for part in media.plan_slices(track, video.reader, frames)
+            list(libavcodec._packets(video.reader, part))
+            for part in media.plan_slices(track, video.reader, frames)
         ]
 
     def decode():
         for packets in slices:
-            decoder = pyav.new_decoder(track, False, None)
+            decoder = libav.configure(libavcodec.new_context(track), strict=False)
             for packet in (*packets, None):
                 decoder.decode(packet)
 
@@ -81,7 +84,11 @@ def scaled_by_decord(path, frames, size):
         (part,) = media.plan_slices(video.track, video.reader, frames)
         file = media.write_slice(video.track, video.reader, part)
     reader = decord.library().VideoReader(file, width=size[0], height=size[1], num_threads=1)
-    clip = torch.from_dlpack(reader.get_batch([file.first_rank + rank for rank in part.wanted]).to_dlpack())
+    clip = torch.from_dlpack(
+        reader.get_batch(
+            [file.first_display_index + display_index for display_index in part.wanted]
+        ).to_dlpack()
+    )
     return clip.permute(0, 3, 1, 2).contiguous()
 
 

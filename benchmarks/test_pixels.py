@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from benchmarks.peers import resize
-from clipfeed.video.canvas import Canvas
 from clipfeed.video.framing import Framing
 from clipfeed.video.image import Image
 from clipfeed.video.info import Display, Orientation
+from clipfeed.video.writer import ClipWriter
 
 SIZES = {"360p": (640, 360), "720p": (1280, 720), "1080p": (1920, 1080)}
 
@@ -22,9 +22,9 @@ def test_resize(race, one_core, source, size):
 
     def kernel():
         out = torch.empty(17, 3, size[1], size[0], dtype=torch.uint8)
-        canvas = Canvas(Display(width, height, 1, Orientation(), 2), range(17), out, Framing("stretch"))
+        canvas = ClipWriter(Display(width, height, 1, Orientation(), 2), range(17), out, Framing("stretch"))
         for frame, picture in enumerate(pictures):
-            canvas.draw([frame], Image(width, height, [(picture, 3 * width)]))
+            canvas.write([frame], Image(width, height, [(picture, 3 * width)]))
         return out
 
     assert (kernel().int() - resize(clip, size)).abs().max() <= 1

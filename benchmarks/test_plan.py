@@ -10,7 +10,7 @@ PLAN = """
 import json, sys, time
 import numpy as np
 from clipfeed.plan.planner import Planner
-from clipfeed.plan.settings import Settings
+from clipfeed.plan.options import PlanOptions
 
 def status(name):
     return next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith(name)) / 1024
@@ -21,7 +21,8 @@ width, height = kinds[rng.choice(6, count, p=[0.3, 0.3, 0.2, 0.1, 0.07, 0.03])].
 frames = np.where(rng.random(count) < 0.2, 1, rng.lognormal(4.5, 0.9, count) + 2).astype(np.int32)
 shapes = dict(width=width, height=height, num_frames=frames, aspect=width / height, duration=frames / 30)
 sizes = [(640, 384), (384, 640), (512, 512), (320, 192), (192, 320), (256, 256)]
-settings = Settings(sizes, [1, 17, 33, 49], fps=16, max_tokens=40_000, **json.loads(sys.argv[1]))
+options = json.loads(sys.argv[1])
+settings = PlanOptions(sizes=sizes, frames=[1, 17, 33, 49], fps=16, max_tokens=40_000, **options)
 
 open("/proc/self/clear_refs", "w").write("5")
 start = time.perf_counter()
@@ -44,4 +45,4 @@ def test_ten_million_samples(benchmark, report, options):
     seconds, peak, imbalance = json.loads(output)
     report("planning", seconds, "s")
     report("peak memory of the process", peak, "MB")
-    report("dearest rank over the mean", imbalance, "%")
+    report("most expensive rank over the mean", imbalance, "%")

@@ -10,10 +10,10 @@ import safetensors.torch
 import torch
 
 from clipfeed import probe, read_clip
-from clipfeed.storage.locations import join
 from clipfeed.storage.source import open_source
 from clipfeed.storage.tar import list_members
 from clipfeed.storage.tensors import describe_tensors, read_tensor
+from clipfeed.storage.urls import join
 from tests.media import write_video
 from tests.servers import serve_http
 
@@ -45,7 +45,7 @@ def test_latent_window(race, one_core, tmp_path, layout, format, dtype):
 
     def ours(start):
         with open_source(path) as source:
-            return read_tensor(source, describe_tensors(source)[""], dim=dim, start=start, length=WINDOW)
+            return read_tensor(source, describe_tensors(source)[""].narrow(dim, start, WINDOW))
 
     def slicing(load):
         return lambda start: (

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import clipfeed
-from clipfeed.requests.distributions import normal_lengths
-from clipfeed.requests.stream import RequestStream
+from clipfeed.compat.requests.distributions import normal_lengths
+from clipfeed.compat.requests.stream import RequestStream
 from clipfeed.storage.atomic import atomic_write
-from tests.requests import plain
+from tests.compat.requests import plain
 
 COUNT, LENGTH, OUTPUT_LENGTH, SEED = 1000, 2048, 128, 420
 LENGTHS = [LENGTH] * COUNT

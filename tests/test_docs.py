@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 
+from docs import tables
 from tests.index.common import write_tar
 from tests.media import write_image, write_video
 
@@ -102,9 +103,6 @@ def test_relative_links_resolve(page):
     assert not broken
 
 
-def test_the_loaders_page_lists_every_option():
-    from clipfeed import VideoLoader
-
-    table = prose(ROOT / "docs/loader.md").split("## Options")[1].split("##")[0]
-    listed = {name for cell in re.findall(r"(?m)^\| (`.*?) \|", table) for name in re.findall(r"\w+", cell)}
-    assert listed == set(VideoLoader.__init__.__kwdefaults__)
+@pytest.mark.parametrize("page", tables.PAGES, ids=lambda page: page.name)
+def test_the_tables_of_options_are_current(page):
+    assert page.read_text("utf-8") == tables.rewritten(page), "run `make format`"

@@ -1,13 +1,18 @@
 """The package's shape: imports point one way, and the public names stay."""
 
 import ast
+import subprocess
+import sys
+from importlib.util import resolve_name
 from pathlib import Path
+
+import pytest
 
 import clipfeed
 
 LAYERS = [
-    "cli", "loader", "datasets", "requests", "bucketing", "plan", "index", "video", "storage",
-    "progress", "buffers", "arguments", "system", "errors", "_native",
+    "cli", "compat", "loader", "streams", "plan", "index", "video", "storage",
+    "collate", "buffers", "options", "arguments", "ranks", "system", "errors", "_native",
 ]  # fmt: skip
 
 RELEASED = """
@@ -19,19 +24,53 @@ RELEASED = """
 """
 
 
-def imported_layers(path):
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+def imported_layers(code, package):
+    for node in ast.walk(ast.parse(code)):
         if isinstance(node, ast.ImportFrom | ast.Import):
-            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            prefix = ""
+            if isinstance(node, ast.ImportFrom):
+                prefix = resolve_name("." * node.level + (node.module or ""), package) + "."
             names = [(prefix + alias.name).split(".") for alias in node.names]
-            yield from (name[1] for name in names if name[0] == "clipfeed")
+            yield from (".".join(name[1:2]) for name in names if name[0] == "clipfeed")
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["import clipfeed.cli.plan", "from clipfeed import cli", "from ..cli import plan", "from .. import cli"],
+)
+def test_every_form_of_import_is_seen(code):
+    assert list(imported_layers(code, "clipfeed.video")) == ["cli"]
 
 
 def test_imports_point_down():
     root = Path(clipfeed.__file__).parent
     for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
-        layer = path.relative_to(root).parts[0].removesuffix(".py")
-        assert set(imported_layers(path)) <= set(LAYERS[LAYERS.index(layer) :]), path
+        *package, _ = parts = path.relative_to(root).parts
+        imported = imported_layers(path.read_text("utf-8"), ".".join(["clipfeed", *package]))
+        assert set(imported) <= set(LAYERS[LAYERS.index(parts[0].removesuffix(".py")) :]), path
+
+
+IMPORT_EVERYTHING = """
+import atexit, importlib, os, pkgutil, sys
+from multiprocessing.reduction import ForkingPickler
+
+calls = []
+for owner, name in [(atexit, "register"), (os, "register_at_fork"), (ForkingPickler, "register")]:
+    def watch(*arguments, real=getattr(owner, name, None), **options):
+        calls.append(sys._getframe(1).f_globals["__name__"])
+        return real(*arguments, **options)
+    if hasattr(owner, name):
+        setattr(owner, name, watch)
+
+import clipfeed
+for module in pkgutil.walk_packages(clipfeed.__path__, "clipfeed."):
+    importlib.import_module(module.name)
+assert calls and not [name for name in calls if name.startswith("clipfeed")], calls
+"""
+
+
+def test_importing_registers_nothing_with_the_process():
+    subprocess.run([sys.executable, "-c", IMPORT_EVERYTHING], check=True)
 
 
 def test_the_public_names_are_deliberate():

@@ -31,7 +31,7 @@ std::vector<StridedArray> joinable_parts(const py::list& tensors, bool stack) {
     if (!first) first = memory;
     const StridedArray& part = memory->array;
     if (memory->kind != first->kind || part.item_bytes != first->array.item_bytes ||
-        !same_shape(part, first->array, stack ? 0 : 1) || part.rank == (stack ? StridedArray::max_rank : 0)) {
+        !same_shape(part, first->array, stack ? 0 : 1) || part.ndim == (stack ? StridedArray::max_ndim : 0)) {
       return {};
     }
     parts.push_back(part);
@@ -41,15 +41,15 @@ std::vector<StridedArray> joinable_parts(const py::list& tensors, bool stack) {
 
 StridedArray joined_layout(const std::vector<StridedArray>& parts, bool stack) {
   StridedArray whole = parts[0];
-  if (stack) std::copy_n(parts[0].shape.begin(), whole.rank++, whole.shape.begin() + 1);
+  if (stack) std::copy_n(parts[0].shape.begin(), whole.ndim++, whole.shape.begin() + 1);
   whole.shape[0] = 0;
   for (const StridedArray& part : parts) whole.shape[0] += stack ? 1 : part.shape[0];
   return whole;
 }
 
 py::tuple shape_of(const StridedArray& array) {
-  py::tuple shape(array.rank);
-  for (std::size_t i = 0; i < array.rank; ++i) shape[i] = array.shape[i];
+  py::tuple shape(array.ndim);
+  for (std::size_t i = 0; i < array.ndim; ++i) shape[i] = array.shape[i];
   return shape;
 }
 

@@ -133,10 +133,10 @@ struct SampleQueue {
   // One draw even from a single full bucket: callers rely on the state that it leaves in the generator.
   std::vector<Sample> pop_random() {
     static const py::handle choice = interned("choice");
-    py::tuple ranks(queue.full_buckets());
-    for (std::size_t rank = 0; rank < ranks.size(); ++rank) ranks[rank] = rank;
-    const py::object rank = checked(PyObject_CallMethodOneArg(random.ptr(), choice.ptr(), ranks.ptr()));
-    return queue.pop_full(rank.cast<std::size_t>());
+    py::tuple numbers(queue.full_buckets());
+    for (std::size_t number = 0; number < numbers.size(); ++number) numbers[number] = number;
+    const py::object number = checked(PyObject_CallMethodOneArg(random.ptr(), choice.ptr(), numbers.ptr()));
+    return queue.pop_full(number.cast<std::size_t>());
   }
 
   std::unordered_map<Key, std::size_t, KeyHash> indices;

@@ -9,11 +9,11 @@ namespace {
 
 using namespace decord;
 
-py::tuple rows(Reader& reader, uint32_t rank) {
+py::tuple rows(Reader& reader, uint32_t display_index) {
   const Array* picture;
   {
     WithoutGil released;
-    picture = &reader.picture(rank);
+    picture = &reader.picture(display_index);
   }
   if (picture->device_type != dlpack::cpu) throw py::value_error("the picture is not in host memory");
   const int64_t height = picture->shape[0], width = picture->shape[1], stride = width * picture->shape[2];
@@ -21,11 +21,11 @@ py::tuple rows(Reader& reader, uint32_t rank) {
                         stride);
 }
 
-py::capsule capsule_of(Reader& reader, uint32_t rank) {
+py::capsule capsule_of(Reader& reader, uint32_t display_index) {
   dlpack::ManagedTensor* shared;
   {
     WithoutGil released;
-    shared = reader.share(rank);
+    shared = reader.share(display_index);
   }
   // Whoever takes the tensor renames the capsule, and then owes the release.
   return py::capsule(
@@ -48,8 +48,8 @@ void register_decord(py::module_ m) {
              return std::make_unique<Reader>(library, file, gpu);
            }),
            "library"_a, "file"_a, "gpu"_a, py::keep_alive<1, 2>())
-      .def("rows", &rows, "rank"_a)
-      .def("dlpack", &capsule_of, "rank"_a)
+      .def("rows", &rows, "display_index"_a)
+      .def("dlpack", &capsule_of, "display_index"_a)
       .def("finish", &Reader::finish, without_gil())
       .def("close", &Reader::close, without_gil());
 }

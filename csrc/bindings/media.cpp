@@ -121,7 +121,7 @@ void register_track(py::class_<Track>& track) {
 void register_slices(py::module_& m) {
   py::class_<Slice>(m, "Slice")
       .def_readonly("packets", &Slice::packets)
-      .def_readonly("ranks", &Slice::ranks)
+      .def_readonly("display_indices", &Slice::display_indices)
       .def_readonly("wanted", &Slice::wanted)
       .def_property_readonly("preamble", [](const Slice& slice) { return to_python(slice.preamble); })
       .def_readonly("size", &Slice::size)
@@ -131,7 +131,7 @@ void register_slices(py::module_& m) {
   m.def("plan_slices", &plan_slices, "track"_a, "reader"_a, "frames"_a, "strict"_a = false, without_gil());
   py::class_<mp4::SliceFile>(m, "SliceFile")
       .def("read", [](const mp4::SliceFile& file) { return to_python(file.data); })
-      .def_readonly("first_rank", &mp4::SliceFile::first_rank)
+      .def_readonly("first_display_index", &mp4::SliceFile::first_display_index)
       .def_readonly("pictures", &mp4::SliceFile::pictures);
   m.def("write_slice", &mp4::write_slice, "track"_a, "reader"_a, "slice"_a, without_gil());
 }

@@ -1,4 +1,4 @@
-// Lets kernels that run without the GIL read a clipfeed.storage.source.Source.
+// Lets kernels that run without the GIL read a clipfeed.storage.source.ByteSource.
 #pragma once
 
 #include <optional>

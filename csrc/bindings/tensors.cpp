@@ -40,15 +40,15 @@ const Torch& torch() {
 }
 
 std::optional<TensorMemory> memory_of(const dlpack::Tensor& tensor) {
-  const auto rank = static_cast<std::size_t>(tensor.rank);
+  const auto ndim = static_cast<std::size_t>(tensor.ndim);
   const bool whole_bytes = tensor.lanes == 1 && tensor.bits >= 8 && std::has_single_bit(tensor.bits);
   // A complex tensor may be conjugated lazily, which its memory does not show.
-  if (tensor.device_type != dlpack::cpu || !tensor.data || rank > StridedArray::max_rank || !whole_bytes ||
-      tensor.bits > 64 || tensor.kind == dlpack::complex_kind || (rank && !tensor.strides)) {
+  if (tensor.device_type != dlpack::cpu || !tensor.data || ndim > StridedArray::max_ndim || !whole_bytes ||
+      tensor.bits > 64 || tensor.kind == dlpack::complex_kind || (ndim && !tensor.strides)) {
     return std::nullopt;
   }
-  TensorMemory memory{{tensor.data + tensor.byte_offset, tensor.bits / 8, rank}, tensor.kind};
-  for (std::size_t i = 0; i < rank; ++i) {
+  TensorMemory memory{{tensor.data + tensor.byte_offset, tensor.bits / 8, ndim}, tensor.kind};
+  for (std::size_t i = 0; i < ndim; ++i) {
     memory.array.shape[i] = tensor.shape[i];
     memory.array.strides[i] = tensor.strides[i] * memory.array.item_bytes;
   }
@@ -66,7 +66,7 @@ std::span<const std::int64_t> quick_shape(py::handle object) {
   if (!api.exchange || !py::type::handle_of(object).is(api.tensor_type)) return {};
   dlpack::Tensor tensor;
   if (api.exchange->describe(object.ptr(), &tensor) == 0)
-    return {tensor.shape, static_cast<std::size_t>(tensor.rank)};
+    return {tensor.shape, static_cast<std::size_t>(tensor.ndim)};
   forgive_error();
   return {};
 }

@@ -21,11 +21,11 @@ struct Axis {
 
 // The axes of a copy, innermost first, with neighbours merged wherever both arrays allow it.
 struct Axes {
-  std::array<Axis, StridedArray::max_rank> axes;
+  std::array<Axis, StridedArray::max_ndim> axes;
   std::size_t count = 0;
 
   Axes(const StridedArray& out, const StridedArray& source) {
-    for (std::size_t i = out.rank; i-- > 0;) {
+    for (std::size_t i = out.ndim; i-- > 0;) {
       const Axis axis{out.shape[i], out.strides[i], source.strides[i]};
       if (axis.size == 1) continue;
       Axis* inner = count ? &axes[count - 1] : nullptr;
@@ -103,7 +103,7 @@ void copy_part(const StridedArray& out, const StridedArray& source, std::int64_t
 // Bytes from the first item of a non-empty array to the end of its last.
 std::int64_t extent(const StridedArray& array) {
   std::int64_t bytes = array.item_bytes;
-  for (std::size_t i = 0; i < array.rank; ++i) bytes += (array.shape[i] - 1) * array.strides[i];
+  for (std::size_t i = 0; i < array.ndim; ++i) bytes += (array.shape[i] - 1) * array.strides[i];
   return bytes;
 }
 
@@ -111,13 +111,13 @@ std::int64_t extent(const StridedArray& array) {
 
 std::int64_t StridedArray::bytes() const {
   std::int64_t product = item_bytes;
-  for (std::size_t i = 0; i < rank; ++i) product *= shape[i];
+  for (std::size_t i = 0; i < ndim; ++i) product *= shape[i];
   return product;
 }
 
 bool same_shape(const StridedArray& a, const StridedArray& b, std::size_t from) {
-  if (a.rank != b.rank) return false;
-  for (std::size_t i = from; i < a.rank; ++i) {
+  if (a.ndim != b.ndim) return false;
+  for (std::size_t i = from; i < a.ndim; ++i) {
     if (a.shape[i] != b.shape[i]) return false;
   }
   return true;
@@ -126,7 +126,7 @@ bool same_shape(const StridedArray& a, const StridedArray& b, std::size_t from) 
 bool can_copy(const StridedArray& out, const StridedArray& source) {
   if (out.item_bytes != source.item_bytes || !same_shape(out, source)) return false;
   if (out.bytes() == 0) return true;
-  for (std::size_t i = 0; i < out.rank; ++i) {
+  for (std::size_t i = 0; i < out.ndim; ++i) {
     if (out.shape[i] > 1 && out.strides[i] == 0) return false;
   }
   const std::int64_t gap =
@@ -143,7 +143,7 @@ void join_arrays(std::byte* out, std::span<const StridedArray> parts) {
     StridedArray slot = part;
     slot.data = out;
     std::int64_t stride = part.item_bytes;
-    for (std::size_t i = part.rank; i-- > 0; stride *= part.shape[i]) slot.strides[i] = stride;
+    for (std::size_t i = part.ndim; i-- > 0; stride *= part.shape[i]) slot.strides[i] = stride;
     copy_part(slot, part, output_bytes);
     out += stride;
   }

@@ -9,13 +9,13 @@
 namespace clipfeed {
 
 struct StridedArray {
-  static constexpr std::size_t max_rank = 8;
+  static constexpr std::size_t max_ndim = 8;
 
   std::byte* data = nullptr;
   std::int64_t item_bytes = 1;  // 1, 2, 4 or 8.
-  std::size_t rank = 0;
-  std::array<std::int64_t, max_rank> shape{};
-  std::array<std::int64_t, max_rank> strides{};  // In bytes, never negative.
+  std::size_t ndim = 0;
+  std::array<std::int64_t, max_ndim> shape{};
+  std::array<std::int64_t, max_ndim> strides{};  // In bytes, never negative.
 
   std::int64_t bytes() const;
 };

@@ -36,8 +36,8 @@ class BucketQueue {
     if (samples.size() == batch_size_) full_.insert(place_in_full(index), index);
   }
 
-  // The oldest batch of a full bucket. `rank` counts only the full ones, in the order of the buckets.
-  std::vector<Sample> pop_full(std::size_t rank) { return pop(full_.at(rank)); }
+  // The oldest batch of a full bucket. `number` counts only the full ones, in the order of the buckets.
+  std::vector<Sample> pop_full(std::size_t number) { return pop(full_.at(number)); }
 
   // Up to a batch from the first bucket that holds anything; nothing once all are empty.
   std::vector<Sample> pop_leftovers() {

@@ -62,7 +62,7 @@ void Library::check(int status) const {
 }
 
 Reader::Reader(const Library& library, const mp4::SliceFile& file, std::optional<int> gpu)
-    : library_(library), first_rank_(file.first_rank), pictures_(file.pictures) {
+    : library_(library), first_display_index_(file.first_display_index), pictures_(file.pictures) {
   const struct {
     const uint8_t* data;
     size_t size;
@@ -81,9 +81,9 @@ Reader::Reader(const Library& library, const mp4::SliceFile& file, std::optional
   handle_ = opened.value.pointer;
 }
 
-dlpack::ManagedTensor* Reader::share(uint32_t rank) {
+dlpack::ManagedTensor* Reader::share(uint32_t display_index) {
   dlpack::ManagedTensor* shared = nullptr;
-  library_.check(library_.share_array_(&picture(rank), &shared));
+  library_.check(library_.share_array_(&picture(display_index), &shared));
   return shared;
 }
 
@@ -104,7 +104,7 @@ void Reader::close() noexcept {
 
 const Array& Reader::advance(uint32_t position) {
   if (position < position_ || position >= pictures_)
-    throw std::out_of_range("ranks must rise within a slice");
+    throw std::out_of_range("display indices must rise within a slice");
   if (position > position_) {
     const Library::Argument target{{.number = position}, number_type};
     if (!library_.call(library_.skip_to_, {handle(), target}).value.number) throw Error("a failed skip");
@@ -119,7 +119,7 @@ bool Reader::step() {
   if (picture_) library_.free_array_(std::exchange(picture_, nullptr));
   const Library::Argument next = library_.call(library_.next_, {handle()});
   if (next.type == array_type) picture_ = static_cast<const Array*>(next.value.pointer);
-  return picture_ && picture_->rank == 3;
+  return picture_ && picture_->ndim == 3;
 }
 
 Library::Argument Reader::handle() const {

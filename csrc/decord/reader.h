@@ -53,10 +53,10 @@ class Reader {
   Reader(const Reader&) = delete;
   ~Reader() { close(); }
 
-  // The slice's picture of this rank, valid until the next call. Ranks must rise.
-  const Array& picture(uint32_t rank) { return advance(first_rank_ + rank); }
+  // The slice's picture of this display index, valid until the next call. Indices must rise.
+  const Array& picture(uint32_t display_index) { return advance(first_display_index_ + display_index); }
   // The same, kept alive until it is released.
-  dlpack::ManagedTensor* share(uint32_t rank);
+  dlpack::ManagedTensor* share(uint32_t display_index);
   // Throws unless every picture so far was the right one.
   void finish();
   void close() noexcept;
@@ -67,7 +67,7 @@ class Reader {
   Library::Argument handle() const;
 
   const Library& library_;
-  uint32_t first_rank_, pictures_, position_ = 0;
+  uint32_t first_display_index_, pictures_, position_ = 0;
   const void* handle_ = nullptr;
   const Array* picture_ = nullptr;
 };

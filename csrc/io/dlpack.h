@@ -12,7 +12,7 @@ constexpr std::uint8_t complex_kind = 5;
 struct Tensor {
   std::byte* data;
   std::int32_t device_type, device_id;
-  std::int32_t rank;
+  std::int32_t ndim;
   std::uint8_t kind, bits;
   std::uint16_t lanes;
   const std::int64_t *shape, *strides;

@@ -151,11 +151,11 @@ class Planner {
       slice.size += packets_[packet].size;
     }
     const std::vector<uint32_t> order = display_order(timestamps);
-    slice.ranks.resize(order.size());
-    for (uint32_t rank = 0; rank < order.size(); ++rank) {
-      slice.ranks[order[rank]] = rank;
-      const auto shown = run.wanted.find(slice.packets[order[rank]]);
-      if (shown != run.wanted.end()) slice.wanted[rank] = shown->second;
+    slice.display_indices.resize(order.size());
+    for (uint32_t display_index = 0; display_index < order.size(); ++display_index) {
+      slice.display_indices[order[display_index]] = display_index;
+      const auto shown = run.wanted.find(slice.packets[order[display_index]]);
+      if (shown != run.wanted.end()) slice.wanted[display_index] = shown->second;
     }
     if (slice.wanted.size() != run.wanted.size())
       throw FormatError("it is damaged: a frame has no packet to decode");

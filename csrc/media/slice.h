@@ -8,11 +8,12 @@ namespace clipfeed::media {
 // Packets that a fresh decoder can take from first to last.
 struct Slice {
   std::vector<uint32_t> packets;                     // in decode order
-  std::vector<uint32_t> ranks;                       // each packet's place in display order
-  std::map<uint32_t, std::vector<uint32_t>> wanted;  // from a rank to the frames that it shows
+  std::vector<uint32_t> display_indices;             // each packet's place in display order
+  std::map<uint32_t, std::vector<uint32_t>> wanted;  // from a display index to the frames that it shows
   Bytes preamble;     // headers from earlier packets; goes in front of the first
   uint64_t size = 0;  // of the packets, in bytes
-  // The timestamps do not give the display order: a picture's rank is its place in the decoder's output.
+  // The timestamps do not give the display order: a picture's display index is its place in the decoder's
+  // output.
   bool counted = false;
   bool starts_on_idr = false;
   bool has_radl = false;

@@ -90,8 +90,9 @@ bool number_frames(Track& track, PacketReader& reader) {
     if (track.coding.codec == "mpeg4" && packet.size <= mpeg4_placeholder_bytes) return false;
   }
   std::vector<uint32_t> order = display_order(timestamps);
-  for (uint32_t rank = 0; rank < order.size(); ++rank) {
-    if (order[rank] > rank) track.reorder_depth = std::max(track.reorder_depth, order[rank] - rank);
+  for (uint32_t display_index = 0; display_index < order.size(); ++display_index) {
+    if (order[display_index] > display_index)
+      track.reorder_depth = std::max(track.reorder_depth, order[display_index] - display_index);
   }
   track.order_unknown = track.reorder_depth == 0;
   if (track.keys.empty() || track.reorder_depth > max_reorder_depth) return false;

@@ -47,14 +47,15 @@ Bytes description(const media::Coding& coding) {
        box("colr", {text("nclx"), colours})});
 }
 
-// Decode times count the packets; display times are the ranks, delayed so that none precedes its decoding.
+// Decode times count the packets; display times are the display indices, delayed so that none precedes its
+// decoding.
 Bytes index(const media::Coding& coding, const std::vector<uint32_t>& sizes,
-            const std::vector<uint32_t>& ranks, uint32_t data_offset) {
+            const std::vector<uint32_t>& display_indices, uint32_t data_offset) {
   const auto count = static_cast<uint32_t>(sizes.size());
   uint32_t delay = 0;
-  for (uint32_t i = 0; i < count; ++i) delay = std::max(delay, i - std::min(i, ranks[i]));
+  for (uint32_t i = 0; i < count; ++i) delay = std::max(delay, i - std::min(i, display_indices[i]));
   std::vector<uint32_t> shifts;
-  for (uint32_t i = 0; i < count; ++i) shifts.insert(shifts.end(), {1, ranks[i] + delay - i});
+  for (uint32_t i = 0; i < count; ++i) shifts.insert(shifts.end(), {1, display_indices[i] + delay - i});
 
   const Bytes identity = words({1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30});
   const Bytes tables = box(
@@ -86,11 +87,11 @@ SliceFile write_slice(const media::Track& track, media::PacketReader& reader, co
   const size_t mdat = out.size();
   append(out, box("mdat", {}));
 
-  std::vector<uint32_t> sizes, ranks;
+  std::vector<uint32_t> sizes, display_indices;
   size_t packet_start = out.size();
-  const auto end_packet = [&](uint32_t rank) {
+  const auto end_packet = [&](uint32_t display_index) {
     sizes.push_back(static_cast<uint32_t>(out.size() - packet_start));
-    ranks.push_back(rank);
+    display_indices.push_back(display_index);
     packet_start = out.size();
   };
   const auto add_blank = [&] {
@@ -102,12 +103,12 @@ SliceFile write_slice(const media::Track& track, media::PacketReader& reader, co
   };
 
   if (coding.h264 && slice.starts_on_idr) add_blank();
-  file.first_rank = static_cast<uint32_t>(sizes.size());
+  file.first_display_index = static_cast<uint32_t>(sizes.size());
   append(out, slice.preamble);
   reader.expect(slice.packets.back());
   for (size_t i = 0; i < slice.packets.size(); ++i) {
     append(out, reader.read(slice.packets[i]));
-    end_packet(file.first_rank + slice.ranks[i]);
+    end_packet(file.first_display_index + slice.display_indices[i]);
   }
   if (coding.h264 && !slice.starts_on_idr) {
     for (uint32_t i = 0; i < track.reorder_depth + 2; ++i) add_blank();
@@ -115,7 +116,7 @@ SliceFile write_slice(const media::Track& track, media::PacketReader& reader, co
 
   const Bytes mdat_size = words({static_cast<uint32_t>(out.size() - mdat)});
   std::copy(mdat_size.begin(), mdat_size.end(), out.data() + mdat);
-  append(out, index(coding, sizes, ranks, static_cast<uint32_t>(mdat + 8)));
+  append(out, index(coding, sizes, display_indices, static_cast<uint32_t>(mdat + 8)));
   file.pictures = static_cast<uint32_t>(sizes.size());
   return file;
 }

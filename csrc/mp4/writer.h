@@ -1,11 +1,11 @@
 // Writes a slice as a small MP4 that decord reads from its start, without seeking.
 //
 // Note [Blank pictures]
-// decord decodes a file's first picture twice, once just to learn its format, and a keyframe is the dearest
-// picture of all. So an H.264 slice that starts on an IDR picture gets a blank one in front.
-// After any other start, decord 0.6.0 loses the pictures that are still waiting when the file ends. There,
-// blank pictures at the end push them out. Either way the file yields one picture per packet, so a reader
-// that counts them knows that none went missing.
+// decord decodes a file's first picture twice, once just to learn its format, and a keyframe is the most
+// expensive picture of all. So an H.264 slice that starts on an IDR picture gets a blank one in front. After
+// any other start, decord 0.6.0 loses the pictures that are still waiting when the file ends. There, blank
+// pictures at the end push them out. Either way the file yields one picture per packet, so a reader that
+// counts them knows that none went missing.
 #pragma once
 
 #include "media/slice.h"
@@ -14,7 +14,7 @@ namespace clipfeed::mp4 {
 
 struct SliceFile {
   Bytes data;
-  uint32_t first_rank = 0;  // the place of the slice's first picture among the file's
+  uint32_t first_display_index = 0;  // the place of the slice's first picture among the file's
   uint32_t pictures = 0;
 };
 

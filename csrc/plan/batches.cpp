@@ -18,9 +18,9 @@ void Dealer::cut(uint32_t bucket, size_t begin, size_t end, std::vector<Batch>& 
   }
 }
 
-size_t Dealer::shortfall(size_t batches, size_t units) const {
+size_t Dealer::shortfall(size_t batches, size_t clips) const {
   const size_t places = (batches + ranks - 1) / ranks * ranks;
-  return places - std::min(places, units);
+  return places - std::min(places, clips);
 }
 
 void Dealer::deal(std::vector<Batch>& batches) const {
@@ -37,23 +37,23 @@ void Dealer::sort_by_cost(std::vector<Batch>& batches, size_t from) const {
                    [&](const Batch& a, const Batch& b) { return cost(a) > cost(b); });
 }
 
-// Splits within as few of the last steps as have units to spare, always where a piece is dearest.
+// Splits within as few of the last steps as have clips to spare, always where a piece costs most.
 void Dealer::split_cheapest(std::vector<Batch>& batches, size_t wanted) const {
   const size_t missing = wanted - batches.size();
-  std::priority_queue<std::pair<double, size_t>> dearest;
+  std::priority_queue<std::pair<double, size_t>> by_cost;
   size_t tail = batches.size();
   for (size_t spare = 0; tail > 0 && (spare < missing || tail % ranks != 0);) {
     const Batch& batch = batches[--tail];
     spare += batch.count - 1;
-    if (batch.count > 1) dearest.emplace(cost(batch), tail);
+    if (batch.count > 1) by_cost.emplace(cost(batch), tail);
   }
 
   std::map<size_t, uint32_t> pieces;
-  for (size_t splits = 0; splits < missing && !dearest.empty(); ++splits) {
-    const size_t index = dearest.top().second;
-    dearest.pop();
+  for (size_t splits = 0; splits < missing && !by_cost.empty(); ++splits) {
+    const size_t index = by_cost.top().second;
+    by_cost.pop();
     const uint32_t count = ++pieces.try_emplace(index, 1u).first->second;
-    if (count < batches[index].count) dearest.emplace(cost(batches[index]) / count, index);
+    if (count < batches[index].count) by_cost.emplace(cost(batches[index]) / count, index);
   }
   for (const auto& [index, count] : pieces) {
     for (uint32_t left = count; left > 1; --left) {

@@ -14,7 +14,7 @@ struct Bucket {
   double cost = 1;  // of one clip
 };
 
-// `count` units from `begin` in the plan's list. Whatever else its size calls for is repeats.
+// `count` clips from `begin` in the plan's list. Whatever else its size calls for is repeats.
 struct Batch {
   uint32_t bucket = 0, begin = 0, count = 0;
 };
@@ -27,11 +27,11 @@ struct Dealer {
   uint32_t size(const Batch& batch) const;
   double cost(const Batch& batch) const { return size(batch) * buckets[batch.bucket].cost; }
 
-  // Appends the batches of one bucket's units, which lie in [begin, end).
+  // Appends the batches of one bucket's clips, which lie in [begin, end).
   void cut(uint32_t bucket, size_t begin, size_t end, std::vector<Batch>& batches) const;
 
-  // How many repeats so many batches of so many units need, to leave no rank empty-handed.
-  size_t shortfall(size_t batches, size_t units) const;
+  // How many repeats so many batches of so many clips need, to leave no rank empty-handed.
+  size_t shortfall(size_t batches, size_t clips) const;
 
   // Afterwards every `ranks` batches in a row make one step. Batches of equal cost keep their order.
   void deal(std::vector<Batch>& batches) const;

@@ -118,13 +118,13 @@ void Epoch::arrange_buckets(uint32_t begin, uint32_t end, Random& random, std::v
 // Parts some samples' windows where keeping them together would take repeats.
 void Epoch::loosen(std::vector<Batch>& whole, uint32_t first_bucket, LooseUnits& loose) const {
   const auto loose_shortfall = [&] {
-    size_t batches = 0, units = 0;
+    size_t batches = 0, clips = 0;
     for (size_t i = 0; i < loose.size(); ++i) {
       const size_t full = buckets_[first_bucket + i].batch_size;
       batches += (loose[i].size() + full - 1) / full;
-      units += loose[i].size();
+      clips += loose[i].size();
     }
-    return dealer().shortfall(batches, units);
+    return dealer().shortfall(batches, clips);
   };
   const auto take = [&](size_t count) {
     for (; count > 0; --count, whole.pop_back()) {
@@ -160,7 +160,7 @@ void Epoch::add_rounds(std::vector<Batch>& batches, uint32_t windows, Random& ra
 
 size_t Epoch::batch_index(size_t step, uint32_t rank) const {
   if (rank >= ranks_) throw std::out_of_range("no such rank");
-  // A step's batches are sorted by cost; rotating them keeps any one rank from always getting the dearest.
+  // A step's batches are sorted by cost; rotating them spreads the most expensive over the ranks.
   const uint32_t first = steps_.at(step).first;
   const uint64_t rotation =
       options_.shuffle ? Random(Purpose::rotation, {options_.seed, options_.epoch, first}).below(ranks_) : 0;
@@ -175,10 +175,10 @@ std::vector<Clip> Epoch::clips(size_t step, uint32_t rank) const {
   std::vector<Clip> clips;
   for (uint32_t i = 0; i < size(batch); ++i) {
     const bool repeat = i >= batch.count;
-    const uint32_t unit =
+    const uint32_t clip =
         (repeat ? fillers[filler++ % fillers.size()] * options_.windows : units_[batch.begin + i]) +
         steps_[step].window;
-    clips.push_back({unit / options_.windows, unit % options_.windows, repeat});
+    clips.push_back({clip / options_.windows, clip % options_.windows, repeat});
   }
   return clips;
 }

@@ -57,7 +57,7 @@ class Epoch {
   Options options_;
   std::vector<uint32_t> members_;  // the samples, by bucket
   std::vector<size_t> bucket_starts_;
-  std::vector<bool> seen_;  // by unit, which is sample * windows + window
+  std::vector<bool> seen_;  // by clip, which is sample * windows + window
 
   uint32_t ranks_ = 1;
   std::vector<uint32_t> units_;

@@ -20,7 +20,7 @@ AllowedIds::AllowedIds(int64_t vocab_size, std::span<const Token> excluded)
   }
   if (gaps_.empty()) return;
 
-  // With hundreds of pages for each gap, few ranks need a search, yet a huge vocabulary needs no huge table.
+  // With hundreds of pages for each gap, few ordinals need a search, yet the table stays small.
   while (size_ >> page_bits_ > 1024 * gaps_.size()) ++page_bits_;
   const int64_t page = int64_t{1} << page_bits_;
   size_t before = 0;
@@ -31,20 +31,20 @@ AllowedIds::AllowedIds(int64_t vocab_size, std::span<const Token> excluded)
   }
 }
 
-Token AllowedIds::skipped(int64_t rank) const {
-  return static_cast<Token>(std::upper_bound(gaps_.begin(), gaps_.end(), rank) - gaps_.begin());
+Token AllowedIds::skipped(int64_t ordinal) const {
+  return static_cast<Token>(std::upper_bound(gaps_.begin(), gaps_.end(), ordinal) - gaps_.begin());
 }
 
-void AllowedIds::look_up(std::span<const Token> ranks, Token* ids) const {
+void AllowedIds::look_up(std::span<const Token> ordinals, Token* ids) const {
   if (gaps_.empty()) {
-    std::copy(ranks.begin(), ranks.end(), ids);
+    std::copy(ordinals.begin(), ordinals.end(), ids);
     return;
   }
   const Token* const pages = pages_.data();
   const int bits = page_bits_;
-  for (const Token rank : ranks) {
-    const Token known = pages[rank >> bits];
-    *ids++ = rank + (known == varies ? skipped(rank) : known);
+  for (const Token ordinal : ordinals) {
+    const Token known = pages[ordinal >> bits];
+    *ids++ = ordinal + (known == varies ? skipped(ordinal) : known);
   }
 }
 

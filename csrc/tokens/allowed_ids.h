@@ -15,19 +15,20 @@ class AllowedIds {
 
   uint32_t size() const { return size_; }
 
-  // Writes the id that has each of the numbers `ranks`.
-  void look_up(std::span<const Token> ranks, Token* ids) const;
+  // Writes the id that has each of these places among the allowed.
+  void look_up(std::span<const Token> ordinals, Token* ids) const;
 
  private:
   static constexpr Token varies = -1;
 
-  // How many excluded ids lie below the id of this rank.
-  Token skipped(int64_t rank) const;
+  // How many excluded ids lie below the id of this ordinal.
+  Token skipped(int64_t ordinal) const;
 
   uint32_t size_;
-  std::vector<Token> gaps_;  // for each excluded id below the last allowed one, the rank of the next allowed
+  std::vector<Token>
+      gaps_;  // for each excluded id below the last allowed one, the next allowed one's ordinal
   int page_bits_ = 0;
-  std::vector<Token> pages_;  // `skipped` for each run of 2^page_bits ranks, or varies
+  std::vector<Token> pages_;  // `skipped` for each run of 2^page_bits ordinals, or varies
 };
 
 }  // namespace clipfeed::tokens

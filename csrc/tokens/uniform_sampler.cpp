@@ -54,11 +54,11 @@ void UniformSampler::fill(const Requests& requests) {
 }
 
 void UniformSampler::read_stream(uint64_t key, uint64_t position, std::span<Token> out) const {
-  Token ranks[block_tokens + Lanes::lane_count];
+  Token ordinals[block_tokens + Lanes::lane_count];
   while (!out.empty()) {
     const size_t skip = position % block_tokens, count = std::min(out.size(), block_tokens - skip);
-    kernels().draw_below(seed_block(key, position / block_tokens), allowed_.size(), ranks, skip + count);
-    allowed_.look_up({ranks + skip, count}, out.data());
+    kernels().draw_below(seed_block(key, position / block_tokens), allowed_.size(), ordinals, skip + count);
+    allowed_.look_up({ordinals + skip, count}, out.data());
     position += count;
     out = out.subspan(count);
   }

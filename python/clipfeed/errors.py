@@ -1,5 +1,8 @@
 """The exceptions that clipfeed raises for bad data. Bad arguments raise Python's own."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 
 class ClipfeedError(Exception):
     """The base of every error about data. The message names the file and the cause."""
@@ -23,3 +26,22 @@ class ImpossibleClipError(VideoError, ValueError):
 
 class DeviceError(ClipfeedError, RuntimeError):
     """The device that was asked for cannot decode. No fault of the data, so never skipped."""
+
+
+class LeftOutWarning(UserWarning):
+    """Some samples will not train, and a list says which."""
+
+
+@contextmanager
+def on_bad_sample(handle: Callable[[ClipfeedError], object]) -> Iterator[None]:
+    """Give `handle` an error that is the fault of one sample's bytes, and go on after the block.
+
+    Faults of storage and devices are raised. They may pass or strike one rank alone, so skipping would train
+    on whatever is still in reach.
+    """
+    try:
+        yield
+    except (StorageError, DeviceError):
+        raise
+    except ClipfeedError as error:
+        handle(error)

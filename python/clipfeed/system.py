@@ -30,14 +30,7 @@ def export_cxx_runtime() -> None:
 
 
 def read_at(file: BinaryIO, offset: int, size: int) -> bytes:
-    """Cut short only by the end of the file. Threads and forked processes may share the file."""
-    data = _read_some(file, offset, size)
-    while len(data) < size and (more := _read_some(file, offset + len(data), size - len(data))):
-        data += more
-    return data
-
-
-def _read_some(file: BinaryIO, offset: int, size: int) -> bytes:
+    """May be cut short. Threads and forked processes may share the file."""
     if hasattr(os, "pread"):
         return os.pread(file.fileno(), size, offset)
     with _lock:  # Windows has no pread, but no fork either

@@ -3,13 +3,11 @@ import json
 import subprocess
 import sys
 
-import click
 import pytest
 from click.testing import CliRunner
 
 from clipfeed import Index, build_index
 from clipfeed.cli import main
-from clipfeed.cli._source_options import SOURCE_OPTIONS, source_options
 from tests.media import write_image, write_video
 
 
@@ -58,8 +56,8 @@ def test_options_reach_the_build(data, tmp_path):
         tmp_path / "m.csv", "--root", data, "--path-column", "clip", "--text-column", "words", "--list"
     )
     assert json.loads(result.stdout)["text"] == "hello"
-    names = [option.name for option in click.command()(source_options(lambda: None)).params]
-    assert tuple(names) == SOURCE_OPTIONS and set(names) < set(inspect.signature(build_index).parameters)
+    names = {option.name for option in main.get_command(None, "index").params}
+    assert set(inspect.signature(build_index).parameters) - names == {"progress"}
 
 
 @pytest.mark.parametrize(("name", "message"), [("typo", "No such file"), ("bad.mp4", "no sample is usable")])

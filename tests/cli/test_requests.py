@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 import clipfeed
 from clipfeed.cli import main
-from tests.requests import plain
+from tests.compat.requests import plain
 
 VOCABULARY = "--vocab-size 5000 --eos-id 17"
 NORMAL = (

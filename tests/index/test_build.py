@@ -104,7 +104,9 @@ def test_a_file_without_permission_is_tried_again(data, monkeypatch):
 
 KILLED = """
 import os, signal, sys
-from clipfeed.index import build_index, stored, workspace
+from clipfeed.index.build import build_index
+from clipfeed.index import stored
+from clipfeed.index import workspace
 
 def write(table, file):
     file.write(b"ARROW1 and no more")
@@ -162,7 +164,8 @@ def test_a_current_index_needs_no_place_to_write(data, tmp_path, monkeypatch):
 
 RANK = """
 import sys
-from clipfeed.index import build_index, probing
+from clipfeed.index.build import build_index
+from clipfeed.index import probing
 
 open_video, opened = probing.open_video, []
 probing.open_video = lambda source: opened.append(source) or open_video(source)

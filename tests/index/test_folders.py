@@ -73,7 +73,7 @@ def test_links_are_samples_and_pipes_do_not_block(lay_out):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_a_name_that_is_not_utf8(lay_out, clip):
-    from clipfeed.index.samples import open_media
+    from tests.index.common import open_media
 
     index = build_index(lay_out({os.fsdecode(b"caf\xe9.mp4"): 5, "e\u0301.mp4": 5}))
     assert [row.key for row in index] == ["caf\\udce9.mp4", "é.mp4"]

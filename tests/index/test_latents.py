@@ -7,8 +7,8 @@ import torch
 from safetensors.torch import save_file
 
 from clipfeed import ClipfeedError, build_index
-from clipfeed.index.samples import holds_latents, read_latent, shapes
-from tests.index.common import build, rows, write_tar
+from clipfeed.index.view import IndexView
+from tests.index.common import build, read_latent, rows, write_tar
 
 
 def noise(*shape, dtype=torch.float32):
@@ -35,15 +35,15 @@ def test_a_manifest_of_videos_latents_and_embeddings(lay_out):
     latent = noise(1, 9, 4, 3, 5).transpose(1, 2)
     torch.save(latent, data / "a.pt")
     torch.save(EMBEDDINGS, data / "t.pt")
-    assert not holds_latents(build_index(data / "m.jsonl"))
+    assert IndexView(build_index(data / "m.jsonl")).kind == "video"
     index = build(data / "m.jsonl", latents=True)
-    assert holds_latents(index) and rows(index) == [("a.pt", "x", 9)]
+    assert IndexView(index).kind == "latent" and rows(index) == [("a.pt", "x", 9)]
     assert "no.pt" in index.rejected[0].reason and "line 3: names no embeddings" in index.rejected[1].reason
-    assert {name: x.tolist() for name, x in shapes(index).items()} == {
+    assert {name: x.tolist() for name, x in IndexView(index).shapes().items()} == {
         "num_frames": [9], "width": [5], "height": [3], "fps": [0], "duration": [0], "aspect": [5 / 3],
     }  # fmt: skip
     assert_same(read_latent(index, 0, 2, 6), {"video": latent[:, :, 2:8], "text": "x", **EMBEDDINGS})
-    with pytest.raises(IndexError, match="latent of 9"):
+    with pytest.raises(IndexError, match="dimension of 9"):
         read_latent(index, 0, 4, 6)
     torch.save(noise(1, 4, 9, 3, 6), data / "a.pt")
     with pytest.raises(ClipfeedError, match="has changed"):

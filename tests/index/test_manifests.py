@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from clipfeed import ClipfeedError, build_index
-from clipfeed.index.sources.files import is_sample
+from clipfeed.index.discovery.files import is_sample
 from clipfeed.index.tables.delimited import read_delimited
 from tests.index.common import build, rows
 

@@ -4,8 +4,7 @@ import pytest
 import torch
 
 from clipfeed import Index, StorageError, build_index
-from clipfeed.index.samples import open_media, read_latent
-from tests.index.common import build, rows, write_tar
+from tests.index.common import build, open_media, read_latent, rows, write_tar
 from tests.servers import serve_http, serve_s3
 
 SOURCES = [

@@ -4,8 +4,7 @@ import tarfile
 import pytest
 
 from clipfeed import ClipfeedError, StorageError, build_index
-from clipfeed.index.samples import open_media
-from tests.index.common import build, rows, write_tar
+from tests.index.common import build, open_media, rows, write_tar
 
 
 @pytest.mark.parametrize("format", [tarfile.PAX_FORMAT, tarfile.GNU_FORMAT])

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from clipfeed import ClipfeedError, Index, build_index
-from clipfeed.index.samples import open_media
+from tests.index.common import open_media
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* samples were left out")
 

@@ -4,7 +4,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from clipfeed import ClipfeedError, VideoLoader, build_index, probe, read_clip
-from clipfeed.loader import readers
+from clipfeed.streams import video as video_stream
 from tests.loader.common import fresh_clips, loader_of, plain
 
 
@@ -92,12 +92,13 @@ def test_validation_clips_are_the_same_in_every_epoch(data):
 
 @pytest.mark.parametrize("num_workers", [0, 2])
 def test_a_videos_windows_come_from_one_pass(data, monkeypatch, num_workers):
-    passes, paint = [], readers.paint
-    monkeypatch.setattr(
-        readers,
-        "paint",
-        lambda video, canvases, how: passes.append(len(canvases)) or paint(video, canvases, how),
-    )
+    passes, decode_into = [], video_stream.decode_into
+
+    def counting(video, writers, options):
+        passes.append(len(writers))
+        return decode_into(video, writers, options)
+
+    monkeypatch.setattr(video_stream, "decode_into", counting)
     assert len(fresh_clips(loader_of(data, clips_per_video=4, num_workers=num_workers))) == 14 * 4
     assert passes == [4] * 14
 
@@ -202,6 +203,18 @@ def test_a_bad_latent_alone_in_its_bucket_is_replaced_from_another(latents, tmp_
         and len(fresh_clips(batches)) == 6
         and list(loader.stats.failures) == ["6.pt"]
     )
+
+
+@pytest.mark.filterwarnings("ignore:a sample was replaced")
+@pytest.mark.parametrize("good", [0, 1])
+def test_stand_ins_for_latents_keep_a_batch_to_one_shape(tmp_path, good):
+    for i in range(66):  # a bucket so large that a slot's own stand-ins may all be bad
+        torch.save(torch.ones(4, 3, 2, 2 if i < 60 else i), tmp_path / f"{i}.pt")
+    index = build_index(tmp_path)
+    for i in range(good, 60):
+        (tmp_path / f"{i}.pt").write_bytes(b"junk")
+    loader = VideoLoader(index, batch_size=6, max_failure_rate=9)
+    assert len(fresh_clips(loader)) == 6 + good and loader.stats.samples == 66
 
 
 @pytest.mark.gpu

@@ -1,15 +1,20 @@
+import errno
 import os
 import signal
 import subprocess
 import sys
 import threading
+from operator import attrgetter
 
 import pytest
 
 from clipfeed import ClipfeedError, StorageError, VideoError, build_index
-from clipfeed.loader import readers
+from clipfeed.storage import source
+from clipfeed.streams import video as readers
+from clipfeed.video.clip import PixelOptions
 from tests.loader.common import fresh_clips, loader_of, plain, worker_threads
 from tests.media import write_video
+from tests.servers import serve_http
 
 pytestmark = pytest.mark.filterwarnings("ignore:a sample was replaced")
 
@@ -81,16 +86,27 @@ def test_a_file_shortened_mid_epoch_is_replaced(own_data):
     assert "changed since it was indexed" in loader.stats.failures["11.mp4"]
 
 
-def test_a_passing_io_error_is_retried(data, monkeypatch):
-    want, open_media, errors = plain(loader_of(data)), readers.open_media, [StorageError("a hiccup")] * 2
+@pytest.mark.parametrize("call", ["read_at", "Path.open"])
+def test_a_passing_io_error_is_retried(data, monkeypatch, call):
+    index, errors = build_index(data), [OSError(errno.EIO, "a hiccup")] * 2
+    want, real = plain(loader_of(index)), attrgetter(call)(source)
 
-    def flaky(index, sample):
-        if sample == 3 and errors:
+    def flaky(*arguments, **options):
+        if errors:
             raise errors.pop()
-        return open_media(index, sample)
+        return real(*arguments, **options)
 
-    monkeypatch.setattr(readers, "open_media", flaky)
-    assert plain(loader_of(data)) == want and not errors
+    monkeypatch.setattr(f"clipfeed.storage.source.{call}", flaky)
+    assert plain(loader_of(index, num_workers=0)) == want and not errors
+
+
+def test_retries_do_not_multiply(data):
+    with serve_http(data) as server:
+        loader = loader_of(server.url + "/03.mp4")
+        server.always, before = "503", len(server.requests)
+        with pytest.raises(StorageError, match="attempts: 6"):
+            list(loader)
+        assert len(server.requests) - before == 6
 
 
 def test_a_stall_ends_in_an_error_that_names_the_file(data, monkeypatch):
@@ -119,14 +135,14 @@ def test_leaving_the_loop_ends_the_threads(data):
 
 @pytest.mark.parametrize("clips_per_video", [1, 4])
 def test_reading_ahead_is_bounded_in_bytes(data, monkeypatch, clips_per_video):
-    sizes, allocate, bound = [], readers.VideoReader.allocate, 3 * (2 * 9 * 3 * 32 * 24)
+    sizes, allocate, bound = [], PixelOptions.empty, 3 * (2 * 9 * 3 * 32 * 24)
 
     def counting(*args):
         video = allocate(*args)
         sizes.append(video.nbytes)
         return video
 
-    monkeypatch.setattr(readers.VideoReader, "allocate", counting)
+    monkeypatch.setattr(PixelOptions, "empty", counting)
     handed_out, ahead = 0, []
     for batch in loader_of(data, prefetch_bytes=bound, num_workers=8, clips_per_video=clips_per_video):
         handed_out += batch["video"].nbytes

@@ -1,10 +1,16 @@
 import json
+from dataclasses import dataclass
 from itertools import islice
 
 import pytest
 
+from clipfeed.options import option
+from clipfeed.plan import state as stored_state
+from clipfeed.plan.options import PlanOptions
+from clipfeed.plan.planner import Planner
 from tests.loader.common import fresh_clips, loader_of, plain
 from tests.media import write_video
+from tests.plan.common import shapes_of
 
 CONFIGURATIONS = [
     {},
@@ -120,3 +126,24 @@ def test_a_state_of_version_1_still_loads(data):
         ("03.mp4", 5),
         ("10.mp4", 5),
     ]
+    assert loader.state_dict()["settings"] == settings
+
+
+def test_a_new_option_is_stored_only_when_it_is_used(monkeypatch):
+    @dataclass(kw_only=True)
+    class Later(PlanOptions):
+        novelty: int = option(3, "")
+
+    def description(options):
+        return stored_state.describe(Planner(shapes_of([(8, 8, 20)]), options), "fingerprint")
+
+    old = stored_state.to_state(stored_state.Position(2), description(PlanOptions()))
+    monkeypatch.setattr(stored_state, "PlanOptions", Later)
+    assert stored_state.from_state(old, description(Later())).epoch == 2
+    with pytest.raises(ValueError, match="novelty is 4 here but the default in the state"):
+        stored_state.from_state(old, description(Later(novelty=4)))
+    with pytest.raises(ValueError, match="novelty is the default here but 4 in the state"):
+        stored_state.from_state(
+            stored_state.to_state(stored_state.Position(), description(Later(novelty=4))),
+            description(Later()),
+        )

@@ -32,7 +32,7 @@ struct Array {
   // Random contents, with the axes in random order if `shuffled`, and gaps between rows.
   Array(const std::vector<std::int64_t>& shape, std::int64_t item_bytes, bool shuffled) {
     view.item_bytes = item_bytes;
-    view.rank = shape.size();
+    view.ndim = shape.size();
     std::vector<std::size_t> order(shape.size());
     std::iota(order.rbegin(), order.rend(), std::size_t{0});
     if (shuffled) std::shuffle(order.begin(), order.end(), generator);
@@ -53,7 +53,7 @@ struct Array {
     for (std::int64_t n = 0; n < view.bytes() / view.item_bytes; ++n) {
       const std::byte* item = view.data;
       std::int64_t rest = n;
-      for (std::size_t i = view.rank; i-- > 0; rest /= view.shape[i])
+      for (std::size_t i = view.ndim; i-- > 0; rest /= view.shape[i])
         item += rest % view.shape[i] * view.strides[i];
       bytes.insert(bytes.end(), item, item + view.item_bytes);
     }
@@ -77,7 +77,7 @@ void check_copy(const std::vector<std::int64_t>& shape, std::int64_t item_bytes,
 
 void test_copies() {
   for (int trial = 0; trial < 300; ++trial) {
-    std::vector<std::int64_t> shape(below(StridedArray::max_rank + 1));
+    std::vector<std::int64_t> shape(below(StridedArray::max_ndim + 1));
     for (auto& size : shape) size = static_cast<std::int64_t>(1 + below(shape.size() < 3 ? 200 : 3));
     check_copy(shape, std::int64_t{1} << below(4), trial % 2 != 0);
   }
@@ -99,10 +99,10 @@ void test_queue() {
     }
     check(queue.full_buckets() == full.size(), "the queue knows its full buckets");
     if (full.empty() || below(3) != 0) continue;
-    const std::size_t rank = below(full.size());
-    auto& samples = *full[rank];
+    const std::size_t number = below(full.size());
+    auto& samples = *full[number];
     const std::vector<int> oldest(samples.begin(), samples.begin() + batch_size);
-    check(queue.pop_full(rank) == oldest, "a batch is its bucket's oldest samples");
+    check(queue.pop_full(number) == oldest, "a batch is its bucket's oldest samples");
     samples.erase(samples.begin(), samples.begin() + batch_size);
   }
   std::vector<int> left, expected;

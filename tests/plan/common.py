@@ -1,7 +1,7 @@
 import numpy as np
 
+from clipfeed.plan.options import PlanOptions
 from clipfeed.plan.planner import Planner
-from clipfeed.plan.settings import Settings
 
 
 def shapes_of(videos, fps=25):
@@ -17,4 +17,4 @@ def shapes_of(videos, fps=25):
 
 
 def planner_of(videos, **settings):
-    return Planner(shapes_of(videos), Settings(**settings))
+    return Planner(shapes_of(videos), PlanOptions(**settings))

@@ -5,8 +5,8 @@ import pytest
 
 from clipfeed import bucket_lengths, bucket_sizes
 from clipfeed._native.plan import TOO_SHORT, TOO_SMALL
+from clipfeed.plan.options import PlanOptions
 from clipfeed.plan.planner import Planner
-from clipfeed.plan.settings import Settings
 from tests.plan.common import planner_of, shapes_of
 
 SIZES = [(640, 384), (320, 192), (384, 640), (512, 512)]
@@ -23,7 +23,7 @@ def test_nearest_aspect_largest_without_upscaling_and_longest():
 
 
 def test_display_aspect_decides():
-    planner = Planner(shapes_of([(600, 600, 1)]) | {"aspect": np.array([16 / 9])}, Settings(sizes=SIZES))
+    planner = Planner(shapes_of([(600, 600, 1)]) | {"aspect": np.array([16 / 9])}, PlanOptions(sizes=SIZES))
     assert planner.buckets[planner.assign(0)[0]][:2] == (320, 192)
 
 

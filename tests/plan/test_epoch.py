@@ -54,25 +54,25 @@ def fresh(steps):
     ]
 
 
-def every_unit(planner, epoch=0):
+def every_clip(planner, epoch=0):
     usable = np.flatnonzero(planner.assign(epoch) >= 0)
-    return [(sample, window) for sample in usable for window in range(planner.settings.clips_per_video)]
+    return [(sample, window) for sample in usable for window in range(planner.options.clips_per_video)]
 
 
 def check_batches(planner, steps, epoch=0):
     assigned = planner.assign(epoch)
     for step in steps:
-        assert not planner.settings.sync_buckets or len({bucket for bucket, _ in step}) == 1
+        assert not planner.options.sync_buckets or len({bucket for bucket, _ in step}) == 1
         for bucket, clips in step:
             full = planner.batch_sizes[bucket]
-            assert 1 <= len(clips) <= full and (planner.settings.last_batch == "keep" or len(clips) == full)
+            assert 1 <= len(clips) <= full and (planner.options.last_batch == "keep" or len(clips) == full)
             assert all(assigned[sample] == bucket for sample, _, _ in clips)
 
 
 def fewest_repeats(planner, units, ranks):
     counts = Counter(planner.assign(0)[[sample for sample, _ in units]].tolist())
     total = 0
-    for pool in [[bucket] for bucket in counts] if planner.settings.sync_buckets else [counts]:
+    for pool in [[bucket] for bucket in counts] if planner.options.sync_buckets else [counts]:
         batches = sum(math.ceil(counts[bucket] / planner.batch_sizes[bucket]) for bucket in pool)
         total += max(0, math.ceil(batches / ranks) * ranks - sum(counts[bucket] for bucket in pool))
     return total
@@ -83,16 +83,16 @@ def fewest_repeats(planner, units, ranks):
 def test_each_clip_once_and_repeats_only_where_unavoidable(planner, ranks):
     steps = steps_of(planner.plan(0, ranks), ranks)
     check_batches(planner, steps)
-    assert sorted(fresh(steps)) == every_unit(planner)
+    assert sorted(fresh(steps)) == every_clip(planner)
     repeats = sum(repeat for step in steps for _, clips in step for *_, repeat in clips)
-    assert repeats == fewest_repeats(planner, every_unit(planner), ranks)
+    assert repeats == fewest_repeats(planner, every_clip(planner), ranks)
 
 
 @given(planners("pad"), ranks_)
 def test_padding_fills_every_batch_and_loses_nothing(planner, ranks):
     steps = steps_of(planner.plan(3, ranks), ranks)
     check_batches(planner, steps, 3)
-    assert sorted(fresh(steps)) == every_unit(planner, 3)
+    assert sorted(fresh(steps)) == every_clip(planner, 3)
 
 
 @given(planners("drop"), st.integers(1, 8))
@@ -100,8 +100,8 @@ def test_dropping_repeats_nothing_and_loses_less_than_a_step_from_each_bucket(pl
     steps = steps_of(planner.plan(0, ranks), ranks)
     check_batches(planner, steps)
     assert len(set(fresh(steps))) == sum(len(clips) for step in steps for _, clips in step)
-    lost = len(every_unit(planner)) - len(fresh(steps))
-    assert lost < planner.settings.clips_per_video * ranks * sum(planner.batch_sizes)
+    lost = len(every_clip(planner)) - len(fresh(steps))
+    assert lost < planner.options.clips_per_video * ranks * sum(planner.batch_sizes)
 
 
 @settings(max_examples=200)
@@ -114,7 +114,7 @@ def test_changing_the_number_of_ranks_loses_and_doubles_nothing(planner, changes
         check_batches(planner, steps, 1)
         seen += fresh(steps)
         finished.append((ranks, len(steps)))
-    assert sorted(seen) == every_unit(planner, 1)
+    assert sorted(seen) == every_clip(planner, 1)
 
 
 def test_a_videos_windows_lie_in_nearby_batches_of_one_rank():

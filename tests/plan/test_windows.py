@@ -3,14 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clipfeed.plan.settings import Settings
-from clipfeed.plan.windows import choose_frames, draw, frames_at_rate
+from clipfeed.plan.options import Bucket, PlanOptions
+from clipfeed.plan.windows import Timeline, draw, frames_at_rate, resolve
 
 
 def windows(times, length, key="a", epoch=0, keyframes=(0,), **options):
-    settings = Settings(**options)
+    settings = PlanOptions(**options)
     draws = [draw(settings, epoch, key, window) for window in range(settings.clips_per_video)]
-    return [choose_frames(settings, chance, length, np.array(times), keyframes).tolist() for chance in draws]
+    timeline = Timeline(np.array(times), keyframes)
+    return [resolve(settings, drawn, Bucket(1, 1, length), timeline).frames.tolist() for drawn in draws]
 
 
 def starts(count, length, **options):
@@ -53,6 +54,8 @@ def test_a_variable_rate_keeps_its_true_speed():
 
 
 def test_the_draws_of_state_version_1_never_change():
-    chance = draw(Settings(seed=7, clips_per_video=3, random_crop=True, random_flip=True), 2, "é/a.mp4", 1)
-    assert (chance.stratum, chance.flip, chance.seed) == (2, True, 9905843328218989061)
-    assert (chance.start, *chance.anchor) == pytest.approx((0.3461174, 0.6857555, 0.2475728), abs=1e-6)
+    chance = draw(PlanOptions(seed=7, clips_per_video=3, random_crop=True, random_flip=True), 2, "é/a.mp4", 1)
+    assert (chance.stratum, chance.framing.flip, chance.seed) == (2, True, 9905843328218989061)
+    assert (chance.start, *chance.framing.anchor) == pytest.approx(
+        (0.3461174, 0.6857555, 0.2475728), abs=1e-6
+    )

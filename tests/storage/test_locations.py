@@ -7,7 +7,8 @@ import pytest
 
 from clipfeed import ClipfeedError, StorageError
 from clipfeed.storage import locations
-from clipfeed.storage.locations import expand, is_folder, join, parent, plain_path, read_bytes, stat, walk
+from clipfeed.storage.locations import expand, is_folder, read_bytes, stat, walk
+from clipfeed.storage.urls import join, parent, plain_path
 from tests.servers import serve_http, serve_s3
 
 NAMES = ["a/deep/é #1 100%.mp4", "a/x.tar", "a.txt", "empty", "s-08.tar", "s-09.tar", "s-10.tar"]

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clipfeed import ClipfeedError
-from clipfeed.storage.source import Source
+from clipfeed.storage.source import ByteSource
 from clipfeed.storage.tar import TruncatedTar, list_members
 from tests.servers import serve_http
 
@@ -69,7 +69,7 @@ def test_a_member_of_more_than_8_gib(format):
     size = 9 << 30
     head, tail = entry("big", size=size).tobuf(format), pack({"after": b"x"})
 
-    class Huge(Source):
+    class Huge(ByteSource):
         name, size = "huge", len(head) + (9 << 30) + len(tail)
 
         def _read(self, offset, count):

@@ -60,7 +60,7 @@ def test_windows_are_torchs(tmp_path, format, tensor):
             stored = describe_tensors(source)[""]
             assert (stored.shape, stored.dtype) == (tensor.shape, tensor.dtype)
             for dim, start, length in [(0, 0, 1), (1, 1, 2), (2, 1, 2), (-1, 2, 2), (2, 3, 0)]:
-                window = read_tensor(source, stored, dim=dim, start=start, length=length)
+                window = read_tensor(source, stored.narrow(dim, start, length))
                 assert torch.equal(window, tensor.narrow(dim, start, length)) and window.is_contiguous()
 
 
@@ -95,11 +95,11 @@ def test_nested_tensors_are_named_by_their_keys(format):
 def test_out_is_filled_and_bad_windows_are_refused(tmp_path):
     torch.save(LATENT, path := tmp_path / "a.pt")
     stored, batch = describe_tensors(path)[""], torch.zeros(2, 2, 3, 2, 4, 5, dtype=torch.float64)
-    read_tensor(path, stored, dim=2, start=5, out=batch[1]).add_(1)
+    read_tensor(path, stored.narrow(2, 5, 2), out=batch[1]).add_(1)
     assert torch.equal(batch[1], LATENT[:, :, 5:] + 1) and not batch[0].any()
-    for start, length in [(6, 2), (-1, 1), (0, -1), (8, None)]:
+    for start, length in [(6, 2), (-1, 1), (0, -1), (8, 0)]:
         with pytest.raises(IndexError, match="does not fit"):
-            read_tensor(path, stored, dim=2, start=start, length=length)
+            read_tensor(path, stored.narrow(2, start, length))
     with pytest.raises(ValueError, match="out has the shape"):
         read_tensor(path, stored, out=batch)
     os.truncate(path, 1000)
@@ -177,7 +177,7 @@ def test_a_remote_window_fetches_little_more_than_itself(tmp_path, format, shape
         stored = describe_tensors(source)[""]
         assert len(server.requests) <= 3 and server.bytes_sent < 100_000
         server.reset_counts()
-        window = read_tensor(source, stored, dim=dim, start=100, length=24)
+        window = read_tensor(source, stored.narrow(dim, 100, 24))
         assert torch.equal(window, tensor.narrow(dim, 100, 24))
         assert (len(server.requests), server.bytes_sent) == (requests, window.nbytes)
 

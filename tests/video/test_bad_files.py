@@ -1,5 +1,6 @@
 """A bad file gives a VideoError with its name and the cause, and never a wrong frame."""
 
+import io
 import random
 import re
 import struct
@@ -11,7 +12,8 @@ import pytest
 import torch
 
 from clipfeed import ClipfeedError, StorageError, VideoError, probe, read_clip
-from clipfeed.video import open_video
+from clipfeed.video.containers import open_video
+from clipfeed.video.decoders import libavcodec
 from tests.media import remux, write_video
 from tests.video.boxes import box, rewrite, set_edits
 
@@ -101,8 +103,12 @@ def test_a_missing_file_is_both_kinds_of_error(tmp_path):
     assert isinstance(caught.value, StorageError) and isinstance(caught.value, ClipfeedError)
 
 
-def test_a_playlist_does_not_open_other_files(refused, made):
-    refused(f"ffconcat version 1.0\nfile {made('plain.mp4')}\n".encode(), "not a video")
+def test_a_playlist_does_not_open_other_files(refused, made, monkeypatch):
+    monkeypatch.chdir(made("index_first.mp4").parent)  # FFmpeg itself refuses an absolute path
+    playlist = b"ffconcat version 1.0\nfile index_first.mp4\n"
+    with av.open(io.BytesIO(playlist)) as container:
+        assert next(container.decode(video=0)).width == 64
+    refused(playlist, "not a video")
 
 
 @pytest.mark.parametrize(
@@ -165,7 +171,7 @@ def test_a_truncated_file_gives_what_is_intact_and_nothing_else(made, name, coun
                 failures += 1
         assert failures or count is None
         with open_video(data) as video, pytest.raises(VideoError, match="truncated"):
-            video.verify()
+            libavcodec.verify(video)
 
 
 def test_frames_that_may_follow_a_lost_fragments_are_refused(made):
@@ -238,7 +244,7 @@ def test_strict_finds_damage_inside_a_picture(made):
     with pytest.raises(VideoError, match="damaged"):
         read_clip(data, [13], strict=True)
     with open_video(data) as video, pytest.raises(VideoError, match="damaged"):
-        video.verify()
+        libavcodec.verify(video)
 
 
 @pytest.mark.parametrize(

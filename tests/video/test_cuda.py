@@ -5,8 +5,8 @@ import torch
 
 from clipfeed import ClipfeedError, VideoError, read_clip
 from clipfeed._native import media
-from clipfeed.video import cuda, decord, open_video
-from clipfeed.video.decoding import Decoding
+from clipfeed.video.containers import open_video
+from clipfeed.video.decoders import choice, cuda, decord, libavcodec
 from clipfeed.video.image import image_of
 from tests.media import pictures, write_video
 from tests.video.boxes import set_matrix
@@ -55,13 +55,14 @@ def test_a_forked_worker_is_told_to_spawn(made, monkeypatch):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
-def test_each_missing_decoder_is_named():
+def test_each_missing_decoder_is_named(monkeypatch):
+    monkeypatch.setattr(choice, "resolve_device", lambda device: device)
     gpu = torch.device("cuda", 0)
     assert not decord.has_cuda()
     with pytest.raises(ClipfeedError, match="decord was built without CUDA"):
-        Decoding("decord", gpu)
+        choice.DecodeOptions(decoder="decord", device=gpu)
     with pytest.raises(ClipfeedError, match=r"PyAV's CUDA decoder, or a CUDA build of decord.*but PyAV"):
-        cuda.pyav_hardware(gpu)
+        libavcodec.hardware(0)
 
 
 @pytest.mark.gpu

@@ -11,8 +11,9 @@ import pytest
 import torch
 
 from clipfeed import VideoError, probe, read_clip
-from clipfeed.video import open_video, pyav
+from clipfeed.video.containers import open_video
 from clipfeed.video.containers.base import SlicedVideo
+from clipfeed.video.decoders import libavcodec
 from tests.media import decode_all, remux, write_image, write_video
 from tests.video.boxes import set_matrix
 from tests.video.kinds import H264_IN_MP4, KINDS, OTHER_H264_AND_HEVC, UNSLICED, joined
@@ -52,7 +53,7 @@ def test_every_window_matches_a_full_decode(made, name, capfd):
     with open_video(path) as video:
         assert isinstance(video, SlicedVideo) == (name not in UNSLICED)
         if name != "open_gop_cut.mp4":
-            video.verify()
+            libavcodec.verify(video)
     assert capfd.readouterr().err == ""
 
 
@@ -61,7 +62,7 @@ def test_decord_is_the_default_for_h264_in_mp4_and_probing_decodes_nothing(made,
     path = made(name)
     want = decode_all(path)
     capfd.readouterr()
-    monkeypatch.delattr(pyav, "new_decoder")
+    monkeypatch.delattr(libavcodec, "new_context")
     monkeypatch.delattr(av, "open")
     assert probe(path).num_frames == len(want)
     for window in windows(len(want)):

@@ -9,10 +9,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from clipfeed._native import cpu, pixels
-from clipfeed.video.canvas import Canvas
 from clipfeed.video.framing import Framing
 from clipfeed.video.image import Image, image_of
 from clipfeed.video.info import Display, Orientation
+from clipfeed.video.writer import ClipWriter
 from tests.video.test_frames import LEVELS
 
 sides = st.integers(1, 150)
@@ -32,7 +32,7 @@ def draw(picture, width, height, framing=None, orientation=None, dtype=torch.uin
     size = picture[:2] if isinstance(picture, Image) else picture.shape[1::-1]
     out = torch.empty(1, 3, height, width, dtype=dtype)
     display = Display(*size, 1, orientation or Orientation(), 2)
-    Canvas(display, [0], out, framing or Framing("stretch")).draw([0], picture)
+    ClipWriter(display, [0], out, framing or Framing("stretch")).write([0], picture)
     return out
 
 

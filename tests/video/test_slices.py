@@ -8,7 +8,7 @@ import torch
 
 from clipfeed import read_clip
 from clipfeed._native import media
-from clipfeed.video import open_video
+from clipfeed.video.containers import open_video
 from tests.media import write_video
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from clipfeed.errors import ClipfeedError
+from clipfeed.errors import ClipfeedError, LeftOutWarning
 
 
 class _Commands(click.Group):
@@ -26,6 +26,7 @@ class _Commands(click.Group):
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+                warnings.simplefilter("ignore", LeftOutWarning)  # the commands list those samples
                 return super().invoke(ctx)
         except click.BadParameter as error:
             raise click.UsageError(error.format_message()) from error  # without the usage text

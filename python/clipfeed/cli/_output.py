@@ -20,3 +20,7 @@ def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
     """The first column is text, and the rest are numbers."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+
+
+def reason_lines(reasons: Sequence[str], most: int, more: str) -> list[str]:
+    return [f"  {reason}" for reason in reasons[:most]] + [f"  ... {more}"] * (len(reasons) > most)

@@ -11,35 +11,37 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from clipfeed.cli._loader_options import loader_options, make_loader
-from clipfeed.cli._output import echo_lines, fact_lines
+from clipfeed.cli._options import ALONE, flags, given
+from clipfeed.cli._output import echo_lines, fact_lines, reason_lines
 from clipfeed.cli._sample_set import SIZES, write_sample_set
-from clipfeed.loader import VideoLoader
+from clipfeed.index.build import build_index
+from clipfeed.index.options import BuildOptions
+from clipfeed.loader.loader import VideoLoader
+from clipfeed.loader.options import LoaderOptions
 
-_REASONS_SHOWN = 20
 
-
-@click.command()
+@click.command(
+    params=flags(BuildOptions, ["verify", "progress"]) + flags(LoaderOptions, ["columns", "transform"])
+)
 @click.argument("source", nargs=-1)
 @click.option("--steps", type=click.IntRange(1), default=20, show_default=True, help="Batches to load.")
-@loader_options
 def command(source: tuple[str, ...], steps: int, **options: Any) -> None:
     """Load batches with a VideoLoader, and say how fast they come.
 
     With no SOURCE, it first writes a small set of sample videos.
     """
     if source:
-        return _measure(make_loader(source, options), steps)
+        return _measure(source, options, steps)
     with TemporaryDirectory(prefix="clipfeed-") as folder:
         click.echo("Writing sample videos", err=True)
         write_sample_set(Path(folder))
         defaults = {"sizes": SIZES, "index_path": str(Path(folder, ".index.arrow"))}
-        return _measure(
-            make_loader(folder, options | {name: options[name] or defaults[name] for name in defaults}), steps
-        )
+        return _measure(folder, options | {name: options[name] or defaults[name] for name in defaults}, steps)
 
 
-def _measure(loader: VideoLoader, steps: int) -> None:
+def _measure(source: Any, options: dict[str, Any], steps: int) -> None:
+    index = build_index(source, progress=True, **given(BuildOptions, options))
+    loader = VideoLoader(index, **ALONE | given(LoaderOptions, options))
     shapes: Counter[str] = Counter()
     frames, device = 0, None
     began = time.perf_counter()
@@ -63,7 +65,4 @@ def _measure(loader: VideoLoader, steps: int) -> None:
         "Skipped": f"{len(loader.left_out):,} left out, {len(stats.failures):,} replaced",
     }
     lines = [*(f"{count:>5} x {shape}" for shape, count in shapes.most_common()), *fact_lines(facts)]
-    lines += [f"  {reason}" for reason in reasons[:_REASONS_SHOWN]]
-    echo_lines(
-        lines + ["  ... `clipfeed plan` lists all that are left out"] * (len(reasons) > _REASONS_SHOWN)
-    )
+    echo_lines(lines + reason_lines(reasons, 20, "`clipfeed plan` lists all that are left out"))

@@ -6,20 +6,17 @@ from typing import Any
 import click
 import numpy as np
 
-from clipfeed.cli._output import echo_lines, fact_lines
-from clipfeed.cli._source_options import source_options
-from clipfeed.index import Index
+from clipfeed.cli._options import flags, given
+from clipfeed.cli._output import echo_lines, fact_lines, reason_lines
 from clipfeed.index.build import Build
+from clipfeed.index.index import Index
+from clipfeed.index.options import BuildOptions
 from clipfeed.index.ranks import build_together, launched_rank
-from clipfeed.index.samples import count_captions, holds_latents, shapes
-
-_REASONS_SHOWN = 10
+from clipfeed.index.view import IndexView
 
 
-@click.command()
+@click.command(params=flags(BuildOptions, ["progress"]))
 @click.argument("source", nargs=-1, required=True)
-@source_options
-@click.option("--verify", is_flag=True, help="Decode every frame, and leave out the files that fail.")
 @click.option("--list", "list_rows", is_flag=True, help="Print the rows as JSON Lines.")
 @click.option("--rejected", "list_rejected", is_flag=True, help="Print the samples left out as JSON Lines.")
 def command(source: tuple[str, ...], list_rows: bool, list_rejected: bool, **options: Any) -> None:
@@ -31,7 +28,7 @@ def command(source: tuple[str, ...], list_rows: bool, list_rejected: bool, **opt
     if list_rows and list_rejected:
         raise click.UsageError("give --list or --rejected, not both")
     rank = launched_rank()
-    build = Build(source, progress=not rank, **options)
+    build = Build(source, BuildOptions(progress=not rank, **given(BuildOptions, options)))
     index = build.run() if rank is None else build_together(build)
     if index is None or rank:
         return
@@ -46,9 +43,10 @@ def command(source: tuple[str, ...], list_rows: bool, list_rejected: bool, **opt
 def _summary(index: Index) -> list[str]:
     facts = {"Samples": f"{len(index):,}"}
     if len(index):
-        shape = shapes(index)
+        view = IndexView(index)
+        shape = view.shapes()
         moving = shape["fps"] > 0
-        if holds_latents(index):
+        if view.kind == "latent":
             facts["Samples"] += " (latents)"
         else:
             facts["Samples"] += f" (videos: {moving.sum():,}, images: {(~moving).sum():,})"
@@ -63,15 +61,13 @@ def _summary(index: Index) -> list[str]:
             for i in np.argsort(-counts, kind="stable")[:4]
         ]
         facts["Sizes"] = ", ".join(common) + (f" and {len(sizes) - 4:,} more" if len(sizes) > 4 else "")
-        facts["Captions"] = f"{count_captions(index):,}"
+        facts["Captions"] = f"{view.count_captions():,}"
     if index.columns:
         facts["Columns"] = ", ".join(index.columns)
     facts |= {"Index": index.path, "Fingerprint": index.fingerprint, "Rejected": f"{len(index.rejected):,}"}
-    lines = fact_lines(facts)
-    lines += [f"  {rejected.reason}" for rejected in index.rejected[:_REASONS_SHOWN]]
-    if len(index.rejected) > _REASONS_SHOWN:
-        lines.append("  ... --rejected lists them all")
-    return lines
+    return fact_lines(facts) + reason_lines(
+        [x.reason for x in index.rejected], 10, "--rejected lists them all"
+    )
 
 
 def _spread(values: Any) -> str:

@@ -5,34 +5,39 @@ from typing import Any
 
 import click
 
-from clipfeed.cli._loader_options import loader_options, make_loader
+from clipfeed.cli._options import ALONE, flags, given
 from clipfeed.cli._output import echo_lines, fact_lines, table_lines
 from clipfeed.cli._plan_page import render_page
-from clipfeed.index.samples import holds_latents
+from clipfeed.index.build import build_index
+from clipfeed.index.options import BuildOptions
+from clipfeed.loader.options import LoaderOptions
+from clipfeed.loader.pipeline import Pipeline
 from clipfeed.plan.summary import summarise
 from clipfeed.storage.atomic import atomic_write
 
 
-@click.command()
+@click.command(
+    params=flags(BuildOptions, ["verify", "progress"]) + flags(LoaderOptions, ["columns", "transform"])
+)
 @click.argument("source", nargs=-1, required=True)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, for scripts.")
 @click.option("--html", type=click.Path(dir_okay=False), help="Write a page with a chart and real clips.")
-@loader_options
 def command(source: tuple[str, ...], as_json: bool, html: str | None, **options: Any) -> None:
     """Show what a VideoLoader would make of a dataset in its first epoch, without training."""
-    loader = make_loader(source, options)
-    crops = options["fit"] != "stretch" and not holds_latents(loader.index)
-    summary = summarise(loader._planner, loader._schedule.whole_epoch(), crops)
-    summary["left_out"] = [item._asdict() for item in loader.left_out]
+    index = build_index(source, progress=True, **given(BuildOptions, options))
+    options["on_error"] = "raise"  # the page shows no stand-ins
+    pipeline = Pipeline(index, LoaderOptions(**ALONE | given(LoaderOptions, options)))
+    summary = summarise(pipeline.planner, pipeline.schedule.whole_epoch())
+    left_out = summary["left_out"] = [item._asdict() for item in pipeline.left_out]
     facts, table = _facts(summary), _table(summary)
     if as_json:
         click.echo(json.dumps(summary))
     else:
         echo_lines(
-            [*table_lines(table), "", *fact_lines(facts), *(f"  {item.reason}" for item in loader.left_out)]
+            [*table_lines(table), "", *fact_lines(facts), *(f"  {item.reason}" for item in pipeline.left_out)]
         )
     if html:
-        page = render_page(", ".join(source), loader, facts, table)
+        page = render_page(pipeline, title=", ".join(source), facts=facts, table=table, left_out=left_out)
         with atomic_write(html) as file:
             file.write(page.encode(errors="backslashreplace"))
         click.echo(f"Wrote {html}", err=True)
@@ -43,7 +48,7 @@ def _facts(summary: dict[str, Any]) -> dict[str, str]:
         "Samples": f"{summary['samples']:,}",
         "Steps": f"{summary['steps']:,} on each of {summary['ranks']:,} rank(s)",
         "Clips": f"{summary['clips']:,}, plus {summary['repeats']:,} repeats; {summary['dropped']:,} dropped",
-        "Balance": f"a step's dearest rank is {summary['imbalance']:.1%} above the mean, on average",
+        "Balance": f"a step's most expensive rank is {summary['imbalance']:.1%} above the mean, on average",
         "Cropped": f"{summary['cropped']:.1%} of a picture, on average",
         "Upscaled": f"{summary['upscaled']:,} samples",
         "One frame": f"{summary['reduced_to_one_frame']:,} videos are too short for any longer bucket",
@@ -56,12 +61,6 @@ def _table(summary: dict[str, Any]) -> list[list[str]]:
     rows = [["Bucket", "Samples", "Batch size", "Batches", "Cropped", "Upscaled"]]
     for bucket in summary["buckets"]:
         counts = [f"{bucket[name]:,}" for name in ("samples", "batch_size", "batches")]
-        rows.append(
-            [
-                "{width}x{height}x{frames}".format(**bucket),
-                *counts,
-                f"{bucket['cropped']:.0%}",
-                f"{bucket['upscaled']:,}",
-            ]
-        )
+        shape = "{width}x{height}x{frames}".format(**bucket)
+        rows.append([shape, *counts, f"{bucket['cropped']:.0%}", f"{bucket['upscaled']:,}"])
     return rows

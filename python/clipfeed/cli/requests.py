@@ -10,10 +10,10 @@ import click
 from tqdm import tqdm
 
 from clipfeed._native.tokens import MAX_VOCAB_SIZE, NO_LORA
-from clipfeed.requests.distributions import Draw, normal_lengths, uniform_lengths
-from clipfeed.requests.layout import MAX_LENGTH
-from clipfeed.requests.stream import RequestStream
-from clipfeed.requests.tokenizer import eos_ids, load_tokenizer, special_ids
+from clipfeed.compat.requests.distributions import Draw, normal_lengths, uniform_lengths
+from clipfeed.compat.requests.layout import MAX_LENGTH
+from clipfeed.compat.requests.stream import RequestStream
+from clipfeed.compat.requests.tokenizer import eos_ids, load_tokenizer, special_ids
 from clipfeed.storage.atomic import atomic_write
 
 _DEFAULT_OUTPUT = "preprocessed_dataset.json"

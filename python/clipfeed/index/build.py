@@ -1,6 +1,5 @@
 """Find the samples of a source, open those that are new or changed, and store the table."""
 
-import hashlib
 import os
 import sys
 import warnings
@@ -12,69 +11,44 @@ from typing import Any
 
 from tqdm import tqdm
 
-from clipfeed.errors import ClipfeedError
+from clipfeed.errors import ClipfeedError, LeftOutWarning
 from clipfeed.index.assemble import assemble
+from clipfeed.index.discovery import discover, listed
+from clipfeed.index.discovery.shards import is_shard
 from clipfeed.index.index import Index
 from clipfeed.index.jobs import Found, Job
-from clipfeed.index.options import Options
+from clipfeed.index.options import BuildOptions, SourceOptions
 from clipfeed.index.parallel import map_in_order
 from clipfeed.index.paths import absolute, suffix
 from clipfeed.index.record import Record
-from clipfeed.index.sources import discover, listed
-from clipfeed.index.sources.shards import is_shard
-from clipfeed.index.stored import VERSION, DamagedIndex, Table
+from clipfeed.index.signatures import cache_name
+from clipfeed.index.stored import DamagedIndex, Table
 from clipfeed.index.workspace import Results, Workspace
-from clipfeed.storage.locations import cache_folder, is_url
+from clipfeed.options import keywords_of
+from clipfeed.storage.settings import cache_folder
+from clipfeed.storage.urls import is_url
 
-PathLike = str | os.PathLike[str]
-_OneOf = PathLike | Mapping[str, Any] | Index
+_OneOf = str | os.PathLike[str] | Mapping[str, Any] | Index
 Sources = _OneOf | Iterable[_OneOf]
 
 
-def build_index(
-    source: Sources,
-    *,
-    root: PathLike | None = None,
-    path_column: str | None = None,
-    text_column: str | None = None,
-    embedding_column: str | None = None,
-    latents: bool = False,
-    latent_layout: str | None = None,
-    index_path: PathLike | None = None,
-    verify: bool = False,
-    progress: bool = False,
-) -> Index:
+@keywords_of(BuildOptions)
+def build_index(source: Sources, **options: Any) -> Index:
     """Index a dataset where it lies. Only files that are new or changed since the last call are opened.
 
     Args:
         source: A folder, manifest, shard, wids index, media file or stored index, as a path, URL, glob
             or `{000..127}` range; or a list of them. An `Index` is returned unchanged.
-        root: The folder that the paths in a manifest start from, by default the manifest's own.
-        path_column, text_column, embedding_column: Columns to use in place of the usual ones.
-        latents: Take the latents where a source also has videos or images.
-        latent_layout: The axes of stored latents, `"CTHW"` (the default) or `"TCHW"`.
-        index_path: The file to keep the index in, by default one in the user's cache folder.
-        verify: Decode every frame of every file, and reject those that fail.
-        progress: Show a progress bar on standard error.
     """
+    checked = BuildOptions(**options)
     if isinstance(source, Index):
         return source
-    index = Build(
-        source,
-        root=root,
-        path_column=path_column,
-        text_column=text_column,
-        embedding_column=embedding_column,
-        latents=latents,
-        latent_layout=latent_layout,
-        index_path=index_path,
-        verify=verify,
-        progress=progress,
-    ).run()
+    index = Build(source, checked).run()
     if rejected := index.rejected:
         warnings.warn(
             f"{len(rejected):,} of {len(index) + len(rejected):,} samples were left out (see index.rejected, "
             f"or run `clipfeed index`). The first: {rejected[0].reason}",
+            LeftOutWarning,
             stacklevel=2,
         )
     return index
@@ -83,27 +57,15 @@ def build_index(
 class Build:
     """One call of `build_index`, in steps that ranks can share."""
 
-    def __init__(
-        self,
-        source: Sources,
-        *,
-        root: PathLike | None = None,
-        index_path: PathLike | None = None,
-        verify: bool = False,
-        progress: bool = False,
-        **options: Any,
-    ) -> None:
-        self._sources = listed(source)
-        self._options = Options(root=None if root is None else absolute(root), **options)
-        self._verify, self._progress = verify, progress
+    def __init__(self, source: Sources, options: BuildOptions) -> None:
+        self._sources, self._options = listed(source), options
+        self._verify, self._progress = options.verify, options.progress
         first = self._sources[0]
         self._stored = len(self._sources) == 1 and isinstance(first, str) and suffix(first) == ".arrow"
-        self._stored &= index_path is None and not verify
+        self._stored &= options.index_path is None and not options.verify
         names = [item.path if isinstance(item, Index) else item for item in self._sources]
-        self._request = hashlib.sha256(ascii((names, self._options)).encode()).hexdigest()[:32]
-        self._path = absolute(
-            index_path or Path(cache_folder(), "index", f"{self._request}.v{VERSION}.arrow")
-        )
+        self._request = cache_name(names, options.changed(SourceOptions))
+        self._path = absolute(options.index_path or cache_folder() / "index" / f"{self._request}.v1.arrow")
         if is_url(self._path):
             raise ValueError(f"index_path must be a local file, not {self._path}")
         self._workspace = Workspace(self._path)
@@ -154,13 +116,9 @@ class Build:
         if not pending:
             return results
         title = "Verifying" if self._verify else "Indexing"
-        with (
-            self._workspace.journal(self._verify) as save,
-            tqdm(
-                desc=title, total=len(jobs), initial=len(results), unit="file", disable=not self._progress
-            ) as bar,
-            closing(map_in_order(lambda job: job.run(self._verify), pending)) as outcomes,
-        ):
+        bar = tqdm(desc=title, total=len(jobs), initial=len(results), unit="file", disable=not self._progress)
+        outcomes = map_in_order(lambda job: job.run(self._verify), pending)
+        with bar, self._workspace.journal(self._verify) as save, closing(outcomes):
             for job, records in zip(pending, outcomes, strict=True):
                 save(records)
                 results[job.signature] = records

@@ -5,6 +5,7 @@ import operator
 import os
 from collections.abc import Iterator
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, NamedTuple, SupportsIndex, overload
 
 from clipfeed.errors import ClipfeedError
@@ -20,7 +21,7 @@ class Rejected(NamedTuple):
     reason: str
 
 
-class Row:
+class Row(SimpleNamespace):
     """One sample. The manifest's other columns are attributes too; `row[name]` and `dict(row)` work."""
 
     key: str
@@ -31,9 +32,6 @@ class Row:
     fps: float
     duration: float
     aspect: float
-
-    def __init__(self, values: dict[str, Any]) -> None:
-        self.__dict__ = values
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"no column {name!r}; the columns are {', '.join(self.__dict__)}")
@@ -46,12 +44,6 @@ class Row:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.__dict__)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Row) and self.__dict__ == other.__dict__
-
-    def __repr__(self) -> str:
-        return f"Row({', '.join(f'{name}={value!r}' for name, value in self.__dict__.items())})"
 
 
 class Index:
@@ -92,7 +84,7 @@ class Index:
         if self.columns:
             values.update(dict.fromkeys(self.columns))
             values.update(json.loads(self._table.data["extra"][i] or "{}"))
-        return Row(values)
+        return Row(**values)
 
     def __iter__(self) -> Iterator[Row]:
         return (self[i] for i in range(self._length))

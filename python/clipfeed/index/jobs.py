@@ -1,61 +1,43 @@
 """The unit of work of a build: files to open, and a signature that changes when they do."""
 
-import hashlib
-import uuid
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from clipfeed.errors import ClipfeedError, StorageError
+from clipfeed.errors import StorageError, on_bad_sample
 from clipfeed.index.record import Record
-from clipfeed.storage.retry import Refused
-
-Examiner = Callable[..., list[Record]]
+from clipfeed.storage.retry import is_lasting
 
 
 class Job(NamedTuple):
-    """`examine(*arguments, verify)` gives the records. A manifest's row adds its `text` and `extra`."""
+    """`examine(verify)` reads the files and gives the records. A manifest's row adds `text` and `extra`."""
 
     key: str
     signature: int
-    examine: Examiner
-    arguments: tuple[Any, ...]
+    examine: Callable[[bool], list[Record]]
+    location: str
+    embeddings: str = ""
     text: str | None = None
     extra: str | None = None
 
     def run(self, verify: bool) -> list[Record]:
+        records: list[Record] = []
         try:
-            records = self.examine(*self.arguments, verify)
+            with on_bad_sample(lambda error: records.append(Record(reason=str(error)))):
+                records += self.examine(verify)
         except StorageError as error:
             return [unavailable(error)]  # without a signature: granting access changes no stamp
-        except ClipfeedError as error:
-            records = [Record(reason=str(error))]
         return [record._replace(signature=self.signature) for record in records]
 
 
 Found = Job | Record  # a record, where there is nothing to open
 
 
-def make_job(key: str, examine: Examiner, *arguments: Any) -> Job:
-    """The arguments name every file that `examine` reads, as an `Entry` with its size and stamp."""
-    described = ascii((examine.__name__, arguments))
-    if "stamp=''" in described:  # nothing tells whether the file has changed
-        described += uuid.uuid4().hex
-    digest = hashlib.blake2b(described.encode(), digest_size=8).digest()
-    return Job(key, int.from_bytes(digest, "little", signed=True) or 1, examine, arguments)
-
-
-def unavailable(error: StorageError, key: str = "") -> Record:
+def unavailable(error: StorageError) -> Record:
     """Reject a file that is missing or closed to us.
 
     Any other fault is raised. It may pass or strike one rank alone, so it must not shape the dataset.
     """
-    cause = error.__cause__
-    if isinstance(cause, FileNotFoundError | NotADirectoryError):
-        return Record(key, reason=f"missing: {error}")
-    lasting = isinstance(cause, PermissionError | IsADirectoryError | Refused)
-    if lasting or str(error).endswith(_LASTING):
-        return Record(key, reason=f"unreadable: {error}")
-    raise error
-
-
-_LASTING = ("is a folder", "is not a regular file", "File name too long", "levels of symbolic links")
+    if not is_lasting(error.__cause__):
+        raise error
+    missing = isinstance(error.__cause__, FileNotFoundError | NotADirectoryError)
+    return Record(reason=f"{'missing' if missing else 'unreadable'}: {error}")

@@ -1,26 +1,26 @@
-"""How a source is to be read."""
+"""The keywords of `build_index`."""
 
+import os
 from dataclasses import dataclass
+from typing import Literal
 
+from clipfeed.index.paths import absolute
 from clipfeed.index.tables.columns import TEXT_COLUMNS, column_name
+from clipfeed.options import Options, option
 
-LATENT_LAYOUTS = ("CTHW", "TCHW")
 
+@dataclass(kw_only=True)
+class SourceOptions(Options):
+    """Those that change which rows a source gives."""
 
-@dataclass(frozen=True)
-class Options:
-    """The keywords of `build_index` that change which rows a source gives."""
-
-    root: str | None = None
-    path_column: str | None = None
-    text_column: str | None = None
-    embedding_column: str | None = None
-    latents: bool = False
-    latent_layout: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.latent_layout not in (None, *LATENT_LAYOUTS):
-            raise ValueError(f"latent_layout must be one of {LATENT_LAYOUTS}, not {self.latent_layout!r}")
+    root: str | None = option(
+        None, "Where a manifest's paths start; by default its own folder.", lambda _, x: absolute(x)
+    )
+    path_column: str | None = option(None, "The column that names the files.")
+    text_column: str | None = option(None, "The column, or the field of a `.json` file, with the caption.")
+    embedding_column: str | None = option(None, "The column that names a latent's text embeddings.")
+    latents: bool = option(False, "Take the latents where a source also has videos or images.")
+    latent_layout: Literal["CTHW", "TCHW", None] = option(None, "Stored latents' axes; by default CTHW.")
 
     @property
     def texts(self) -> tuple[str, ...]:
@@ -29,4 +29,13 @@ class Options:
 
     @property
     def layout(self) -> str:
-        return self.latent_layout or LATENT_LAYOUTS[0]
+        return self.latent_layout or "CTHW"
+
+
+@dataclass(kw_only=True)
+class BuildOptions(SourceOptions):
+    index_path: str | os.PathLike[str] | None = option(
+        None, "The file to keep the index in; by default one in the cache folder."
+    )
+    verify: bool = option(False, "Decode every frame, look for NaN, and leave out the files that fail.")
+    progress: bool = option(False, "Show a progress bar on standard error.")

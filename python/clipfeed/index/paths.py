@@ -4,7 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from clipfeed.storage.locations import is_url, plain_path
+from clipfeed.storage.names import split_suffix
+from clipfeed.storage.urls import is_url, plain_path
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
@@ -17,18 +18,8 @@ def base_name(location: str) -> str:
     return plain_path(location).rpartition("/")[2]
 
 
-def split_suffix(name: str) -> tuple[str, str]:
-    """`("clips/a.2", ".mp4")` for `clips/a.2.MP4`."""
-    stem, dot, ending = name.rpartition(".")
-    return (name, "") if not dot or "/" in ending else (stem, "." + ending.strip().lower())
-
-
 def suffix(location: str) -> str:
     return split_suffix(plain_path(location) if ":" in location else location)[1]
-
-
-def is_hidden(name: str) -> bool:
-    return any(part == "__MACOSX" or (part[:1] == "." and part.strip(".")) for part in name.split("/"))
 
 
 def short_names(locations: Sequence[str], base: str | None = None) -> list[str]:

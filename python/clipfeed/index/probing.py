@@ -1,48 +1,57 @@
 """What a video, image or latent says about itself."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from clipfeed.errors import ClipfeedError
+from clipfeed.index.jobs import Job
 from clipfeed.index.latents import LATENT_SUFFIXES, find_embeddings, find_latent
 from clipfeed.index.paths import suffix
 from clipfeed.index.record import Record
+from clipfeed.index.signatures import file_signature
 from clipfeed.index.tables.captions import read_captions
 from clipfeed.storage.locations import Entry
-from clipfeed.storage.source import Source, open_source
-from clipfeed.video import open_video
+from clipfeed.storage.source import ByteSource, open_source
+from clipfeed.video.containers import open_video
+from clipfeed.video.decoders import libavcodec
 
 if TYPE_CHECKING:
-    import torch
+    from clipfeed.storage.tensors import StoredTensor
 
 
-def examine_file(
+def file_job(
+    key: str,
     file: Entry,
     layout: str,
     embeddings: Entry | None,
     sidecars: Sequence[Entry],
     texts: Sequence[str],
-    verify: bool,
-) -> list[Record]:
+) -> Job:
     """A sample in a file of its own. It is a latent if it has a `layout`."""
-    with open_source(file.location) as source:
+    signature = file_signature(file, layout, embeddings, sidecars, texts)
+    beside = embeddings.location if embeddings else ""
+    examine = partial(_examine_file, file.location, layout, beside, sidecars, texts)
+    return Job(key, signature, examine, file.location, beside)
+
+
+def _examine_file(
+    location: str, layout: str, embeddings: str, sidecars: Sequence[Entry], texts: Sequence[str], verify: bool
+) -> list[Record]:
+    with open_source(location) as source:
         record = examine_sample(source, layout, verify)
-    if embeddings is not None:
-        with open_source(embeddings.location) as source:
-            _examine_embeddings(source, verify)
+    if embeddings:
+        from clipfeed.storage.tensors import describe_tensors
+
+        with open_source(embeddings) as source:
+            found = find_embeddings(describe_tensors(source), source.name, alone=True)
+            _check_tensors(source, found.values() if verify else ())
     text, extra = read_captions([(sidecar.location, suffix(sidecar.location)) for sidecar in sidecars], texts)
-    return [
-        record._replace(
-            text=text,
-            extra=extra,
-            location=file.location,
-            file_size=record.size,
-            embeddings=embeddings.location if embeddings else "",
-        )
-    ]
+    record = record._replace(location=location, file_size=record.size, embeddings=embeddings)
+    return [record._replace(text=text, extra=extra)]
 
 
-def examine_sample(source: Source, layout: str, verify: bool) -> Record:
+def examine_sample(source: ByteSource, layout: str, verify: bool) -> Record:
     return _examine_latent(source, layout, verify) if layout else _examine_video(source, verify)
 
 
@@ -51,13 +60,13 @@ def layout_for(name: str, layout: str) -> str:
     return layout if suffix(name) in LATENT_SUFFIXES else ""
 
 
-def _examine_video(source: Source, verify: bool) -> Record:
+def _examine_video(source: ByteSource, verify: bool) -> Record:
     with open_video(source) as video:
         info = video.info
         if info.truncated:
             raise ClipfeedError(f"{source.name}: the file is truncated")
         if verify:
-            video.verify()
+            libavcodec.verify(video)
     return Record(
         num_frames=info.num_frames,
         width=info.width,
@@ -69,14 +78,13 @@ def _examine_video(source: Source, verify: bool) -> Record:
     )
 
 
-def _examine_latent(source: Source, layout: str, verify: bool) -> Record:
-    from clipfeed.storage.tensors import describe_tensors, read_tensor
+def _examine_latent(source: ByteSource, layout: str, verify: bool) -> Record:
+    from clipfeed.storage.tensors import describe_tensors  # imports torch, which videos do without
 
     tensors = describe_tensors(source)
     latent = find_latent(tensors, source.name)
     embeddings = find_embeddings(tensors, source.name, alone=False)
-    for tensor in (latent, *embeddings.values()) if verify else ():
-        _check_finite(read_tensor(source, tensor), source)
+    _check_tensors(source, (latent, *embeddings.values()) if verify else ())
     axes = dict(zip(layout, latent.shape[-4:], strict=True))
     return Record(
         num_frames=axes["T"],
@@ -89,14 +97,8 @@ def _examine_latent(source: Source, layout: str, verify: bool) -> Record:
     )
 
 
-def _examine_embeddings(source: Source, verify: bool) -> None:
-    from clipfeed.storage.tensors import describe_tensors, read_tensor
+def _check_tensors(source: ByteSource, tensors: Iterable["StoredTensor"]) -> None:
+    from clipfeed.storage.tensors import read_tensor
 
-    embeddings = find_embeddings(describe_tensors(source), source.name, alone=True)
-    for tensor in embeddings.values() if verify else ():
-        _check_finite(read_tensor(source, tensor), source)
-
-
-def _check_finite(tensor: "torch.Tensor", source: Source) -> None:
-    if not tensor.double().isfinite().all():
+    if not all(read_tensor(source, tensor).double().isfinite().all() for tensor in tensors):
         raise ClipfeedError(f"{source.name}: holds values that are NaN or infinite")

@@ -6,14 +6,15 @@ from datetime import timedelta
 from clipfeed.index.build import Build
 from clipfeed.index.index import Index
 from clipfeed.index.workspace import Results
+from clipfeed.ranks import find_local_rank, find_rank
 
 _LONGEST_WAIT = timedelta(days=7)  # for the slowest rank; torchrun ends the others if one fails
 
 
 def launched_rank() -> int | None:
-    """This process's rank, if a launcher started several."""
-    launched = int(os.environ.get("WORLD_SIZE", "1")) > 1 and "MASTER_ADDR" in os.environ
-    return int(os.environ["RANK"]) if launched and "RANK" in os.environ else None
+    """This process's rank, if a launcher started several that can meet."""
+    rank, world_size = find_rank(default=-1)
+    return rank if rank >= 0 and world_size > 1 and "MASTER_ADDR" in os.environ else None
 
 
 def build_together(build: Build) -> Index | None:
@@ -27,6 +28,6 @@ def build_together(build: Build) -> Index | None:
         dist.all_gather_object(shares, build.examine(build.found[rank::ranks], build.previous()))
     finally:
         dist.destroy_process_group()
-    if int(os.environ.get("LOCAL_RANK", "0")):
+    if find_local_rank()[0]:
         return None
     return build.run({signature: records for share in shares for signature, records in share.items()})

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from clipfeed.errors import ClipfeedError
 from clipfeed.index.record import Record
-from clipfeed.storage.locations import is_url, read_bytes
+from clipfeed.storage.locations import read_bytes
 from clipfeed.storage.source import open_source, storage_errors
+from clipfeed.storage.urls import is_url
 
 VERSION = 1
 MAGIC = b"ARROW1"

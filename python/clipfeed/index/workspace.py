@@ -1,7 +1,6 @@
 """The hidden folder beside an index: its lock, the journals of unfinished builds, and the draft."""
 
 import json
-import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -80,13 +79,8 @@ class Workspace:
     def publish(self, table: Table) -> None:
         """Replace the index. The draft is written here, where `tidy` finds it after a crash."""
         self._remove("*.partial")
-        draft = self._folder / f"{uuid.uuid4().hex}.partial"
-        with storage_errors(self._name):
-            with atomic_write(draft) as file:
-                table.write(file)
-            with suppress(FileNotFoundError):
-                shutil.copymode(self._target, draft)
-            draft.replace(self._target)
+        with storage_errors(self._name), atomic_write(self._target, drafts=self._folder) as file:
+            table.write(file)
 
     def tidy(self) -> None:
         self._remove("*.journal")

@@ -1,6 +1,5 @@
 """Which share of each step is this process's."""
 
-import os
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -9,33 +8,34 @@ import torch.distributed as dist
 
 from clipfeed.arguments import whole_number
 from clipfeed.errors import ClipfeedError
-from clipfeed.plan.position import differences
+from clipfeed.loader.options import RunOptions
+from clipfeed.plan.state import differences
+from clipfeed.ranks import find_rank, process_group
 
 
 class Ranks:
     """Those given, or else torch.distributed's, which a framework may start after the loader is made."""
 
-    def __init__(self, rank: int | None, world_size: int | None, replicas: int) -> None:
-        self._replicas = whole_number("replicas", replicas)
+    def __init__(self, options: RunOptions) -> None:
+        rank, world_size, self._replicas = options.rank, options.world_size, options.replicas
         self._given: tuple[int, int] | None = None
         self._agreed = False
         if (rank is None) != (world_size is None):
             raise ValueError("give both rank and world_size, or neither")
         if rank is not None and world_size is not None:
-            world_size = whole_number("world_size", world_size)
             self._given = whole_number("rank", rank, least=0, most=world_size - 1), world_size
             self.share()
 
     def share(self) -> tuple[int, int]:
         """This process's group of replicas, and the number of groups."""
-        rank, world_size = self._given or ((dist.get_rank(), dist.get_world_size()) if _started() else (0, 1))
+        rank, world_size = self._given or process_group() or (0, 1)
         if world_size % self._replicas:
             raise ValueError(f"replicas={self._replicas} does not divide the world size of {world_size}")
         return rank // self._replicas, world_size // self._replicas
 
     def check_agreement(self, samples: int, description: Mapping[str, Any]) -> None:
         """A collective, the first time that it can run; never if the ranks were given."""
-        if self._given or self._agreed or not _started():
+        if self._given or self._agreed or not process_group():
             return
         mine = {"samples": samples, **description, "replicas": self._replicas}
         everyone: list[Any] = [None] * dist.get_world_size()
@@ -50,13 +50,9 @@ class Ranks:
         self._agreed = True
 
     def warn_if_alone(self) -> None:
-        if not self._given and not _started() and os.environ.get("WORLD_SIZE", "1") != "1":
+        if not self._given and not process_group() and find_rank()[1] > 1:
             warnings.warn(
                 "WORLD_SIZE is set but torch.distributed is not started, so every rank reads all the data; "
                 "start it, or give rank and world_size",
-                stacklevel=3,
+                stacklevel=5,
             )
-
-
-def _started() -> bool:
-    return dist.is_available() and dist.is_initialized()

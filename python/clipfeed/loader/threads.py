@@ -4,11 +4,9 @@ import atexit
 import queue
 import threading
 import time
-import weakref
 from collections.abc import Callable
 
 _GRACE_SECONDS = 2.0
-_live: "weakref.WeakSet[Workers]" = weakref.WeakSet()
 
 
 class Workers:
@@ -20,7 +18,8 @@ class Workers:
         self._threads = [
             threading.Thread(target=self._work, name=f"clipfeed-{i}", daemon=True) for i in range(count)
         ]
-        _live.add(self)
+        # A daemon that comes back from torch's native code while Python shuts down would abort the process.
+        atexit.register(self.stop)
         for thread in self._threads:
             thread.start()
 
@@ -36,6 +35,7 @@ class Workers:
         if self._stopped:
             return
         self._stopped = True
+        atexit.unregister(self.stop)
         for _ in self._threads:
             self._tasks.put(None)
         deadline = time.monotonic() + _GRACE_SECONDS
@@ -47,10 +47,3 @@ class Workers:
         while (task := self._tasks.get()) and not self._stopped:
             task()
             del task  # it holds a batch
-
-
-@atexit.register
-def _stop_all() -> None:
-    # A daemon that comes back from torch's native code while Python shuts down would abort the process.
-    for workers in list(_live):
-        workers.stop()

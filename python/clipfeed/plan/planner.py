@@ -1,4 +1,4 @@
-"""From samples' shapes and the settings to buckets, and to the plan of any epoch."""
+"""From samples' shapes and the options to buckets, and to the plan of any epoch."""
 
 import math
 import warnings
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from clipfeed._native import plan
 from clipfeed.arguments import real_number, whole_number
-from clipfeed.plan.settings import Bucket, Settings, per_bucket
+from clipfeed.plan.options import Bucket, PlanOptions, per_bucket
 from clipfeed.plan.windows import frames_at_rate
 
 _DEFAULT_SIZES = [(256, 256)]
@@ -21,59 +21,62 @@ _LATENT_STRIDES = (1, 2, 2)
 
 
 class Planner:
-    def __init__(self, shapes: Mapping[str, NDArray[Any]], settings: Settings, latents: bool = False) -> None:
-        self.shapes, self.settings = shapes, settings
+    def __init__(
+        self, shapes: Mapping[str, NDArray[Any]], options: PlanOptions, resizes: bool = True
+    ) -> None:
+        """Unless the samples can be resized, as latents cannot, their own sizes are the buckets'."""
+        self.shapes, self.options, self.resizes = shapes, options, resizes
         #: How many frames each sample can give.
         self.capacity = shapes["num_frames"]
-        if settings.fps:
-            self.capacity = frames_at_rate(shapes["num_frames"], shapes["duration"], settings.fps)
+        if options.fps:
+            self.capacity = frames_at_rate(shapes["num_frames"], shapes["duration"], options.fps)
         self._fixed: NDArray[np.int32] | None = None
         self.weights: list[float] = []
-        if latents:
+        if not resizes:
             self.buckets, self._fixed = self._latent_buckets()
         else:
-            self._sizes, self._lengths = settings.sizes or _DEFAULT_SIZES, settings.frames or _DEFAULT_FRAMES
+            self._sizes, self._lengths = options.sizes or _DEFAULT_SIZES, options.frames or _DEFAULT_FRAMES
             self.buckets = [Bucket(*size, length) for size in self._sizes for length in self._lengths]
-            if settings.bucket_weights is None:
+            if options.bucket_weights is None:
                 self._fixed = self.assign(0)
             else:
-                weights = per_bucket("bucket_weights", settings.bucket_weights, self.buckets, missing=0)
+                weights = per_bucket("bucket_weights", options.bucket_weights, self.buckets, missing=0)
                 self.weights = [
                     real_number("each of bucket_weights", weight, zero=True) for weight in weights
                 ]
                 if not any(self.weights):
                     raise ValueError("bucket_weights gives no bucket a weight")
-        strides = settings.token_strides or (_LATENT_STRIDES if latents else _PIXEL_STRIDES)
+        strides = options.token_strides or (_PIXEL_STRIDES if resizes else _LATENT_STRIDES)
         tokens = [
             math.prod(-(-extent // stride) for extent, stride in zip(bucket[::-1], strides, strict=True))
             for bucket in self.buckets
         ]
         #: Of one clip in each bucket.
-        self.costs = [count * (1 + settings.attention_cost * count) for count in tokens]
+        self.costs = [count * (1 + options.attention_cost * count) for count in tokens]
         self.batch_sizes = self._batch_sizes()
 
     def assign(self, epoch: int) -> NDArray[np.int32]:
         """Each sample's bucket, or `TOO_SHORT` or `TOO_SMALL`, which are the same in every epoch."""
         if self._fixed is not None:
             return self._fixed
-        shapes, settings = self.shapes, self.settings
+        shapes, options = self.shapes, self.options
         return plan.assign_buckets(
             shapes["width"], shapes["height"], self.capacity, shapes["aspect"],
-            self._sizes, self._lengths, self.weights, settings.upscale, settings.seed, epoch,
+            self._sizes, self._lengths, self.weights, options.upscale, options.seed, epoch,
         )  # fmt: skip
 
     def plan(self, epoch: int, ranks: int, finished: Sequence[tuple[int, int]] = ()) -> plan.Epoch:
         """What is left of the epoch after the `finished` segments of (ranks, steps)."""
-        settings = self.settings
+        options = self.options
         return plan.Epoch(
             self.assign(epoch),
             list(zip(self.batch_sizes, self.costs, strict=True)),
-            seed=settings.seed,
+            seed=options.seed,
             epoch=epoch,
-            windows=settings.clips_per_video,
-            shuffle=settings.shuffle,
-            sync_buckets=settings.sync_buckets,
-            last_batch=plan.LastBatch[settings.last_batch],
+            windows=options.clips_per_video,
+            shuffle=options.shuffle,
+            sync_buckets=options.sync_buckets,
+            last_batch=plan.LastBatch[options.last_batch],
             finished=finished,
             ranks=ranks,
         )
@@ -82,15 +85,15 @@ class Planner:
         if verdict == plan.TOO_SMALL:
             size = f"{self.shapes['width'][sample]}x{self.shapes['height'][sample]}"
             return f"at {size} it is smaller than every bucket, and upscale is off"
-        rate = f" at {self.settings.fps:g} fps" if self.settings.fps else ""
+        rate = f" at {self.options.fps:g} fps" if self.options.fps else ""
         return f"with {self.capacity[sample]} frame(s){rate} it is shorter than every bucket"
 
     def _latent_buckets(self) -> tuple[list[Bucket], NDArray[np.int32]]:
         """Latents keep their own size, and their own length unless lengths are given."""
         lengths = self.capacity
-        if self.settings.frames:
-            lengths = np.array([0, *self.settings.frames])[
-                np.searchsorted(self.settings.frames, lengths, "right")
+        if self.options.frames:
+            lengths = np.array([0, *self.options.frames])[
+                np.searchsorted(self.options.frames, lengths, "right")
             ]
         usable = lengths > 0
         widths, heights = self.shapes["width"], self.shapes["height"]
@@ -103,21 +106,14 @@ class Planner:
         return [Bucket(*shape) for shape in np.transpose(np.unravel_index(codes, extents)).tolist()], assigned
 
     def _batch_sizes(self) -> list[int]:
-        given, budget = self.settings.batch_size, self.settings.max_tokens
+        given, budget = self.options.batch_size, self.options.max_tokens
         if budget is not None:
-            if dear := [
-                str(bucket) for bucket, cost in zip(self.buckets, self.costs, strict=True) if cost > budget
-            ]:
-                warnings.warn(
-                    f"one clip of {', '.join(dear)} costs more than max_tokens; its batches hold one",
-                    stacklevel=4,
-                )
+            costly = [str(x) for x, cost in zip(self.buckets, self.costs, strict=True) if cost > budget]
+            if costly:
+                message = f"one clip of {', '.join(costly)} costs more than max_tokens; its batches hold one"
+                warnings.warn(message, stacklevel=5)
             return [max(1, int(budget // cost)) for cost in self.costs]
         if isinstance(given, Sequence | Mapping | np.ndarray):
-            return [
-                whole_number("each batch_size", size)
-                for size in per_bucket("batch_size", given, self.buckets)
-            ]
-        return [whole_number("batch_size", _DEFAULT_BATCH_SIZE if given is None else given)] * len(
-            self.buckets
-        )
+            return [whole_number("each batch_size", x) for x in per_bucket("batch_size", given, self.buckets)]
+        size = whole_number("batch_size", _DEFAULT_BATCH_SIZE if given is None else given)
+        return [size] * len(self.buckets)

@@ -1,5 +1,6 @@
 """One rank's way through the epochs."""
 
+import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -7,15 +8,15 @@ from typing import Any, NamedTuple, TypeVar
 
 from clipfeed._native import plan
 from clipfeed.arguments import whole_number
+from clipfeed.plan.options import Bucket
 from clipfeed.plan.planner import Planner
-from clipfeed.plan.position import Position, Segments
-from clipfeed.plan.settings import Bucket
+from clipfeed.plan.state import Position, Segments
 
 T = TypeVar("T")
 _STAND_INS = 16
 
 
-class Unit(NamedTuple):
+class ClipRequest(NamedTuple):
     """One place in a batch: a window of a sample."""
 
     epoch: int
@@ -24,10 +25,11 @@ class Unit(NamedTuple):
     window: int
     repeat: bool
     stand_ins: list[int]  #: the samples to try, in order, if this one is bad
+    spares: list[int]  #: the samples and stand-ins of the whole batch, to try after those
 
 
 @dataclass
-class Pass:
+class EpochRun:
     """One iteration over what is left of an epoch."""
 
     origin: Position
@@ -41,16 +43,13 @@ class Pass:
     def samples(self, step: int) -> list[int]:
         return [sample for sample, _, _ in self.epoch.batch(step, self.rank)[1]]
 
-    def batch(self, step: int) -> list[Unit]:
+    def batch(self, step: int) -> list[ClipRequest]:
         bucket, clips = self.epoch.batch(step, self.rank)
+        stand_ins = [self.epoch.stand_ins(step, self.rank, slot, _STAND_INS) for slot in range(len(clips))]
+        spares = [*(clip[0] for clip in clips), *itertools.chain(*stand_ins)]
         return [
-            Unit(
-                self.origin.epoch,
-                self.buckets[bucket],
-                *clip,
-                self.epoch.stand_ins(step, self.rank, slot, _STAND_INS),
-            )
-            for slot, clip in enumerate(clips)
+            ClipRequest(self.origin.epoch, self.buckets[bucket], *clip, own, spares)
+            for clip, own in zip(clips, stand_ins, strict=True)
         ]
 
 
@@ -59,25 +58,23 @@ class Schedule:
         """`share()` gives this rank and the number of ranks."""
         self.planner, self._share = planner, share
         self._start = Position()  # of the next pass, unless one is under way
-        self._pass: Pass | None = None  # the latest
+        self._run: EpochRun | None = None  # the latest
         self._under_way = False
         self._restored = False  # whether `_start` came from a state that no pass has used yet
         self._planned: tuple[tuple[int, int, Segments], plan.Epoch] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, as in a spawned rank, goes on from this position and makes its own plan."""
-        return vars(self) | {"_start": self.position, "_pass": None, "_under_way": False, "_planned": None}
+        return vars(self) | {"_start": self.position, "_run": None, "_under_way": False, "_planned": None}
 
     @property
     def position(self) -> Position:
-        return self.position_after(self._pass.handed_out) if self._pass and self._under_way else self._start
+        return self.position_after(self._run.handed_out) if self._run and self._under_way else self._start
 
     def position_after(self, consumed: int) -> Position:
         """After so many batches of the latest pass, which may have ended since."""
-        consumed = whole_number(
-            "consumed", consumed, least=0, most=self._pass.handed_out if self._pass else 0
-        )
-        return self._pass.origin.after(consumed, self._pass.ranks) if self._pass else self._start
+        consumed = whole_number("consumed", consumed, least=0, most=self._run.handed_out if self._run else 0)
+        return self._run.origin.after(consumed, self._run.ranks) if self._run else self._start
 
     def restore(self, position: Position) -> None:
         finished, step = position.on(self._share()[1])
@@ -99,32 +96,32 @@ class Schedule:
     def whole_epoch(self) -> plan.Epoch:
         return self._plan(self.position.epoch, ())
 
-    def begin(self) -> Pass:
-        if self._pass and self._under_way:
+    def begin(self) -> EpochRun:
+        if self._run and self._under_way:
             # A caller that stops after len() batches has finished the epoch too.
-            self._start = Position(self._pass.origin.epoch + self._all_handed_out())
+            self._start = Position(self._run.origin.epoch + self._all_handed_out())
         rank, ranks = self._share()
         finished, step = self._start.on(ranks)
         epoch = self._plan(self._start.epoch, finished)
         if not epoch.steps and not finished:
             raise ValueError("last_batch='drop' leaves no step: there is not one full batch for every rank")
-        self._pass = Pass(self._start, ranks, rank, self.planner.buckets, epoch, range(step, epoch.steps))
+        self._run = EpochRun(self._start, ranks, rank, self.planner.buckets, epoch, range(step, epoch.steps))
         self._under_way, self._restored = True, False
-        return self._pass
+        return self._run
 
-    def hand_out(self, current: Pass, batches: Iterable[T]) -> Iterator[T]:
+    def hand_out(self, current: EpochRun, batches: Iterable[T]) -> Iterator[T]:
         """Counts the batches that the caller receives, and ends the epoch after the last."""
         for batch in batches:
             current.handed_out += 1
             yield batch
-        if current is self._pass:
+        if current is self._run:
             self._start, self._under_way = Position(current.origin.epoch + 1), False
 
     def _move(self, position: Position, restored: bool = False) -> None:
-        self._start, self._pass, self._under_way, self._restored = position, None, False, restored
+        self._start, self._run, self._under_way, self._restored = position, None, False, restored
 
     def _all_handed_out(self) -> bool:
-        return self._under_way and self._pass is not None and self._pass.handed_out == len(self._pass.steps)
+        return self._under_way and self._run is not None and self._run.handed_out == len(self._run.steps)
 
     def _plan(self, epoch: int, finished: Segments) -> plan.Epoch:
         key = (epoch, self._share()[1], finished)

@@ -8,8 +8,9 @@ from clipfeed._native import plan
 from clipfeed.plan.planner import Planner
 
 
-def summarise(planner: Planner, epoch: plan.Epoch, crops: bool) -> dict[str, Any]:
-    """Of the first epoch, in a form fit for JSON. `crops` says whether pictures are cropped to fit."""
+def summarise(planner: Planner, epoch: plan.Epoch) -> dict[str, Any]:
+    """Of the first epoch, in a form fit for JSON."""
+    crops = planner.resizes and planner.options.fit == "crop"
     assigned = planner.assign(0)
     usable = assigned >= 0
     bucket = assigned[usable]
@@ -24,21 +25,17 @@ def summarise(planner: Planner, epoch: plan.Epoch, crops: bool) -> dict[str, Any
     step_buckets, sizes, fresh = np.moveaxis(epoch.overview().astype(np.int64), 2, 0)
     costs = sizes * np.array(planner.costs)[step_buckets]
     count = len(planner.buckets)
-    samples, batches = (
-        np.bincount(bucket, minlength=count),
-        np.bincount(step_buckets.ravel(), minlength=count),
+    samples, batches, upscale_counts = (
+        np.bincount(values, minlength=count) for values in (bucket, step_buckets.ravel(), bucket[upscaled])
     )
-    crop_sums, upscale_counts = (
-        np.bincount(bucket, cropped, count),
-        np.bincount(bucket[upscaled], minlength=count),
-    )
+    crop_sums = np.bincount(bucket, cropped, count)
     return {
         "samples": len(bucket),
         "ranks": costs.shape[1],
         "steps": epoch.steps,
         "clips": int(fresh.sum()),
         "repeats": int((sizes - fresh).sum()),
-        "dropped": len(bucket) * planner.settings.clips_per_video - int(fresh.sum()),
+        "dropped": len(bucket) * planner.options.clips_per_video - int(fresh.sum()),
         "imbalance": float((costs.max(1) / costs.mean(1)).mean() - 1) if epoch.steps else 0.0,
         "cropped": float(cropped.mean()),
         "upscaled": int(upscaled.sum()),

@@ -10,7 +10,9 @@ from typing import BinaryIO
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator[BinaryIO]:
+def atomic_write(
+    path: str | os.PathLike[str], *, durable: bool = True, drafts: Path | None = None
+) -> Iterator[BinaryIO]:
     """Open a new file that replaces `path` when the block ends without an error. Makes missing folders.
 
     Without `durable` it does not wait for the disk, so a power cut soon after may lose the contents.
@@ -20,8 +22,8 @@ def atomic_write(path: str | os.PathLike[str], *, durable: bool = True) -> Itera
             yield file
         return
     target = Path(path).resolve()  # a symbolic link keeps pointing at the file
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{uuid.uuid4().hex}.partial")
+    (drafts or target.parent).mkdir(parents=True, exist_ok=True)
+    draft = (drafts or target.parent) / f".{uuid.uuid4().hex}.partial"
     try:
         with draft.open("xb") as file:
             yield file

@@ -9,16 +9,16 @@ import hashlib
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import filelock
 
-from clipfeed.errors import StorageError
 from clipfeed.storage import settings
 from clipfeed.storage.retry import Refused, retrying
+from clipfeed.storage.source import storage_errors
 
 Fetch = Callable[[], Iterable[bytes]]
 
@@ -28,13 +28,13 @@ class DownloadCache:
         self.folder = Path(folder or settings.cache_folder()).expanduser() / "downloads-v1"
         self.limit = settings.cache_size() if limit is None else limit
 
-    def find(self, key: object) -> BinaryIO | None:
+    def find(self, key: str) -> BinaryIO | None:
         with suppress(OSError):
             return _reuse(self._path(key))
         return None
 
-    def open(self, key: object, name: str, fetch: Fetch, size: int | None = None) -> BinaryIO:
-        """The file stored under `repr(key)`, made by `fetch` if need be. `name` is for messages."""
+    def open(self, key: str, name: str, fetch: Fetch, size: int | None = None) -> BinaryIO:
+        """The file stored under `key`, made by `fetch` if need be. `name` is for messages."""
         path = self._path(key)
         with self._disk_errors(name):
             if file := _reuse(path):
@@ -114,22 +114,14 @@ class DownloadCache:
                         path.unlink(missing_ok=True)
                 total -= status.st_size
 
-    def _path(self, key: object) -> Path:
-        return self.folder / hashlib.sha256(repr(key).encode()).hexdigest()
+    def _path(self, key: str) -> Path:
+        return self.folder / hashlib.sha256(key.encode()).hexdigest()
 
     def _lock(self, path: Path) -> filelock.BaseFileLock:
         return filelock.FileLock(self.folder / f"{path.name[:2]}.lock")
 
-    @contextmanager
-    def _disk_errors(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except StorageError:
-            raise
-        except OSError as error:
-            raise StorageError(
-                f"{name}: cannot be stored in {self.folder}: {error.strerror or error}"
-            ) from error
+    def _disk_errors(self, name: str) -> AbstractContextManager[None]:
+        return storage_errors(f"{name}: cannot be stored in {self.folder}")
 
 
 def _reuse(path: Path) -> BinaryIO | None:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import cache
 from typing import Any
 
 import fsspec
@@ -24,11 +25,12 @@ def _reset() -> None:
     fsspec.asyn.reset_lock()  # older releases would wait for the parent's event loop
 
 
-after_fork(_reset)
+_watch_forks = cache(lambda: after_fork(_reset))
 
 
 def filesystem(url: str) -> tuple[Any, str]:
     """This process's file system for a URL, set up by fsspec's own configuration, and the path in it."""
+    _watch_forks()
     try:
         with _lock:  # or threads that start together each make one
             system, path = fsspec.core.url_to_fs(url)

@@ -17,15 +17,16 @@ import aiohttp
 from fsspec.utils import glob_translate
 
 from clipfeed.storage.filesystems import filesystem, wait
+from clipfeed.storage.names import is_hidden
 from clipfeed.storage.retry import Busy, Refused
-from clipfeed.storage.store import CHUNK, RangesIgnored, Version, is_hidden
+from clipfeed.storage.store import CHUNK, RangesIgnored, Store, Version
 from clipfeed.storage.urls import join, parent, plain_path
 
 _DEEPEST = 32  # a link loop on the server looks like endless folders
 _LINK = re.compile(r"""<a\s[^>]*?href=(["'])(.*?)\1""", re.IGNORECASE)
 
 
-class HttpStore:
+class HttpStore(Store):
     def open(self, url: str, wanted: int) -> tuple[Version, bytes]:
         with _get(url, 0, wanted) as answer:
             size = answer.version.size
@@ -63,7 +64,7 @@ class HttpStore:
             return False
 
     def find(self, url: str, depth: int = 0) -> dict[str, Version | None]:
-        """Follows the links of the server's folder pages."""
+        """Follows folder pages' links. fsspec's listing takes sort links for files, and follows loops."""
         if depth > _DEEPEST:
             raise Refused(f"folders are nested more than {_DEEPEST} deep")
         url = url.rstrip("/") + "/"
@@ -71,11 +72,8 @@ class HttpStore:
         found: dict[str, Version | None] = {}
         for link in {urljoin(url, unescape(match[2])) for match in _LINK.finditer(page)}:
             name = unquote(urlsplit(link).path).removeprefix(plain_path(url))
-            if (
-                urlsplit(link)[:2] != urlsplit(url)[:2]
-                or not re.fullmatch("[^/]+/?", name)
-                or is_hidden(name)
-            ):
+            below = urlsplit(link)[:2] == urlsplit(url)[:2] and re.fullmatch("[^/]+/?", name)
+            if not below or is_hidden(name):
                 continue
             if name.endswith("/"):
                 found.update((name + inner, None) for inner in self.find(join(url, name), depth + 1))

@@ -1,6 +1,5 @@
 """Finding files, on this machine or at URLs. A location is a path or a URL, as a string."""
 
-import errno
 import glob
 import os
 import re
@@ -14,26 +13,11 @@ from typing import NamedTuple
 from braceexpand import braceexpand
 
 from clipfeed.errors import ClipfeedError, StorageError
+from clipfeed.storage.names import is_hidden
 from clipfeed.storage.remote import store_for
 from clipfeed.storage.retry import retrying
-from clipfeed.storage.settings import cache_folder
 from clipfeed.storage.source import REQUESTS_AT_ONCE, open_source, storage_errors
-from clipfeed.storage.store import is_hidden
-from clipfeed.storage.urls import is_http, is_url, join, local_path, parent, plain_path, redact
-
-__all__ = [
-    "Entry",
-    "cache_folder",
-    "expand",
-    "is_folder",
-    "is_url",
-    "join",
-    "parent",
-    "plain_path",
-    "read_bytes",
-    "stat",
-    "walk",
-]
+from clipfeed.storage.urls import is_http, join, local_path, plain_path, redact
 
 _MOST_NAMES = 1_000_000
 _RANGE = re.compile(r"\{(-?\d+)\.\.(-?\d+)")
@@ -78,7 +62,7 @@ def walk(folder: str) -> Iterator[Entry]:
         yield from _walk_local(folder, path, {(status.st_dev, status.st_ino)})
         return
     if not is_folder(folder):
-        raise _missing(f"{redact(folder)}: No such folder")
+        raise StorageError(f"{redact(folder)}: No such folder") from FileNotFoundError
     found = retrying(redact(folder), lambda: store_for(folder).find(folder))
     names = sorted((name for name in found if not is_hidden(name)), key=lambda name: name.split("/"))
 
@@ -127,7 +111,7 @@ def _glob(pattern: str) -> list[str]:
         if not is_hidden(plain_path(pattern)):
             found = [location for location in found if not is_hidden(plain_path(location))]
     if not found:
-        raise _missing(f"{redact(pattern)}: no file matches")
+        raise StorageError(f"{redact(pattern)}: no file matches") from FileNotFoundError
     return sorted(found)
 
 
@@ -136,15 +120,11 @@ def _exists_locally(location: str) -> bool:
     return path is not None and os.path.lexists(path)
 
 
-def _missing(message: str) -> StorageError:
-    error = StorageError(message)
-    error.__cause__ = FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
-    return error
-
-
 def _walk_local(folder: str, path: str, ancestors: set[tuple[int, int]]) -> Iterator[Entry]:
     with storage_errors(folder), os.scandir(path) as listing:
-        children = sorted((child for child in listing if child.name[0] != "."), key=lambda child: child.name)
+        children = sorted(
+            (child for child in listing if not is_hidden(child.name)), key=lambda child: child.name
+        )
     for child in children:
         location = child.path if folder == path else join(folder, child.name)
         try:

@@ -6,9 +6,10 @@ import uuid
 from typing import BinaryIO
 
 from clipfeed.storage.downloads import DownloadCache
+from clipfeed.storage.names import quoted
 from clipfeed.storage.retry import retrying
 from clipfeed.storage.s3 import S3Store
-from clipfeed.storage.store import FsspecStore, RangesIgnored, Store
+from clipfeed.storage.store import RangesIgnored, Store
 from clipfeed.storage.urls import is_http, redact
 from clipfeed.system import read_at
 
@@ -24,7 +25,7 @@ def store_for(url: str) -> Store:
         from clipfeed.storage.http import HttpStore  # aiohttp is slow to import
 
         return HttpStore()
-    return S3Store() if url.startswith(("s3://", "s3a://")) else FsspecStore()
+    return S3Store() if url.startswith(("s3://", "s3a://")) else Store()
 
 
 class RemoteFile:
@@ -36,7 +37,7 @@ class RemoteFile:
         self._version, self._head = retrying(self.name, lambda: self._store.open(url, READ_AHEAD))
         self._recent = (0, b"")
         self._copy_lock = threading.Lock()
-        self.identity = (url, self._version.size, self._version.stamp or _THIS_RUN)
+        self.identity = f"({quoted(url)}, {self._version.size}, {quoted(self._version.stamp or _THIS_RUN)})"
         self._copy = self._cache.find(self.identity)
         self.size = self._download().seek(0, 2) if self._version.size is None else self._version.size
 

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from clipfeed.storage.filesystems import call, filesystem, wait
-from clipfeed.storage.store import CHUNK, FsspecStore, RangesIgnored, Version
+from clipfeed.storage.store import CHUNK, RangesIgnored, Store, Version
 
 
-class S3Store(FsspecStore):
+class S3Store(Store):
     def read(self, url: str, version: Version, offset: int, size: int) -> bytes:
         with _get(url, version, Range=f"bytes={offset}-{offset + size - 1}") as (length, chunks):
             if length > size:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from clipfeed.errors import StorageError
+from clipfeed.storage.retry import Refused, retrying_locally
 from clipfeed.storage.urls import local_path
 from clipfeed.system import read_at
 
@@ -23,7 +24,7 @@ REQUEST_COST = 256 << 10
 REQUESTS_AT_ONCE = 8
 
 
-class Source(ABC):
+class ByteSource(ABC):
     """Named bytes, read by range from any thread."""
 
     name: str
@@ -38,6 +39,8 @@ class Source(ABC):
             return b""
         with storage_errors(self.name):
             data = self._read(offset, size)
+            while len(data) < size and (more := self._read(offset + len(data), size - len(data))):
+                data += more
         if len(data) != size:
             raise StorageError(f"{self.name}: the file became shorter while it was being read")
         return data
@@ -54,7 +57,7 @@ class Source(ABC):
         return io.BufferedReader(Cursor(self), buffer_size=1 << (20 if self.remote else 16))
 
 
-class MemorySource(Source):
+class MemorySource(ByteSource):
     def __init__(self, data: bytes | bytearray | memoryview) -> None:
         self._data = memoryview(data).cast("B")
         self.size = len(self._data)
@@ -64,7 +67,7 @@ class MemorySource(Source):
         return bytes(self._data[offset : offset + size])
 
 
-class FileSource(Source):
+class FileSource(ByteSource):
     """The whole of a seekable binary file, which stays open."""
 
     def __init__(self, file: BinaryIO, name: str) -> None:
@@ -78,15 +81,12 @@ class FileSource(Source):
     def _read(self, offset: int, size: int) -> bytes:
         with self._lock:
             self._file.seek(offset)
-            data = self._file.read(size)
-            while len(data) < size and (more := self._file.read(size - len(data))):
-                data += more
-            return data
+            return self._file.read(size)
 
 
 class _PathSource(FileSource):
     def _read(self, offset: int, size: int) -> bytes:
-        return read_at(self._file, offset, size)
+        return retrying_locally(self.name, lambda: read_at(self._file, offset, size))
 
     def map(self, offset: int, size: int) -> memoryview | None:
         lead = offset % mmap.ALLOCATIONGRANULARITY
@@ -97,7 +97,7 @@ class _PathSource(FileSource):
         return memoryview(pages)[lead:]
 
 
-class RemoteSource(Source):
+class RemoteSource(ByteSource):
     remote = True
 
     def __init__(self, url: str, cache: "DownloadCache | None") -> None:
@@ -113,10 +113,10 @@ class RemoteSource(Source):
         self._file.close()
 
 
-class Part(Source):
+class Part(ByteSource):
     """A range of another source, such as a tar member."""
 
-    def __init__(self, whole: Source, offset: int, size: int, name: str) -> None:
+    def __init__(self, whole: ByteSource, offset: int, size: int, name: str) -> None:
         self.name, self.size, self.remote = name, size, whole.remote
         self.identity = whole.identity and (whole.identity, offset, size)
         self._whole, self._offset = whole, offset
@@ -128,13 +128,13 @@ class Part(Source):
         return self._whole.map(self._offset + offset, size)
 
 
-SourceLike = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Source
+SourceLike = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | ByteSource
 
 
 @contextmanager
-def open_source(source: SourceLike, cache: "DownloadCache | None" = None) -> Iterator[Source]:
+def open_source(source: SourceLike, cache: "DownloadCache | None" = None) -> Iterator[ByteSource]:
     """Open a path, a URL, bytes or a seekable file. Closes only what it opened."""
-    if isinstance(source, Source):
+    if isinstance(source, ByteSource):
         yield source
     elif isinstance(source, bytes | bytearray | memoryview):
         yield MemorySource(source)
@@ -163,29 +163,24 @@ def storage_errors(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def _open_path(path: Path) -> Iterator[Source]:
-    name = str(path)
-    with storage_errors(name):
+def _open_path(path: Path) -> Iterator[ByteSource]:
+    def open_regular() -> tuple[os.stat_result, BinaryIO]:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for a writer
-            raise OSError("is a folder" if stat.S_ISDIR(status.st_mode) else "is not a regular file")
-        file = path.open("rb", buffering=0)
+            raise Refused("is a folder" if stat.S_ISDIR(status.st_mode) else "is not a regular file")
+        return status, path.open("rb", buffering=0)
+
+    found, file = retrying_locally(str(path), open_regular)
     with file:
-        source = _PathSource(file, name)
-        source.identity = (
-            status.st_dev,
-            status.st_ino,
-            status.st_size,
-            status.st_mtime_ns,
-            status.st_ctime_ns,
-        )
+        source = _PathSource(file, str(path))
+        source.identity = (found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
         yield source
 
 
 class Cursor(io.RawIOBase):
     """A source as an unbuffered file."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteSource) -> None:
         self._source = source
         self._position = 0
 

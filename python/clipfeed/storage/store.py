@@ -1,11 +1,11 @@
-"""What clipfeed asks of remote storage, and the answers of any fsspec file system.
+"""What clipfeed asks of remote storage, as any fsspec file system answers it. HTTP and S3 do better.
 
 Each method makes one attempt; callers retry.
 """
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from clipfeed.errors import ClipfeedError
 from clipfeed.storage.filesystems import call, filesystem
@@ -34,28 +34,9 @@ class RangesIgnored(ClipfeedError):
     """The server sends whole files only."""
 
 
-class Store(Protocol):
+class Store:
     def open(self, url: str, wanted: int) -> tuple[Version, bytes]:
         """The file's version, and up to `wanted` of its first bytes if they cost no second request."""
-
-    def read(self, url: str, version: Version, offset: int, size: int) -> bytes: ...
-
-    def download(self, url: str, version: Version) -> Iterator[bytes]: ...
-
-    def is_folder(self, url: str) -> bool: ...
-
-    def find(self, url: str) -> dict[str, Version | None]:
-        """The files below a folder by relative name, with their versions if the listing has them."""
-
-    def glob(self, pattern: str) -> list[str]: ...
-
-
-def is_hidden(relative: str) -> bool:
-    return relative.startswith(".") or "/." in relative
-
-
-class FsspecStore:
-    def open(self, url: str, wanted: int) -> tuple[Version, bytes]:
         info = _info(url)
         if info["type"] == "directory":
             raise IsADirectoryError("is a folder")
@@ -77,6 +58,7 @@ class FsspecStore:
             return False
 
     def find(self, url: str) -> dict[str, Version | None]:
+        """The files below a folder by relative name, with their versions if the listing has them."""
         system, path = _uncached(url)
         found = call(system, "find", path, detail=True, patience=_LISTING_PATIENCE)
         return {

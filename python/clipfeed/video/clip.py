@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
 from typing import Literal, SupportsIndex
 
@@ -12,52 +12,43 @@ from clipfeed import buffers
 from clipfeed._native import media
 from clipfeed.arguments import check_choice, frame_size
 from clipfeed.errors import ImpossibleClipError
+from clipfeed.options import option
 from clipfeed.storage.source import SourceLike
-from clipfeed.video.canvas import DTYPES, Canvas
 from clipfeed.video.containers import open_video
-from clipfeed.video.containers.base import Video
-from clipfeed.video.cuda import resolve_device
-from clipfeed.video.decoding import Decoder, Decoding, paint
+from clipfeed.video.containers.base import Video, video_errors
+from clipfeed.video.decoders.base import Pictures
+from clipfeed.video.decoders.choice import DecodeOptions, DecoderName, decode
+from clipfeed.video.decoders.cuda import resolve_device
 from clipfeed.video.framing import Fit, Framing
 from clipfeed.video.info import Display
+from clipfeed.video.writer import DTYPES, ClipWriter
 
 Layout = Literal["TCHW", "CTHW"]
 MAX_CLIP_BYTES = 16 << 30
 
 
-@dataclass(frozen=True)
-class ClipFormat:
+def _dtype(name: str, dtype: torch.dtype) -> torch.dtype:
+    if dtype not in DTYPES:
+        raise ValueError(f"{name} must be one of {', '.join(map(str, DTYPES))}, not {dtype!r}")
+    return dtype
+
+
+@dataclass(kw_only=True)
+class PixelOptions(DecodeOptions):
     """The form of a clip's tensor, and how it is decoded."""
 
-    layout: Layout
-    dtype: torch.dtype
-    fit: Fit
-    decoding: Decoding
+    layout: Layout = option("TCHW", "The order of a clip's axes.")
+    dtype: torch.dtype = option(
+        torch.uint8, "The clips' type. Floating types are scaled to [-1, 1].", _dtype, choices=DTYPES
+    )
 
-    @classmethod
-    def checked(
-        cls,
-        layout: Layout,
-        dtype: torch.dtype,
-        fit: Fit,
-        decoder: Decoder,
-        device: str | torch.device,
-        strict: bool,
-    ) -> "ClipFormat":
-        check_choice("layout", layout, Layout)
-        check_choice("fit", fit, Fit)
-        check_choice("decoder", decoder, Decoder)
-        if dtype not in DTYPES:
-            raise ValueError(f"dtype must be one of {', '.join(map(str, DTYPES))}, not {dtype!r}")
-        return cls(layout, dtype, fit, Decoding(decoder, resolve_device(device), strict))
-
-    def shape(self, frames: int, width: int, height: int) -> tuple[int, ...]:
+    def shape(self, width: int, height: int, frames: int) -> tuple[int, ...]:
         return (frames, 3, height, width) if self.layout == "TCHW" else (3, frames, height, width)
 
-    def empty(self, shape: tuple[int, ...], pin_memory: bool = False) -> torch.Tensor:
-        if self.decoding.device.type == "cuda":
-            return torch.empty(shape, dtype=self.dtype, device=self.decoding.device)
-        return buffers.empty(shape, self.dtype, pin_memory=pin_memory)
+    def empty(self, shape: tuple[int, ...], dtype: torch.dtype, pin_memory: bool = False) -> torch.Tensor:
+        if self.device.type == "cuda":
+            return torch.empty(shape, dtype=dtype, device=self.device)
+        return buffers.empty(shape, dtype, pin_memory=pin_memory)
 
     def by_frame(self, clip: torch.Tensor) -> torch.Tensor:
         return clip if self.layout == "TCHW" else clip.transpose(0, 1)
@@ -74,7 +65,7 @@ def read_clip(
     layout: Layout = "TCHW",
     dtype: torch.dtype | None = None,
     out: torch.Tensor | None = None,
-    decoder: Decoder = "auto",
+    decoder: DecoderName = "auto",
     device: str | torch.device | None = None,
     strict: bool = False,
 ) -> torch.Tensor:
@@ -104,11 +95,15 @@ def read_clip(
         dtype, device = dtype or out.dtype, device or out.device
         if width is None and height is None:
             height, width = out.shape[2:]
-    form = ClipFormat.checked(layout, dtype or torch.uint8, fit, decoder, device or "cpu", strict)
+    check_choice("fit", fit, Fit)
+    where = resolve_device(device or "cpu")
+    form = PixelOptions(
+        layout=layout, dtype=dtype or torch.uint8, decoder=decoder, device=where, strict=strict
+    )
     frames = frames if isinstance(frames, Sized) else list(frames)
     with open_video(source) as video:
         size = _clip_size(video.display, width, height)
-        shape = form.shape(len(frames), *size)
+        shape = form.shape(*size, len(frames))
         if math.prod(shape) * form.dtype.itemsize > MAX_CLIP_BYTES or len(frames) > media.MAX_FRAMES:
             if isinstance(frames, range):
                 video.check(min(frames[0], frames[-1]), max(frames[0], frames[-1]))
@@ -118,17 +113,33 @@ def read_clip(
             )
         numbers = [operator.index(frame) for frame in frames]
         if out is None:
-            out = form.empty(shape)
-        elif (out.shape, out.dtype, out.device) != (shape, form.dtype, form.decoding.device):
+            out = form.empty(shape, form.dtype)
+        elif (out.shape, out.dtype, out.device) != (shape, form.dtype, form.device):
             raise ValueError(
-                f"out must be {form.dtype} {shape} on {form.decoding.device}, "
+                f"out must be {form.dtype} {shape} on {form.device}, "
                 f"not {out.dtype} {tuple(out.shape)} on {out.device}"
             )
         display = video.display
         if width is None and height is None:
             display = display._replace(pixel_aspect=1)  # stored pixels are not cropped to look square
-        paint(video, [Canvas(display, numbers, form.by_frame(out), Framing(fit, flip))], form.decoding)
+        decode_into(video, [ClipWriter(display, numbers, form.by_frame(out), Framing(fit, flip))], form)
     return out
+
+
+def decode_into(video: Video, writers: Sequence[ClipWriter], options: DecodeOptions) -> set[str]:
+    """Fill the clips in one pass of the decoder. Returns the names of the decoders that did it."""
+    frames = sorted({frame for writer in writers for frame in writer.slots})
+    if not frames:
+        return set()
+
+    def write(pictures: Pictures) -> None:
+        for shown, picture in pictures:
+            for writer in writers:
+                writer.write(shown, picture)
+
+    with video_errors(video.source.name):
+        video.check(frames[0], frames[-1])
+        return decode(video, frames, options, write)
 
 
 def _clip_size(display: Display, width: int | None, height: int | None) -> tuple[int, int]:

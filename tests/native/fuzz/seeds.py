@@ -48,9 +48,9 @@ def stream(path):
         data = struct.pack(">BH", CODECS.index(decoder.codec.canonical_name), len(extradata)) + extradata
         packets = [packet for packet in container.demux(video=0) if packet.size][:16]
     stamps = [i if packet.pts is None else packet.pts for i, packet in enumerate(packets)]
-    ranks = [sorted(stamps).index(stamp) for stamp in stamps]
-    for packet, rank, previous in zip(packets, ranks, [0, *ranks], strict=False):
-        data += struct.pack(">BbH", packet.is_keyframe, rank - previous, packet.size) + bytes(packet)
+    display_indices = [sorted(stamps).index(stamp) for stamp in stamps]
+    for packet, display_index, previous in zip(packets, display_indices, [0, *display_indices], strict=False):
+        data += struct.pack(">BbH", packet.is_keyframe, display_index - previous, packet.size) + bytes(packet)
     return data
 
 

@@ -13,14 +13,16 @@ inline void check_window(const media::Track& track, media::PacketReader& reader,
                          const std::vector<uint32_t>& frames, bool strict) {
   std::multiset<uint32_t> planned;
   for (const media::Slice& slice : media::plan_slices(track, reader, frames, strict)) {
-    require(!slice.packets.empty() && slice.ranks.size() == slice.packets.size(), "each packet has a rank");
-    for (const auto& [rank, shown] : slice.wanted) {
-      require(rank < slice.packets.size(), "a wanted picture is in its slice");
+    require(!slice.packets.empty() && slice.display_indices.size() == slice.packets.size(),
+            "each packet has a display_index");
+    for (const auto& [display_index, shown] : slice.wanted) {
+      require(display_index < slice.packets.size(), "a wanted picture is in its slice");
       planned.insert(shown.begin(), shown.end());
     }
     if (!track.coding.has_units()) continue;
     const mp4::SliceFile file = mp4::write_slice(track, reader, slice);
-    require(file.first_rank + slice.packets.size() <= file.pictures, "the file holds the whole slice");
+    require(file.first_display_index + slice.packets.size() <= file.pictures,
+            "the file holds the whole slice");
   }
   require(std::ranges::equal(planned, std::set(frames.begin(), frames.end())), "each frame is planned once");
 }

@@ -10,7 +10,7 @@ from zipfile import BadZipFile
 from numpy.lib import format as npy
 
 from clipfeed.errors import ClipfeedError, StorageError
-from clipfeed.storage.source import Source, SourceLike, open_source
+from clipfeed.storage.source import ByteSource, SourceLike, open_source
 from clipfeed.storage.tensors import pt
 from clipfeed.storage.tensors.stored import StoredTensor, counts, dense_strides, dtype_named
 
@@ -57,7 +57,7 @@ def describe_tensors(source: SourceLike) -> dict[str, StoredTensor]:
             raise ClipfeedError(f"{opened.name}: the file is truncated or damaged ({error})") from None
 
 
-def _describe(source: Source) -> dict[str, StoredTensor]:
+def _describe(source: ByteSource) -> dict[str, StoredTensor]:
     head = source.read(0, 32)
     if head.startswith(npy.MAGIC_PREFIX):
         return {"": _describe_npy(source)}
@@ -70,7 +70,7 @@ def _describe(source: Source) -> dict[str, StoredTensor]:
     raise ValueError("is not a .pt, .npy or .safetensors file")
 
 
-def _describe_npy(source: Source) -> StoredTensor:
+def _describe_npy(source: ByteSource) -> StoredTensor:
     header = io.BytesIO(source.read(0, _LONGEST_NPY_HEADER))
     read = npy.read_array_header_1_0 if npy.read_magic(header) == (1, 0) else npy.read_array_header_2_0
     sizes, fortran_order, dtype = read(header)
@@ -82,7 +82,7 @@ def _describe_npy(source: Source) -> StoredTensor:
     return stored.within(0, source.size)
 
 
-def _describe_safetensors(source: Source, header_size: int) -> dict[str, StoredTensor]:
+def _describe_safetensors(source: ByteSource, header_size: int) -> dict[str, StoredTensor]:
     data = 8 + header_size
     if header_size > _LONGEST_SAFETENSORS_HEADER or data > source.size:
         raise ValueError("the safetensors header is truncated or too long")

@@ -1,4 +1,8 @@
-"""Reads a pickle as plain data. Where it would import or call something, a record says what."""
+"""Reads a pickle as plain data. Where it would import or call something, a record says what.
+
+torch's `weights_only` unpickler lacks protocol 4 and the old format's offsets, and runs whatever the program
+has registered as safe.
+"""
 
 import pickletools
 from dataclasses import dataclass

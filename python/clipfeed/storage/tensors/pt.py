@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from clipfeed.storage.source import Cursor, Source
+from clipfeed.storage.source import ByteSource, Cursor
 from clipfeed.storage.tensors.pickles import Call, read_pickle
 from clipfeed.storage.tensors.stored import StoredTensor, counts, dtype_named
 
@@ -32,7 +32,7 @@ class _View(NamedTuple):
     tensor: StoredTensor  # its offset counts from the block
 
 
-def describe_zip(source: Source) -> dict[str, StoredTensor]:
+def describe_zip(source: ByteSource) -> dict[str, StoredTensor]:
     if source.remote:  # zipfile reads the end backwards, which would take a request per step
         source.read(max(source.size - (16 << 10), 0), 1)
     with zipfile.ZipFile(Cursor(source)) as archive:
@@ -60,7 +60,7 @@ def describe_zip(source: Source) -> dict[str, StoredTensor]:
     return _place(views, lambda block: locate(f"data/{block}"), order, source)
 
 
-def describe_old(source: Source) -> dict[str, StoredTensor]:
+def describe_old(source: ByteSource) -> dict[str, StoredTensor]:
     """The format before torch 1.6: five pickles, then each block after its number of elements."""
     file = _Bounded(source)
     _magic, _version, _system, content, blocks = (read_pickle(file) for _ in range(5))
@@ -76,7 +76,7 @@ def describe_old(source: Source) -> dict[str, StoredTensor]:
 class _Bounded(io.BufferedReader):
     """A file that allocates nothing on a pickle's word."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteSource) -> None:
         super().__init__(Cursor(source))
 
     def read(self, size: int | None = -1) -> bytes:
@@ -86,7 +86,7 @@ class _Bounded(io.BufferedReader):
 
 
 def _place(
-    views: dict[str, _View], locate: Callable[[str], tuple[int, int]], order: str, source: Source
+    views: dict[str, _View], locate: Callable[[str], tuple[int, int]], order: str, source: ByteSource
 ) -> dict[str, StoredTensor]:
     tensors = {}
     for name, view in views.items():

@@ -26,10 +26,20 @@ class StoredTensor(NamedTuple):
         return (last + 1) * self.dtype.itemsize
 
     def narrow(self, dim: int, start: int, length: int) -> "StoredTensor":
+        if not 0 <= start <= start + length <= self.shape[dim]:
+            raise IndexError(
+                f"a window of {length} from {start} does not fit in a dimension of {self.shape[dim]}"
+            )
+        dim %= len(self.shape)
         shape = (*self.shape[:dim], length, *self.shape[dim + 1 :])
         return self._replace(
             shape=shape, offset=self.offset + start * self.strides[dim] * self.dtype.itemsize
         )
+
+    def permute(self, dims: Sequence[int]) -> "StoredTensor":
+        """Axes that are not named are dropped."""
+        shape, strides = (tuple(values[dim] for dim in dims) for values in (self.shape, self.strides))
+        return self._replace(shape=shape, strides=strides)
 
     def within(self, start: int, stop: int) -> "StoredTensor":
         """Itself, once it is known to lie between two offsets."""

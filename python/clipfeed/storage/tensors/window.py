@@ -7,28 +7,14 @@ import torch
 
 from clipfeed import buffers
 from clipfeed.errors import StorageError
-from clipfeed.storage.source import REQUEST_COST, REQUESTS_AT_ONCE, Source, SourceLike, open_source
+from clipfeed.storage.source import REQUEST_COST, REQUESTS_AT_ONCE, ByteSource, SourceLike, open_source
 from clipfeed.storage.tensors.stored import StoredTensor
 
 _Piece = tuple[StoredTensor, torch.Tensor]
 
 
-def read_tensor(
-    source: SourceLike,
-    stored: StoredTensor,
-    *,
-    dim: int = 0,
-    start: int = 0,
-    length: int | None = None,
-    out: torch.Tensor | None = None,
-) -> torch.Tensor:
-    """`tensor.narrow(dim, start, length)`, in `out` or in new contiguous memory. By default, all of it."""
-    if (dim, start, length) != (0, 0, None):
-        size = stored.shape[dim]
-        length = size - start if length is None else length
-        if not 0 <= start <= start + length <= size:
-            raise IndexError(f"a window of {length} from {start} does not fit in a dimension of {size}")
-        stored = stored.narrow(dim % len(stored.shape), start, length)
+def read_tensor(source: SourceLike, stored: StoredTensor, *, out: torch.Tensor | None = None) -> torch.Tensor:
+    """The tensor, or a window that `narrow` made of it, in `out` or in new contiguous memory."""
     if out is None:
         out = buffers.empty(stored.shape, stored.dtype)
     elif out.shape != stored.shape:
@@ -39,7 +25,7 @@ def read_tensor(
     return out
 
 
-def _fill(source: Source, stored: StoredTensor, out: torch.Tensor) -> None:
+def _fill(source: ByteSource, stored: StoredTensor, out: torch.Tensor) -> None:
     if stored.offset + stored.span > source.size:
         raise StorageError(f"{source.name}: the file is shorter than when its header was read")
     is_usable_in_place = not stored.swapped and stored.offset % stored.dtype.itemsize == 0

@@ -3,15 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import av
-from av.codec.hwaccel import HWAccel
-from av.video.codeccontext import VideoCodecContext
 
 from clipfeed._native import FormatError, media
 from clipfeed.errors import StorageError, UnreachableVideoError, VideoError
-from clipfeed.storage.source import Source
-from clipfeed.video import pyav
+from clipfeed.storage.source import ByteSource
 from clipfeed.video.info import Display, VideoInfo
 
 
@@ -30,19 +28,28 @@ def video_errors(name: str) -> Iterator[None]:
         raise UnreachableVideoError(str(error)) from error.__cause__
 
 
+class FromStart(NamedTuple):
+    """The slice of a file without a packet table: everything up to the last of the frames."""
+
+    frames: list[int]
+
+
+Slice = media.Slice | FromStart
+
+
 class Video(ABC):
     """An open video. It serves one thread at a time."""
 
-    source: Source
+    source: ByteSource
     display: Display
 
     @property
     @abstractmethod
     def info(self) -> VideoInfo: ...
 
-    @abstractmethod
-    def decode(self, frames: Sequence[int], strict: bool, hardware: HWAccel | None) -> Iterator[pyav.Shown]:
-        """The pictures of these frames, each once, from PyAV."""
+    def slices(self, frames: list[int], strict: bool) -> Sequence[Slice]:
+        """What must be decoded for these rising frames."""
+        return [FromStart(frames)]
 
     def check(self, first: int, last: int) -> None:
         """Refuse frames that the video does not have."""
@@ -51,14 +58,6 @@ class Video(ABC):
             raise IndexError(
                 f"{self.source.name}: frame {first if first < 0 else last} is out of range for {count} frames"
             )
-
-    def verify(self) -> None:
-        """Decode every frame strictly."""
-        with video_errors(self.source.name):
-            if self.info.truncated:
-                raise FormatError("it is truncated")
-            for _ in self.decode(range(self.info.num_frames), True, None):
-                pass
 
     def close(self) -> None:  # noqa: B027 (most hold nothing)
         """Release what reading opened; the source stays open."""
@@ -70,10 +69,5 @@ class SlicedVideo(Video):
     track: media.Track
     reader: media.PacketReader
 
-    def new_decoder(self, strict: bool, hardware: HWAccel | None) -> VideoCodecContext:
-        return pyav.new_decoder(self.track, strict, hardware)
-
-    def decode(self, frames: Sequence[int], strict: bool, hardware: HWAccel | None) -> Iterator[pyav.Shown]:
-        decoder = self.new_decoder(strict, hardware)
-        for part in media.plan_slices(self.track, self.reader, frames, strict):
-            yield from pyav.decode_slice(decoder, self.reader, part)
+    def slices(self, frames: list[int], strict: bool) -> Sequence[Slice]:
+        return media.plan_slices(self.track, self.reader, frames, strict)

@@ -15,7 +15,7 @@ from av.sidedata.sidedata import Type as SideDataType
 from av.stream import Disposition
 
 from clipfeed._native import FormatError, media
-from clipfeed.storage.source import Source
+from clipfeed.storage.source import ByteSource
 from clipfeed.video.containers.truncation import is_truncated
 from clipfeed.video.info import Display, Orientation
 
@@ -30,7 +30,7 @@ _FORMATS = (
 class Demuxer:
     """The first video track that is not cover art."""
 
-    def __init__(self, source: Source, hardware: HWAccel | None = None) -> None:
+    def __init__(self, source: ByteSource, hardware: HWAccel | None = None) -> None:
         options = {"format_whitelist": _FORMATS, "max_pixels": str(media.MAX_FRAME_PIXELS)}
         file = source.as_file()
         self._head = file.read(40)

@@ -3,13 +3,13 @@
 from functools import cached_property
 
 from clipfeed._native import FormatError, media
-from clipfeed.storage.source import Source
+from clipfeed.storage.source import ByteSource
 from clipfeed.video.containers.base import SlicedVideo
 from clipfeed.video.info import Display, Orientation, VideoInfo
 
 
 class Mp4Video(SlicedVideo):
-    def __init__(self, source: Source, track: media.Track) -> None:
+    def __init__(self, source: ByteSource, track: media.Track) -> None:
         coding = track.coding
         if coding.width == 0 or coding.height == 0:
             raise FormatError("its header is damaged: it gives no frame size")

@@ -7,7 +7,7 @@ import av
 import numpy as np
 
 from clipfeed._native import FormatError
-from clipfeed.storage.source import Source
+from clipfeed.storage.source import ByteSource
 from clipfeed.video.containers.demuxer import Demuxer
 
 #: One row for each packet: enough to seek to it and to recognise it.
@@ -19,7 +19,7 @@ _MAX_KEPT_BYTES = 32 << 20
 class PacketFetcher:
     """Keeps the latest packets, since the planner and the decoder read the same ones."""
 
-    def __init__(self, source: Source, marks: np.ndarray) -> None:
+    def __init__(self, source: ByteSource, marks: np.ndarray) -> None:
         self._source, self._marks = source, marks
         self._keys = np.flatnonzero(marks["key"])
         self._demuxer: Demuxer | None = None

@@ -1,41 +1,36 @@
 """A still image, as a video of one frame."""
 
 import itertools
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import av
 import numpy as np
-from av.codec.hwaccel import HWAccel
 
-from clipfeed.storage.source import Source
-from clipfeed.video import pyav
+from clipfeed.storage.source import ByteSource
+from clipfeed.video import libav
 from clipfeed.video.containers.base import Video
 from clipfeed.video.containers.demuxer import Demuxer
 from clipfeed.video.info import VideoInfo
 
 
 class StillImage(Video):
-    def __init__(self, source: Source, demuxer: Demuxer, packet: Any) -> None:
+    def __init__(self, source: ByteSource, demuxer: Demuxer, packet: Any) -> None:
         # Without strictness a cut JPEG would end in grey. With it, an unknown TIFF tag is an error.
-        decoder = pyav.configure(demuxer.decoder, strict=demuxer.format != "tiff_pipe")
+        decoder = libav.configure(demuxer.decoder, strict=demuxer.format != "tiff_pipe")
         try:
-            picture = next(pyav.decode(decoder, [packet]), None)
+            picture = next(libav.decode(decoder, [packet]), None)
         except av.FFmpegError:
             picture = None
         if picture is None:
             raise demuxer.undecodable()
-        self.source, self.display, self._picture = source, demuxer.display(picture), picture
+        self.source, self.display, self.picture = source, demuxer.display(picture), picture
 
     @property
     def info(self) -> VideoInfo:
         return self.display.describe(np.zeros(1), 0.0, [0], truncated=False)
 
-    def decode(self, frames: Sequence[int], strict: bool, hardware: HWAccel | None) -> Iterator[pyav.Shown]:
-        yield [0], self._picture
 
-
-def open_still(source: Source, demuxer: Demuxer) -> StillImage | None:
+def open_still(source: ByteSource, demuxer: Demuxer) -> StillImage | None:
     """None for images one after another, as in a raw Motion JPEG stream."""
     packets = list(itertools.islice(demuxer.packets(), 2))
     if not packets:

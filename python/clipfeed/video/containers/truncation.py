@@ -3,25 +3,25 @@
 import re
 from collections.abc import Callable
 
-from clipfeed.storage.source import Source
+from clipfeed.storage.source import ByteSource
 
 _LONGEST_UNIT = 66_000  # more than an Ogg page or a program stream's packet
 
 
-def is_truncated(source: Source, format: str) -> bool:
+def is_truncated(source: ByteSource, format: str) -> bool:
     """`format` is FFmpeg's name. False also where the framing cannot tell."""
     return format in _CHECKS and _CHECKS[format](source)
 
 
-def _tail(source: Source, size: int) -> bytes:
+def _tail(source: ByteSource, size: int) -> bytes:
     return source.read(max(0, source.size - size), size)
 
 
-def _lacks(trailer: bytes) -> Callable[[Source], bool]:
+def _lacks(trailer: bytes) -> Callable[[ByteSource], bool]:
     return lambda source: trailer not in _tail(source, 64)
 
 
-def _riff(source: Source) -> bool:
+def _riff(source: ByteSource) -> bool:
     end = 0
     while (header := source.read(end + end % 2, 8)).startswith(b"RIFF"):  # large files chain several
         if header[4:] in (b"\xff" * 4, bytes(4)):
@@ -30,7 +30,7 @@ def _riff(source: Source) -> bool:
     return end > source.size
 
 
-def _matroska(source: Source) -> bool:
+def _matroska(source: ByteSource) -> bool:
     """Steps over the segment or, as a live recording gives that no size, over what it holds."""
     file, end = source.as_file(), 0
     while end < source.size:
@@ -51,13 +51,13 @@ def _matroska(source: Source) -> bool:
     return end > source.size
 
 
-def _transport_stream(source: Source) -> bool:
+def _transport_stream(source: ByteSource) -> bool:
     """Packets start with "G", and some recorders put 4 bytes before each or 16 after."""
     tail = _tail(source, 4 * 204).rjust(4 * 204, b"G")
     return all(tail[-last::-size][:4] != b"GGGG" for size, last in ((188, 188), (192, 188), (204, 204)))
 
 
-def _program_stream(source: Source) -> bool:
+def _program_stream(source: ByteSource) -> bool:
     tail = _tail(source, _LONGEST_UNIT).removesuffix(b"\0\0\1\xb9")
     ends = [
         found.end() + int.from_bytes(found[1], "big")
@@ -66,13 +66,13 @@ def _program_stream(source: Source) -> bool:
     return len(tail) not in ends and max(ends, default=0) > len(tail)
 
 
-def _flv(source: Source) -> bool:
+def _flv(source: ByteSource) -> bool:
     """Each tag is followed by its size."""
     size = int.from_bytes(_tail(source, 4), "big")
     return int.from_bytes(source.read(max(0, source.size - 3 - size), 3), "big") + 11 != size
 
 
-def _ogg(source: Source) -> bool:
+def _ogg(source: ByteSource) -> bool:
     _, found, page = _tail(source, _LONGEST_UNIT).rpartition(b"OggS\0")
     if not found or len(page) < 22:
         return bool(found)
@@ -80,20 +80,20 @@ def _ogg(source: Source) -> bool:
     return not ends_stream or len(page) < 22 + segments + sum(page[22 : 22 + segments])
 
 
-def _asf(source: Source) -> bool:
+def _asf(source: ByteSource) -> bool:
     properties = source.read(0, _LONGEST_UNIT).partition(bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365"))[2]
     is_broadcast = int.from_bytes(properties[72:76], "little") & 1
     return not is_broadcast and int.from_bytes(properties[24:32], "little") > source.size
 
 
-def _mxf(source: Source) -> bool:
+def _mxf(source: ByteSource) -> bool:
     """The first partition says where the last starts."""
     head = source.read(0, 64).ljust(64, b"\0")
     footer = 17 + (head[16] & 7 if head[16] > 127 else 0) + 24
     return int.from_bytes(head[footer : footer + 8], "big") >= source.size
 
 
-_CHECKS: dict[str, Callable[[Source], bool]] = {
+_CHECKS: dict[str, Callable[[ByteSource], bool]] = {
     "apng": _lacks(b"IEND"),
     "asf": _asf,
     "avi": _riff,

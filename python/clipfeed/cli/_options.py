@@ -1,0 +1,56 @@
+"""The records of options as flags of the same names."""
+
+import dataclasses
+from collections.abc import Collection
+from typing import Any, Literal, get_args, get_origin
+
+import click
+
+from clipfeed.options import Options
+
+ALONE: dict[str, Any] = {"rank": 0, "world_size": 1}  # a command takes no ranks from its environment
+
+
+def flags(record: type[Options], without: Collection[str] = ()) -> list[click.Parameter]:
+    """The command gets None for a flag that is not given."""
+    return [_flag(field) for field in dataclasses.fields(record) if field.name not in without]
+
+
+def given(record: type[Options], values: dict[str, Any]) -> dict[str, Any]:
+    return {f.name: values[f.name] for f in dataclasses.fields(record) if values.get(f.name) is not None}
+
+
+def spell(value: object) -> str:
+    return ("no", "yes")[value] if isinstance(value, bool) else str(value).removeprefix("torch.")
+
+
+def _flag(field: "dataclasses.Field[Any]") -> click.Option:
+    name, about, kinds = field.name.replace("_", "-"), field.metadata, get_args(field.type) or [field.type]
+    text = about["help"] + f"  [default: {spell(field.default)}]" * (field.default is not None)
+
+    def parse_list(_context: object, _parameter: object, values: tuple[str, ...]) -> Any:
+        """The items are given with commas, or by repeating the flag."""
+        try:
+            items = [_parse_item(item, about["example"]) for value in values for item in value.split(",")]
+        except ValueError:
+            raise click.BadParameter(
+                f"expected the form {about['example']}, not {','.join(values)!r}"
+            ) from None
+        return items[0] if len(items) == 1 and int in kinds else items or None
+
+    how: dict[str, Any] = {"type": kinds[0] if kinds[0] in (int, float) else str}
+    if field.type is bool:
+        return click.Option([f"--{name}/--no-{name}"], default=None, help=text)
+    if "example" in about:
+        how = {"multiple": True, "callback": parse_list, "metavar": about["example"]}
+    elif "choices" in about or get_origin(field.type) is Literal:
+        choices = {spell(choice): choice for choice in about.get("choices", kinds) if choice}
+        how = {"type": click.Choice(choices), "callback": lambda _, __, word: choices.get(word)}
+    return click.Option([f"--{name}"], help=text, **how)
+
+
+def _parse_item(text: str, example: str) -> Any:
+    if "x" in example:
+        width, height = map(int, text.lower().split("x"))
+        return width, height
+    return float(text) if "." in example else int(text)

@@ -1,0 +1,1 @@
+"""The drop-in replacements for five pure-Python modules. The loader imports nothing from here."""

@@ -1,0 +1,1 @@
+"""Synthetic requests for inference benchmarks: lengths, delays, tokens and JSON lines."""

@@ -1,0 +1,1 @@
+"""`WebVidDataset`: clips and captions from WebDataset shards."""

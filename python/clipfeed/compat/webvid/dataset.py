@@ -1,0 +1,206 @@
+"""Clips and captions from WebDataset shards, with the interface of a `wids.ShardListDataset`."""
+
+import operator
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from typing import IO, Any, Literal
+
+import numpy as np
+import torch
+
+from clipfeed.arguments import check_choice
+from clipfeed.compat.webvid.samples import (
+    Transformation,
+    caption_of,
+    prepare,
+    resolve_transformations,
+    video_of,
+)
+from clipfeed.compat.webvid.shards import ShardEnded, ShardListings
+from clipfeed.compat.webvid.starts import Reseeder, draw_start, let_generators_spawn
+from clipfeed.compat.webvid.starts import select_video_extract as select_video_extract
+from clipfeed.errors import ClipfeedError, VideoError, on_bad_sample
+from clipfeed.storage.downloads import DownloadCache
+from clipfeed.storage.source import ByteSource, Part, open_source
+from clipfeed.storage.wids import read_wids_index, resolve_shards
+from clipfeed.video.clip import read_clip
+from clipfeed.video.containers import open_video
+from clipfeed.video.decoders.choice import DecoderName
+
+OnError = Literal["raise", "skip"]
+
+_MOST_SKIPS = 1000  # in a row; beyond that the settings are at fault, not the samples
+
+
+def my_collate_fn(batch: Sequence[Sequence[Any]]) -> tuple[torch.Tensor, list[Any]]:
+    """The clips as one `[B, T, 3, H, W]` tensor, and the captions as a list."""
+    return torch.stack([item[0] for item in batch]), [item[1] for item in batch]
+
+
+class WebVidDataset(torch.utils.data.Dataset[Any]):
+    """Items are `(uint8 [video_length + video_length_offset, 3, H, W], caption)`.
+
+    `shards` is a wids index, or a list of `{"url": ..., "nsamples": ...}`. Only the packets that a clip
+    needs are read and decoded, unless `transform` is assigned: that gets every frame at full size.
+    """
+
+    def __init__(
+        self,
+        shards: str | os.PathLike[str] | IO[Any] | Sequence[Mapping[str, Any]],
+        cache_dir: str | os.PathLike[str] | None,
+        video_length: int = 16,
+        video_size: int | Sequence[int] = 256,
+        video_length_offset: int = 1,
+        val: bool = False,
+        seed: int = 42,
+        *,
+        on_error: OnError = "raise",
+        decoder: DecoderName = "auto",
+        device: str | torch.device = "cpu",
+        strict: bool = False,
+        base: str | os.PathLike[str] | None = None,
+        options: Mapping[str, Any] | None = None,
+        transformations: Transformation | list[Transformation] = "PIL",
+        cache_size: int | None = None,
+        lru_size: int = 64,
+        dataset_name: str | None = None,
+        localname: object = None,
+        keep: bool = True,
+    ) -> None:
+        sides: Any = (video_size, video_size) if np.ndim(video_size) == 0 else video_size
+        if len(sides) != 2 or any(side <= 0 or side % 8 for side in sides):
+            raise ValueError(
+                f"video_size must be divisible by 8: one side or (height, width), not {video_size}"
+            )
+        if video_length + video_length_offset < 1:
+            raise ValueError("video_length + video_length_offset must be at least 1")
+        check_choice("on_error", on_error, OnError)
+        check_choice("decoder", decoder, DecoderName)
+
+        if isinstance(shards, str | os.PathLike) or hasattr(shards, "read"):
+            self.shards = read_wids_index(shards, base, options)  # type: ignore[arg-type]
+        else:
+            self.shards = resolve_shards(list(shards), os.fspath(base or ""), "shards")
+        self.lengths = [shard["nsamples"] for shard in self.shards]
+        self.cum_lengths = np.array(list(accumulate(self.lengths)))
+        self.total_length: int = sum(self.lengths)
+        self.cache_dir, self.dataset_name, self.val = cache_dir, dataset_name, val
+
+        self.generator = torch.Generator().manual_seed(seed)
+        self.generator_init_state = self.generator.get_state()
+        self.video_size = sides
+        height, width = map(int, sides)
+        self._clip = _RandomClip(video_length + video_length_offset, height, width, not val, self.generator)
+        self.transform: Callable[[torch.Tensor], Any] = self._clip
+        self._before = resolve_transformations(transformations)
+        self._after: list[Callable[[Any], Any]] = []
+        self._on_error = on_error
+        self._decoding: dict[str, Any] = {"decoder": decoder, "device": device, "strict": strict}
+        self._reseeder = Reseeder()
+        let_generators_spawn()
+        self._downloads = DownloadCache(cache_dir, cache_size)
+        self._listings = ShardListings(max(lru_size, 1), self._downloads)
+
+    def add_transform(self, transform: Callable[[Any], Any]) -> "WebVidDataset":
+        """Pass each `(clip, caption)` through `transform`, after those added before."""
+        self._after.append(transform)
+        return self
+
+    def get_stats(self) -> tuple[int, int]:
+        """How often this process needed a shard's table of members, and how often it had to read one."""
+        return self._listings.accesses, self._listings.misses
+
+    def close(self) -> None:
+        self._listings.clear()
+
+    def __len__(self) -> int:
+        return self.total_length
+
+    def __getitem__(self, index: int) -> Any:
+        index = operator.index(index)
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"index {index} is out of range for {len(self)} samples")
+        item = self._next_good(index % len(self))
+        for transform in self._after:
+            item = transform(item)
+        return item
+
+    def _next_good(self, first: int) -> tuple[Any, Any]:
+        position = first
+        errors: list[ClipfeedError] = []
+        while True:
+            index = position % len(self)
+            number = int(np.searchsorted(self.cum_lengths, index, side="right"))
+            left = int(self.cum_lengths[number]) - index
+            with on_bad_sample(errors.append):
+                return self._load(index, self.shards[number], self.lengths[number] - left)
+            error = errors[-1]
+            if self._on_error == "raise":
+                raise error
+            position += left if isinstance(error, ShardEnded) else 1
+            if position - first >= len(self) or len(errors) >= _MOST_SKIPS:
+                raise VideoError(f"found no good sample in {len(errors)} tries; the last: {error}") from error
+            warnings.warn(f"skipped {error}", stacklevel=3)
+
+    def _load(self, index: int, shard: Mapping[str, Any], inner: int) -> tuple[Any, Any]:
+        with open_source(shard["url"], self._downloads) as source:
+            key, members = self._listings.get(source, shard["nsamples"]).sample(inner)
+            files = {
+                extension: Part(source, offset, size, f"{source.name}: {name}")
+                for extension, (name, offset, size) in members.items()
+            }
+            place = {"__key__": key, "__index__": index, "__shard__": shard["url"], "__shardindex__": inner}
+            sample = prepare(files, {**place, "__dataset__": shard.get("dataset")}, self._before)
+            name = f"{source.name}: {key}"
+            video, caption = video_of(sample, name), caption_of(sample, name)
+            return self._frames(video), caption
+
+    def _frames(self, source: ByteSource) -> Any:
+        if self.val:
+            self.generator.set_state(self.generator_init_state)
+        else:
+            self._reseeder.claim(self.generator)
+        clip = self._clip
+        with open_video(source) as video:
+            if video.info.truncated:
+                raise VideoError(f"{source.name}: the video is truncated")
+            if self.transform is not clip:
+                frames = read_clip(video, range(video.info.num_frames), **self._decoding)
+                with _naming(source.name):
+                    return self.transform(frames)
+            with _naming(source.name):
+                start, flip = clip.draw(video.info.num_frames, self.generator)
+            window = range(start, start + clip.length)
+            how = {"width": clip.width, "height": clip.height, **self._decoding}
+            return read_clip(video, window, fit="stretch", flip=flip, **how)
+
+
+class _RandomClip:
+    """The default `transform`. The dataset takes only its draws; it is called when a user wraps it."""
+
+    def __init__(self, length: int, height: int, width: int, flips: bool, generator: torch.Generator) -> None:
+        self.length, self.height, self.width = length, height, width
+        self._flips, self._generator = flips, generator
+
+    def draw(self, frames: int, generator: torch.Generator) -> tuple[int, bool]:
+        return draw_start(frames, self.length, generator), self._flips and bool(torch.rand(1) < 0.5)
+
+    def __call__(self, video: torch.Tensor) -> torch.Tensor:
+        start, flip = self.draw(len(video), self._generator)
+        window = video[start : start + self.length].float()
+        clip = torch.nn.functional.interpolate(
+            window, (self.height, self.width), mode="bilinear", antialias=True
+        )
+        clip = (clip if video.is_floating_point() else clip.round()).to(video.dtype)
+        return clip.flip(-1) if flip else clip
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except VideoError as error:
+        raise VideoError(f"{name}: {error}") from None

@@ -1,1 +1,0 @@
-"""Datasets with the interfaces of existing training scripts."""

@@ -1,0 +1,67 @@
+"""What the kinds of source share: which files are samples, and which caption belongs to which."""
+
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+from clipfeed.errors import StorageError
+from clipfeed.index.jobs import unavailable
+from clipfeed.index.latents import LATENT_SUFFIXES
+from clipfeed.index.parallel import map_in_order
+from clipfeed.index.paths import suffix
+from clipfeed.index.record import Record
+from clipfeed.index.tables.captions import SIDECAR_SUFFIXES
+from clipfeed.storage.locations import Entry, stat
+from clipfeed.storage.names import group_files, split_suffix
+from clipfeed.video.containers import MEDIA_SUFFIXES
+
+T = TypeVar("T")
+
+
+def is_sample(location: str) -> bool:
+    return (ending := suffix(location)) in MEDIA_SUFFIXES or ending in LATENT_SUFFIXES
+
+
+def sample_suffixes(names: Iterable[str], latents: bool) -> Collection[str]:
+    """Videos and images where there are any, unless `latents` are asked for."""
+    has_media = not latents and any(split_suffix(name)[1] in MEDIA_SUFFIXES for name in names)
+    return MEDIA_SUFFIXES if has_media else LATENT_SUFFIXES
+
+
+def sidecars_by_stem(files: Mapping[str, T]) -> dict[str, dict[str, T]]:
+    sidecars = (file for file in files.items() if split_suffix(file[0])[1] in SIDECAR_SUFFIXES)
+    return dict(group_files(sidecars, split_suffix))
+
+
+def sidecars_of(stems: Sequence[str], sidecars: Mapping[str, Mapping[str, T]]) -> list[T]:
+    """Of each kind of sidecar, the one with the first of the stems."""
+    found = {ending: file for stem in reversed(stems) for ending, file in sidecars.get(stem, {}).items()}
+    return [found[ending] for ending in SIDECAR_SUFFIXES if ending in found]
+
+
+def stat_all(locations: Iterable[str]) -> dict[str, Entry | Record]:
+    """Each file's entry, or the record that rejects it."""
+
+    def look(location: str) -> Entry | Record:
+        try:
+            return _stat(location)
+        except StorageError as error:
+            return unavailable(error)
+        except ValueError as error:  # a path that no file can have, or an unknown protocol
+            return Record(reason=f"unreadable: {location!r}: {error}")
+
+    distinct = list(dict.fromkeys(locations))
+    return dict(zip(distinct, map_in_order(look, distinct), strict=True))
+
+
+def _stat(location: str) -> Entry:
+    """Accents have two spellings, and a list made on macOS may not use the one on the disk."""
+    try:
+        return stat(location)
+    except StorageError as error:
+        if isinstance(error.__cause__, FileNotFoundError):
+            for spelling in {unicodedata.normalize(form, location) for form in ("NFC", "NFD")} - {location}:
+                with suppress(StorageError):
+                    return stat(spelling)
+        raise

@@ -1,0 +1,131 @@
+"""Folders, and media files that are named one by one."""
+
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+from clipfeed.errors import ClipfeedError, StorageError
+from clipfeed.index.discovery.files import sample_suffixes, sidecars_by_stem, sidecars_of, stat_all
+from clipfeed.index.discovery.line_lists import PROMPT_LISTS
+from clipfeed.index.discovery.manifest import find_in_manifest
+from clipfeed.index.discovery.shards import is_shard, shard_job
+from clipfeed.index.jobs import Found
+from clipfeed.index.options import SourceOptions
+from clipfeed.index.paths import base_name, short_names, suffix
+from clipfeed.index.probing import file_job, layout_for
+from clipfeed.index.record import Record
+from clipfeed.index.tables.captions import SIDECAR_SUFFIXES
+from clipfeed.index.tables.columns import NotAManifest
+from clipfeed.storage.locations import Entry, is_folder, walk
+from clipfeed.storage.names import split_suffix
+from clipfeed.storage.urls import join, redact
+
+_METADATA = {f"metadata.{ending}" for ending in ("csv", "tsv", "jsonl", "json", "parquet")} | {"id_list.json"}
+
+
+def find_in_folder(folder: str, options: SourceOptions) -> list[Found]:
+    """A metadata file lists the samples of its folder and those below. Elsewhere, every media file is one."""
+    entries = list(walk(folder))
+    files = dict(zip(short_names([entry.location for entry in entries], folder), entries, strict=True))
+    found: list[Found] = []
+    claimed: dict[str, str] = {}
+    for prefix, manifest, items in _manifests(files, options):
+        claimed[prefix] = manifest
+        found += [item._replace(key=prefix + item.key) for item in items] if prefix else items
+    named = {location for item in found for location in (item.location, item.embeddings) if location}
+    suffixes = sample_suffixes(named or files, options.latents)
+    sidecars = sidecars_by_stem(files)
+    for name, entry in files.items():
+        wanted = split_suffix(name)[1] in suffixes
+        if claimed and (owner := _owner(name, claimed)) is not None:
+            if wanted and entry.location not in named:
+                found.append(
+                    Record(name, reason=f"{redact(entry.location)}: not listed in {redact(claimed[owner])}")
+                )
+        elif wanted:
+            found.append(_sample(name, entry, sidecars, options))
+        elif is_shard(name):
+            found.append(shard_job(name, entry, options))
+    if not found:
+        kinds = "latents or shards" if options.latents else "videos, images, latents or shards"
+        raise ClipfeedError(f"{redact(folder)}: no {kinds} among its {len(files):,} files")
+    return found
+
+
+def unlisted_folder(url: str) -> str | None:
+    """The metadata file in a web folder whose server does not list its files."""
+    with suppress(StorageError):
+        if is_folder(url):
+            return None
+    names = [*sorted(_METADATA), "data/id_list.json", "videos.txt"]
+    entries = stat_all(join(url, name) for name in names).values()
+    return next((entry.location for entry in entries if isinstance(entry, Entry)), None)
+
+
+def find_in_files(locations: list[str], options: SourceOptions) -> list[Found]:
+    chosen = list(zip(short_names(locations), locations, strict=True))
+    for location in locations if options.latents else ():
+        if not layout_for(location, options.layout):
+            raise ClipfeedError(f"{redact(location)}: not a latent")
+    spellings = [*SIDECAR_SUFFIXES, *map(str.upper, SIDECAR_SUFFIXES)]
+    beside = {
+        split_suffix(name)[0] + ending: split_suffix(location)[0] + ending
+        for name, location in chosen
+        for ending in spellings
+        if "?" not in location  # a signed address grants one file
+    }
+    entries = stat_all([*(location for _, location in chosen), *beside.values()])
+    sidecars = sidecars_by_stem(
+        {name: x for name, at in beside.items() if isinstance(x := entries[at], Entry)}
+    )
+    return [
+        _sample(name, entry, sidecars, options)
+        if isinstance(entry := entries[at], Entry)
+        else entry._replace(key=name)
+        for name, at in chosen
+    ]
+
+
+def _sample(name: str, entry: Entry, sidecars: dict[str, dict[str, Entry]], options: SourceOptions) -> Found:
+    captions = sidecars_of((name, split_suffix(name)[0]), sidecars) if sidecars else ()
+    layout = layout_for(name, options.layout)
+    return file_job(name, entry, layout, None, captions, options.texts)
+
+
+def _manifests(files: dict[str, Entry], options: SourceOptions) -> Iterator[tuple[str, str, list[Found]]]:
+    """For each outermost metadata file: its folder's prefix, its location and what it lists."""
+    lowered = {name.lower() for name in files}
+    candidates: dict[str, list[str]] = {}
+    for name, entry in files.items():
+        prefix, base = name[: name.rfind("/") + 1], base_name(name).lower()
+        paired = base == "videos.txt" and any(prefix.lower() + other in lowered for other in PROMPT_LISTS)
+        if base in _METADATA or paired:
+            candidates.setdefault(prefix, []).append(entry.location)
+    claimed: set[str] = set()
+    ignored = []
+    for prefix in sorted(candidates):
+        if _owner(prefix, claimed) is not None:
+            continue
+        lists = {}
+        for location in candidates[prefix]:
+            try:
+                lists[location] = find_in_manifest(location, options)
+            except NotAManifest as error:
+                if suffix(location) != ".json":  # a metadata.json often describes the dataset instead
+                    raise
+                ignored.append(error)
+        if len(lists) > 1:
+            raise ClipfeedError(
+                f"{' and '.join(lists)} each list the samples; give one of them as the source"
+            )
+        for location, items in lists.items():
+            claimed.add(prefix)
+            yield prefix, location, items
+    if ignored:
+        warnings.warn(f"{len(ignored)} metadata file(s) not used. The first: {ignored[0]}", stacklevel=1)
+
+
+def _owner(name: str, prefixes: Collection[str]) -> str | None:
+    """The prefix of the folder that holds `name`, at any depth."""
+    ends = [0, *(i + 1 for i, letter in enumerate(name) if letter == "/")]
+    return next((name[:end] for end in ends if name[:end] in prefixes), None)

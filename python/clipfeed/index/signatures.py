@@ -1,0 +1,49 @@
+"""The hashes by which a stored index is found, and its rows are known to be current.
+
+Version 1 fixes the text that is hashed; docs/limits.md gives it. The words in it are part of the format and
+name no code. If a signature changed, a refresh would forget which files `verify` rejected.
+"""
+
+import hashlib
+import uuid
+from collections.abc import Mapping, Sequence
+
+from clipfeed.storage.locations import Entry
+from clipfeed.storage.names import quoted
+
+_ALWAYS_NAMED = ("root", "path_column", "text_column", "embedding_column", "latents", "latent_layout")
+
+
+def file_signature(
+    file: Entry, layout: str, embeddings: Entry | None, sidecars: Sequence[Entry], texts: Sequence[str]
+) -> int:
+    files = f"{_entry(file)}, {quoted(layout)}, {_entry(embeddings)}, {_tuple(list(map(_entry, sidecars)))}"
+    return _signature(f"('examine_file', ({files}, {_tuple(list(map(quoted, texts)))}))")
+
+
+def shard_signature(shard: Entry, latents: bool, layout: str, texts: Sequence[str]) -> int:
+    columns = _tuple(list(map(quoted, texts)))
+    return _signature(f"('examine_shard', ({_entry(shard)}, {latents}, {quoted(layout)}, {columns}))")
+
+
+def cache_name(sources: Sequence[str], changed: Mapping[str, object]) -> str:
+    """`changed` holds the options that differ from their defaults, so a new option orphans no index."""
+    options = dict.fromkeys(_ALWAYS_NAMED) | {"latents": False} | dict(sorted(changed.items()))
+    listed = ", ".join(f"{name}={quoted(x) if isinstance(x, str) else x}" for name, x in options.items())
+    text = f"([{', '.join(map(quoted, sources))}], Options({listed}))"
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _entry(entry: Entry | None) -> str:
+    if entry is None:
+        return "None"
+    stamp = entry.stamp or uuid.uuid4().hex  # nothing tells whether the file has changed
+    return f"Entry(location={quoted(entry.location)}, size={entry.size}, stamp={quoted(stamp)})"
+
+
+def _tuple(items: Sequence[str]) -> str:
+    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+
+
+def _signature(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little", signed=True) or 1

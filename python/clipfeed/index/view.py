@@ -1,0 +1,37 @@
+"""The rows of an index that train, as the planner and the stream readers see them. No I/O."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipfeed.index.index import Index, Row
+from clipfeed.index.record import Record
+
+
+class IndexView:
+    """A sample is a position in the view. Only this class knows which row of the index that is."""
+
+    def __init__(self, index: Index) -> None:
+        self.index, self.fingerprint = index, index.fingerprint
+        #: Latents have a shape of their own; videos and images take their bucket's.
+        self.kind = "latent" if len(index) and self.record(0).layout else "video"
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def record(self, sample: int) -> Record:
+        return self.index._table[self.index._resolve(sample)]
+
+    def row(self, sample: int) -> Row:
+        return self.index[sample]
+
+    def shapes(self) -> dict[str, NDArray[Any]]:
+        """One value per sample. The floats are read-only views of the file."""
+        data, length = self.index._table.data, len(self)
+        return {
+            name: data[name].values[:length].astype(np.int32) for name in ("num_frames", "width", "height")
+        } | {name: data[name].values[:length] for name in ("fps", "duration", "aspect")}
+
+    def count_captions(self) -> int:
+        return int(np.count_nonzero(np.diff(self.index._table.data["text"].values[: len(self) + 1])))

@@ -1,0 +1,52 @@
+"""What a loader has handed out, and what it had to replace."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from clipfeed.collate import Batch
+from clipfeed.errors import ClipfeedError
+
+_FAILURES_ALWAYS_ALLOWED = 16  # or a few bad files at the start of a pass would be too high a share
+
+
+@dataclass
+class LoaderStats:
+    """Counts for this rank, since the loader was made."""
+
+    batches: int = 0
+    samples: int = 0
+    repeats: int = 0  #: samples marked in `repeat`: stand-ins and padding
+    failures: dict[str, str] = field(default_factory=dict)  #: each bad sample's key, and the cause
+    decoders: set[str] = field(default_factory=set)
+
+
+class FailureBudget:
+    """Keeps the stats for one pass, and stops it when too many samples are bad."""
+
+    def __init__(self, stats: LoaderStats, max_failure_rate: float) -> None:
+        self._stats, self._max_failure_rate = stats, max_failure_rate
+        self._samples = 0
+        self._failures: dict[str, str] = {}
+
+    def count(self, batch: Batch, failures: dict[str, str]) -> Batch:
+        stats, repeat = self._stats, batch["repeat"].tolist()
+        if failures and not stats.failures:
+            first = next(iter(failures.values()))
+            warnings.warn(
+                f"a sample was replaced; loader.stats.failures lists all such: {first}", stacklevel=1
+            )
+        stats.failures |= failures
+        self._failures |= failures
+        self._samples += len(repeat)
+        if len(self._failures) > _FAILURES_ALWAYS_ALLOWED + self._max_failure_rate * self._samples:
+            raise too_many_failures(f"too many bad samples among the last {self._samples}", self._failures)
+        stats.batches += 1
+        stats.samples += len(repeat)
+        stats.repeats += sum(repeat)
+        return batch
+
+
+def too_many_failures(what: str, failures: Mapping[str, str]) -> ClipfeedError:
+    causes = "".join(f"\n  {reason}" for reason in list(failures.values())[:10])
+    return ClipfeedError(f"{what}; {len(failures)} failed:{causes}" + "\n  ..." * (len(failures) > 10))

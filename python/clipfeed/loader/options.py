@@ -1,0 +1,60 @@
+"""The keywords of `VideoLoader`: those of the plan, of the pixels, and of running."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import torch
+
+from clipfeed.arguments import real_number, whole_number
+from clipfeed.collate import Sample
+from clipfeed.options import Options, option
+from clipfeed.plan.options import PlanOptions
+from clipfeed.video.clip import PixelOptions
+
+
+def _function(name: str, value: Any) -> Any:
+    if not callable(value):
+        raise TypeError(f"{name} must be a function of (sample, generator), not {value!r}")
+    return value
+
+
+def _pinning(name: str, wanted: bool) -> bool:
+    if wanted and not torch.cuda.is_available():
+        warnings.warn(f"{name} is ignored, as torch finds no GPU", stacklevel=1)
+        return False
+    return bool(wanted)
+
+
+@dataclass(kw_only=True)
+class RunOptions(Options):
+    rank: int | None = option(None, "This process's rank; by default torch.distributed's.")
+    world_size: int | None = option(None, "The number of ranks, if `rank` is given.", whole_number)
+    replicas: int = option(1, "How many neighbouring ranks get the same batches.", whole_number)
+    columns: Sequence[str] = option(
+        (), "Columns of the index to add to the batch.", lambda _, x: [x] if isinstance(x, str) else list(x)
+    )
+    transform: Callable[[Sample, torch.Generator], Sample] | None = option(
+        None, "`transform(sample, generator)` runs in the workers and returns the sample.", _function
+    )
+    num_workers: int | None = option(
+        None,
+        "Decoding threads; by default one a core, up to 16.",
+        partial(whole_number, least=0, most=1024),
+    )
+    prefetch_bytes: int = option(
+        2 << 30, "The most memory for batches read ahead.", partial(whole_number, least=0, most=2**63)
+    )
+    pin_memory: bool = option(False, "Put batches in pinned memory, if there is a GPU.", _pinning)
+    timeout: float | None = option(600, "The most seconds to wait for the workers' next batch.", real_number)
+    on_error: Literal["replace", "raise"] = option("replace", "What a bad sample leads to.")
+    max_failure_rate: float = option(
+        0.1, "The share of bad samples that stops the run.", partial(real_number, zero=True)
+    )
+
+
+@dataclass(kw_only=True)
+class LoaderOptions(RunOptions, PixelOptions, PlanOptions):
+    pass

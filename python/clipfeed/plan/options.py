@@ -1,0 +1,121 @@
+"""The options that decide which clips an epoch holds, and in what order. A stored state records them."""
+
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+from numpy.typing import NDArray
+
+from clipfeed.arguments import frame_size, real_number, whole_number
+from clipfeed.options import Options, option
+from clipfeed.video.framing import Fit
+
+#: One value for each bucket: in the buckets' order, or by bucket, by (width, height) or by length.
+PerBucket = Sequence[Any] | NDArray[Any] | Mapping[Any, Any]
+
+
+class Bucket(NamedTuple):
+    width: int
+    height: int
+    frames: int
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}x{self.frames}"
+
+
+def _sizes(name: str, sizes: Any) -> list[tuple[int, int]]:
+    try:
+        checked = list(dict.fromkeys(frame_size(*size) for size in sizes))
+    except TypeError:
+        checked = []
+    if not checked:
+        raise ValueError(f"{name} must be a list of (width, height) pairs, not {sizes!r}")
+    return checked
+
+
+def _lengths(name: str, given: Any) -> list[int]:
+    if not (lengths := list(given) if isinstance(given, Iterable) else [given]):
+        raise ValueError(f"{name} is empty")
+    return sorted({whole_number(f"each of {name}", length) for length in lengths})
+
+
+def _strides(name: str, strides: Any) -> list[int]:
+    if not isinstance(strides, Sized) or not isinstance(strides, Iterable) or len(strides) != 3:
+        raise ValueError(f"{name} must give three numbers: time, height and width")
+    return [whole_number(f"each of {name}", stride) for stride in strides]
+
+
+def _seed(name: str, seed: int) -> int:
+    return whole_number(name, seed, least=-(2**63), most=2**64 - 1) % 2**64
+
+
+@dataclass(kw_only=True)
+class BucketOptions(Options):
+    sizes: Sequence[tuple[int, int]] | None = option(
+        None, "The buckets' widths and heights; by default 256x256.", _sizes, example="640x384,512x512"
+    )
+    frames: Any = option(
+        None, "The buckets' lengths, or one length; by default 1 and 17.", _lengths, example="1,17,33"
+    )
+    upscale: bool = option(True, "If off, a sample goes only to sizes that it can fill.")
+    bucket_weights: PerBucket | None = option(
+        None, "Draw each sample's bucket anew in each epoch, by these weights.", example="1,0.5"
+    )
+    batch_size: int | PerBucket | None = option(
+        None, "One number, or one for each bucket; by default 4.", example="4"
+    )
+    max_tokens: int | None = option(None, "What a batch may cost, in place of a batch size.", whole_number)
+    token_strides: Sequence[int] | None = option(
+        None,
+        "Frames, rows and columns for each token; by default a usual VAE's.",
+        _strides,
+        example="4,16,16",
+    )
+    attention_cost: float = option(0.0, "The quadratic part of the cost.", partial(real_number, zero=True))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_tokens is not None and self.batch_size is not None:
+            raise ValueError("give batch_size or max_tokens, not both")
+
+
+@dataclass(kw_only=True)
+class WindowOptions(Options):
+    fps: float | None = option(None, "Resample to this rate; otherwise frames are consecutive.", real_number)
+    start: Literal["random", "head", "center", "keyframe"] = option("random", "Where windows start.")
+    clips_per_video: int = option(1, "Windows from each video in an epoch.", partial(whole_number, most=1024))
+    fit: Fit = option("crop", "Scale to cover the bucket and crop, or stretch.")
+    random_crop: bool = option(False, "Crop at a random place, not the centre. The scale is the same.")
+    random_flip: bool = option(False, "Mirror half of the clips.")
+
+
+@dataclass(kw_only=True)
+class PlanOptions(WindowOptions, BucketOptions):
+    shuffle: bool = option(True, "If off, every epoch has one order: the index's, within a bucket.")
+    seed: int = option(0, "Seeds every draw. No global generator is used.", _seed)
+    last_batch: Literal["keep", "pad", "drop"] = option("keep", "What becomes of short batches.")
+    sync_buckets: bool = option(False, "Give every rank the same bucket in a step.")
+
+
+def per_bucket(
+    name: str, values: PerBucket, buckets: Sequence[Bucket], missing: float | None = None
+) -> list[Any]:
+    """One value for each bucket. The most specific key of a mapping wins."""
+    if not isinstance(values, Sized):
+        raise ValueError(f"{name} must be a list or a dict with a value for each bucket, not {values!r}")
+    if not isinstance(values, Mapping):
+        if len(values) != len(buckets):
+            raise ValueError(
+                f"{name} has {len(values)} values for the buckets {', '.join(map(str, buckets))}"
+            )
+        return list(values)
+    keys = [(bucket, bucket[:2], bucket.frames) for bucket in buckets]
+    if unknown := set(values).difference(*keys):
+        raise ValueError(
+            f"{name} names {unknown.pop()!r}, which is no (width, height, frames), size or length in use"
+        )
+    found = [next((values[key] for key in names if key in values), missing) for names in keys]
+    if None in found:
+        raise ValueError(f"{name} has no value for the bucket {tuple(buckets[found.index(None)])}")
+    return found

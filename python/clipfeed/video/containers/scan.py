@@ -1,0 +1,118 @@
+"""One pass over a demuxed file: its first picture and, if it can be trusted, its packet table."""
+
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import av
+import numpy as np
+
+from clipfeed._native import media
+from clipfeed.storage.source import ByteSource
+from clipfeed.video import libav
+from clipfeed.video.containers.demuxer import Demuxer
+from clipfeed.video.containers.packets import MARK, PacketFetcher
+from clipfeed.video.image import FULL_RANGE
+from clipfeed.video.info import Display, VideoInfo
+
+# These make one picture from each packet, and start afresh at a keyframe.
+_SLICEABLE = frozenset(
+    "h264 hevc vp8 vp9 av1 theora mpeg1video mpeg2video mpeg4 msmpeg4v3 h263 flv1"  # noqa: SIM905
+    " prores dnxhd dvvideo mjpeg ffv1 huffyuv utvideo".split()
+)
+
+
+@dataclass
+class PacketScan:
+    display: Display
+    period: float  #: the header's seconds per frame, or 0
+    truncated: bool
+    promised_frames: int
+    #: How many of a truncated file's last pictures may be incomplete, or display after a missing one.
+    doubtful_frames: int
+    track: media.Track | None
+    marks: np.ndarray
+    info: VideoInfo | None = None
+    readable_frames: int = 0
+
+    def settle(self, times: np.ndarray, duration: float, keyframes: list[int]) -> VideoInfo:
+        """Record the frames that were found, and those that the header promised besides."""
+        self.readable_frames = len(times) - self.doubtful_frames
+        if abs(times[-1] - (len(times) - 1) * self.period) < 0.002:
+            duration = len(times) * self.period  # the timestamps are a constant rate, rounded
+        if self.truncated and self.promised_frames > len(times):
+            missing = np.arange(self.promised_frames - len(times))
+            times = np.concatenate([times, duration + missing * self.period])
+            duration += len(missing) * self.period
+        self.info = self.display.describe(times, duration, keyframes, self.truncated)
+        return self.info
+
+
+def scan_packets(source: ByteSource, demuxer: Demuxer) -> PacketScan:
+    rate = demuxer.stream.guessed_rate
+    period = float(1 / rate) if rate else 0.0
+    track = _new_track(demuxer, period)
+    decoder = libav.configure(demuxer.decoder, strict=False)
+    first, marks, last_is_cut = None, [], False
+    for packet in demuxer.packets():
+        first = first or _try_decode(decoder, packet)
+        stamp, last_is_cut = demuxer.timestamp(packet), packet.is_corrupt
+        if (
+            track
+            and stamp is not None
+            and track.add_packet(bytes(packet), stamp, packet.is_keyframe, packet.is_discard)
+        ):
+            seek_to = stamp if demuxer.format == "matroska" or packet.dts is None else packet.dts
+            marks.append((stamp, seek_to, packet.size, packet.is_keyframe, packet.is_corrupt))
+        else:
+            track = None
+            if first:
+                last_is_cut = False
+                break
+    first = first or _try_decode(decoder, None)
+    truncated = last_is_cut or demuxer.truncated
+    if first is None:
+        raise demuxer.undecodable(last_is_cut)
+
+    table = np.array(marks, MARK)
+    if track:
+        with closing(PacketFetcher(source, table)) as fetcher:
+            paired = track.number_frames(media.FunctionReader(fetcher.fetch))
+        # Rising timestamps may hide B pictures, which the planner finds only in the codecs that it parses.
+        # MPEG's own containers always hold true display times.
+        in_order = decoder.name in ("h264", "hevc") or demuxer.format in ("mpegts", "mpeg")
+        unordered = decoder.has_b_frames and not track.reorder_depth and not in_order
+        track = track if paired and not unordered else None
+    # Only Matroska drops a packet that is cut short.
+    doubtful = decoder.reorder_depth + (demuxer.format != "matroska") if truncated else 0
+    scan = PacketScan(
+        demuxer.display(first), period, truncated, demuxer.promised_frames(), doubtful, track, table
+    )
+    if track:
+        scan.settle(track.times, track.duration, track.keyframes)
+    return scan
+
+
+def _new_track(demuxer: Demuxer, period: float) -> media.Track | None:
+    decoder, tick = demuxer.decoder, float(demuxer.stream.time_base or 0)
+    codec = decoder.codec.canonical_name
+    if codec not in _SLICEABLE or not tick:
+        return None
+    if demuxer.format == "mov" and codec in ("h264", "hevc"):
+        return None  # the native reader declined it, perhaps because its set-up changes outside the packets
+    colour = media.Colour(
+        decoder.color_primaries, decoder.color_trc, decoder.colorspace, decoder.color_range == FULL_RANGE
+    )
+    tag = ""
+    with suppress(UnicodeError):
+        tag = decoder.codec_tag
+    coding = media.Coding(codec, tag, decoder.extradata or b"", decoder.width, decoder.height, colour)
+    return media.Track(coding, tick, round(period / tick))
+
+
+def _try_decode(decoder: Any, packet: Any) -> av.VideoFrame | None:
+    """A recording may begin mid-stream, with packets that cannot be decoded."""
+    try:
+        return next(iter(decoder.decode(packet)), None)
+    except av.FFmpegError:
+        return None

@@ -1,0 +1,1 @@
+"""decord and libavcodec behind one interface, and the choice between them."""

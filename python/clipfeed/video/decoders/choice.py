@@ -1,0 +1,90 @@
+"""Which decoder gets each slice, and what happens when it fails."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+from clipfeed._native import media
+from clipfeed.errors import DeviceError, ImpossibleClipError
+from clipfeed.options import Options, option
+from clipfeed.video.containers.base import Slice, Video
+from clipfeed.video.containers.mp4 import Mp4Video
+from clipfeed.video.containers.still import StillImage
+from clipfeed.video.decoders.base import Declined, Decoder, InDoubt, Pictures
+from clipfeed.video.decoders.cuda import CPU, resolve_device
+from clipfeed.video.decoders.decord import Decord, has_cuda
+from clipfeed.video.decoders.libavcodec import Libavcodec
+
+DecoderName = Literal["auto", "decord", "pyav"]
+
+# decord holds several copies of a slice, while PyAV streams it.
+_MAX_BYTES_FOR_DECORD = 32 << 20
+
+
+@dataclass(kw_only=True)
+class DecodeOptions(Options):
+    decoder: DecoderName = option("auto", "By default decord for H.264 in MP4 and MOV, and else PyAV.")
+    device: torch.device = option(CPU, "`cuda` decodes on a GPU, or raises.", lambda _, x: resolve_device(x))
+    strict: bool = option(False, "Turn on FFmpeg's error detection.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.strict and self.decoder == "decord":
+            raise ValueError("strict=True needs PyAV: decord cannot turn on FFmpeg's error detection")
+        if self.decoder == "decord" and self.device != CPU and not has_cuda():
+            raise DeviceError("this decord was built without CUDA, like its wheels; use decoder='auto'")
+
+
+def decode(
+    video: Video, frames: list[int], options: DecodeOptions, take: Callable[[Pictures], None]
+) -> set[str]:
+    """Hand `take` the pictures of these rising frames. Returns the names of the decoders that made them."""
+    gpu, used = options.device.index, set()
+    fallback = Libavcodec(video, gpu, options.strict)
+
+    def run(decoder: Decoder, part: Slice) -> None:
+        with closing(decoder.decode(part)) as pictures:
+            take(pictures)
+        used.add(decoder.name)
+
+    for part in video.slices(frames, options.strict):
+        try:
+            run(_choose(video, part, options) or fallback, part)
+        except InDoubt:
+            if options.decoder == "decord":
+                raise
+            # A strict decode either names the damage or shows that there is none.
+            assert isinstance(part, media.Slice)
+            doubted = sorted(frame for shown in part.wanted.values() for frame in shown)
+            for again in video.slices(doubted, strict=True):
+                run(Libavcodec(video, gpu, strict=True), again)
+    return used
+
+
+def _choose(video: Video, part: Slice, options: DecodeOptions) -> Decoder | None:
+    """decord, where it is asked for or is the default."""
+    asked = options.decoder == "decord" and not isinstance(video, StillImage)
+    if not asked and not (options.decoder == "auto" and _suits_decord(video, part, options)):
+        return None
+    decoder = Decord(video, options.device.index)
+    try:
+        decoder.accept(part)
+    except Declined as reason:
+        if not asked:
+            return None
+        raise ImpossibleClipError(
+            f"{video.source.name}: decord cannot read it exactly, as {reason}; use decoder='auto'"
+        ) from None
+    return decoder
+
+
+def _suits_decord(video: Video, part: Slice, options: DecodeOptions) -> bool:
+    if options.strict or not isinstance(video, Mp4Video) or not isinstance(part, media.Slice):
+        return False
+    coding = video.track.coding
+    # FFmpeg releases convert other pixel formats differently, and decord's is old.
+    usual = (coding.codec, coding.bit_depth, coding.chroma_format, coding.interlaced) == ("h264", 8, 1, False)
+    return usual and part.size <= _MAX_BYTES_FOR_DECORD and (options.device == CPU or has_cuda())

@@ -1,0 +1,86 @@
+"""Decoding with decord, on the CPU or a GPU. It is only ever given a slice, which it reads from the start."""
+
+import ctypes
+from contextlib import closing
+from functools import cache
+from typing import Any, cast
+
+import torch
+from torch.utils.dlpack import from_dlpack
+
+from clipfeed._native import decord as native
+from clipfeed._native import media
+from clipfeed.system import export_cxx_runtime
+from clipfeed.video.containers.base import Slice, SlicedVideo
+from clipfeed.video.decoders.base import Declined, Decoder, InDoubt, Pictures
+from clipfeed.video.decoders.cuda import correct_colour
+from clipfeed.video.image import Image
+
+_MOST_PACKETS = 5000  # decord2 gives up skipping after twice as many
+
+
+@cache
+def library() -> Any:
+    # decord 0.6.0 exports an old std::random_device, which would crash libraries loaded after it.
+    export_cxx_runtime()
+    import decord
+
+    decord.logging.set_level(decord.logging.QUIET)
+    return decord
+
+
+@cache
+def _functions() -> native.Library:
+    loaded = library()._ffi.base._LIB
+    return native.Library(lambda name: ctypes.cast(getattr(loaded, name), ctypes.c_void_p).value or 0)
+
+
+def open_slice(
+    track: media.Track, reader: media.PacketReader, part: media.Slice, gpu: int | None
+) -> native.Reader:
+    return native.Reader(_functions(), media.write_slice(track, reader, part), gpu)
+
+
+def has_cuda() -> bool:
+    return "device_api.gpu" in library()._ffi.function.list_global_func_names()
+
+
+class Decord(Decoder):
+    name = "decord"
+
+    def accept(self, part: Slice) -> None:
+        if not isinstance(part, media.Slice):
+            raise Declined("it has no packet table to slice")
+        coding = cast(SlicedVideo, self.video).track.coding
+        for reason, applies in {
+            f"its codec is {coding.codec}": coding.codec not in ("h264", "hevc"),
+            "its NAL units have short lengths": coding.nal_length_size not in (0, 4),
+            "its timestamps are not the display order": part.counted,
+            "it has RADL pictures": part.has_radl,
+            f"the clip lies over {_MOST_PACKETS} packets behind a keyframe": len(part.packets)
+            > _MOST_PACKETS,
+            "its format changes mid-stream": part.changes_sequence,
+        }.items():
+            if applies:
+                raise Declined(reason)
+
+    def decode(self, part: Slice) -> Pictures:
+        video = self.video
+        assert isinstance(video, SlicedVideo) and isinstance(part, media.Slice)
+        try:
+            with closing(open_slice(video.track, video.reader, part, self.gpu)) as stream:
+                for display_index, frames in part.wanted.items():
+                    if self.gpu is None:
+                        width, height, rows, stride = stream.rows(display_index)
+                        yield frames, Image(width, height, [(rows, stride)])
+                    else:
+                        yield (
+                            frames,
+                            correct_colour(
+                                from_dlpack(stream.dlpack(display_index)), video.track.coding.colour
+                            ),
+                        )
+                        torch.cuda.current_stream(self.gpu).synchronize()  # decord frees it on another stream
+                stream.finish()
+        except native.Error as error:
+            raise InDoubt(f"it is damaged: decord reports {str(error)!r}") from None
