@@ -13,6 +13,7 @@ using namespace std::string_view_literals;
 
 constexpr uint64_t max_extension = 16 << 20;  // of PAX records or a long name
 constexpr uint64_t max_padding = 16 << 20;    // more zeros are the unwritten part of a download
+constexpr uint64_t max_trailer = 16 << 20;    // after the end marker, such as a signature
 
 // Reads more at a time while headers lie close together, and little again after a large member.
 class ReadAhead {
@@ -60,6 +61,10 @@ void refuse_compressed(ByteView head) {
   }
 }
 
+bool is_zero(ByteView block) {
+  return std::all_of(block.begin(), block.end(), [](uint8_t byte) { return byte == 0; });
+}
+
 bool is_extension(char type) { return "xXgLK"sv.find(type) != std::string_view::npos; }
 
 // Links, devices, folders and pipes have no data, whatever their size field says.
@@ -80,6 +85,16 @@ void apply(Overrides overrides, Header& header) {
   if (!has_data(header.type)) header.size = 0;
 }
 
+// Zeros in place of a header look like an end marker, but the archive then goes on, or ends in its own.
+bool goes_on(ReadAhead& reader, uint64_t offset, uint64_t size) {
+  if (size - offset > max_trailer) return true;
+  for (; offset + block_bytes <= size; offset += block_bytes) {
+    const ByteView block = reader.view(offset, block_bytes);
+    if (parse_header(block) || (offset + block_bytes == size && is_zero(block))) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Listing list_members(ByteSource& source, uint64_t cheap_gap) {
@@ -92,19 +107,21 @@ Listing list_members(ByteSource& source, uint64_t cheap_gap) {
   while (offset < source.size() && padding <= max_padding) {
     const ByteView block = reader.view(offset, block_bytes);
     // Zeros end an archive, but `cat` may have put another after it, and damage can be zeros too.
-    if (std::all_of(block.begin(), block.end(), [](uint8_t byte) { return byte == 0; })) {
+    if (is_zero(block)) {
       padding += block.size();
       offset += block_bytes;
       continue;
     }
-    padding = 0;
     std::optional<Header> header = parse_header(block);
     if (!header) {
+      // What follows the end marker is no part of the archive, unless members lie beyond it too.
+      if (padding >= 2 * block_bytes && !goes_on(reader, offset, source.size())) break;
       if (offset == 0) refuse_compressed(block);
       if (offset == 0) throw FormatError("is not a tar archive");
-      if (block.size() < block_bytes) break;
+      if (block.size() < block_bytes) return {std::move(members), true};
       damaged("a bad header", offset);
     }
+    padding = 0;
     if (!is_extension(header->type)) apply(std::exchange(overrides, {}), *header);
     const uint64_t data = offset + block_bytes;
     if (header->size > source.size() - data) break;

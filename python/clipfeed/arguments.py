@@ -14,9 +14,16 @@ def check_choice(name: str, value: object, choices: Any) -> None:
 
 
 def whole_number(name: str, value: SupportsIndex, least: int = 1, most: int = 2**31 - 1) -> int:
-    if not hasattr(value, "__index__") or not least <= operator.index(value) <= most:
+    number = int(value) if isinstance(value, float) and value.is_integer() else value  # as in 4e9
+    if not hasattr(number, "__index__") or not least <= operator.index(number) <= most:
         raise ValueError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
-    return operator.index(value)
+    return operator.index(number)
+
+
+def switch(name: str, value: object) -> bool:
+    if isinstance(value, str | bytes) and value:  # "false" would be true
+        raise ValueError(f"{name} must be True or False, not the string {value!r}")
+    return bool(value)
 
 
 def real_number(name: str, value: float, *, zero: bool = False) -> float:

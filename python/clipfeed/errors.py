@@ -1,5 +1,8 @@
 """The exceptions that clipfeed raises for bad data. Bad arguments raise Python's own."""
 
+import re
+import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -7,9 +10,16 @@ from contextlib import contextmanager
 class ClipfeedError(Exception):
     """The base of every error about data. The message names the file and the cause."""
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
 
 class VideoError(ClipfeedError):
     """A video's bytes cannot give the frames asked for."""
+
+
+class ChangedFileError(VideoError):
+    """A file is no longer the one that was indexed."""
 
 
 class StorageError(ClipfeedError, OSError):
@@ -30,6 +40,19 @@ class DeviceError(ClipfeedError, RuntimeError):
 
 class LeftOutWarning(UserWarning):
     """Some samples will not train, and a list says which."""
+
+
+def printable(text: str) -> str:
+    """Names and columns come from files, and a terminal would obey the control codes in them."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda code: f"\\x{ord(code[0]):02x}", text)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the first caller outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("clipfeed."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(printable(message), category, stacklevel=level)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from clipfeed.arguments import check_choice
+from clipfeed.arguments import check_choice, switch
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -31,7 +31,7 @@ class Options:
             if check := field.metadata["check"]:
                 setattr(self, field.name, check(field.name, value))
             elif field.type is bool:
-                setattr(self, field.name, bool(value))
+                setattr(self, field.name, switch(field.name, value))
             elif get_origin(field.type) is Literal:
                 check_choice(field.name, value, field.type)
 

@@ -337,6 +337,11 @@ def test_each_rank_has_its_own_starts_and_seeds_repeat_them(index, monkeypatch, 
     assert len({*run(0, val=True), *run(1, val=True)}) == 1
 
 
+def test_the_cache_folder_is_made_for_scripts_that_delete_it(index, tmp_path):
+    WebVidDataset(index, tmp_path / "new/cache", video_size=32)
+    (tmp_path / "new/cache").rmdir()
+
+
 RANK = """
 import sys, torch, wids, clipfeed
 index, store, rank = sys.argv[1], sys.argv[2], int(sys.argv[3])

@@ -1,5 +1,6 @@
 import errno
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -10,11 +11,11 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from clipfeed import Index, StorageError, build_index
+from clipfeed import ClipfeedError, Index, StorageError, build_index
 from clipfeed.index import build as building
 from clipfeed.index import probing, workspace
 from clipfeed.index.parallel import map_in_order
-from clipfeed.index.stored import Table
+from clipfeed.index.stored import IndexTable
 from tests.index.common import build, rows
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
@@ -113,7 +114,7 @@ def write(table, file):
     file.flush()
     os.kill(os.getpid(), signal.SIGKILL)
 
-stored.Table.write = write
+stored.IndexTable.write = write
 build_index(sys.argv[1], index_path=sys.argv[2])
 """
 
@@ -158,7 +159,7 @@ def test_a_current_index_needs_no_place_to_write(data, tmp_path, monkeypatch):
     work = path.with_name(".index.arrow.work")
     work.rename(tmp_path / "away")
     work.touch()  # blocks the folder for every user, as a read-only disk would
-    monkeypatch.setattr(Table, "write", None)
+    monkeypatch.setattr(IndexTable, "write", None)
     assert len(build_index(data, index_path=path)) == 6
 
 
@@ -210,3 +211,28 @@ def test_slow_items_go_to_threads_and_keep_their_order():
 
     items, threads = zip(*map_in_order(slow, range(200)), strict=True)
     assert items == tuple(range(200)) and len(set(threads)) > 2
+
+
+@pytest.mark.parametrize("gone", [6, 4])
+def test_data_that_is_out_of_reach_is_not_forgotten(lay_out, tmp_path, opened, gone):
+    data = lay_out({f"{i // gone}/{i}.mp4": 5 for i in range(6)})
+    listing = lay_out({"m.csv": "".join(f"{i // gone}/{i}.mp4,x\n" for i in range(6))}) / "m.csv"
+    path = build_index(listing).path
+    (data / "0").rename(tmp_path / "away")
+    if gone == 6:
+        with pytest.raises(ClipfeedError, match=r"none of the 6 indexed samples.*mounted.*0\.mp4"):
+            build(listing)
+        assert len(Index.open(path)) == 6
+    else:
+        assert len(build(listing)) == 2
+    (tmp_path / "away").rename(data / "0")
+    opened.clear()
+    assert len(build_index(listing)) == 6 and not opened
+
+
+def test_a_cache_folder_that_cannot_be_written_costs_only_time(data, tmp_path, monkeypatch):
+    (tmp_path / "blocked").touch()
+    monkeypatch.setenv("CLIPFEED_CACHE_DIR", str(tmp_path / "blocked"))
+    with pytest.warns(UserWarning, match="only for this run.*CLIPFEED_CACHE_DIR"):
+        index = build_index(data)
+    assert len(pickle.loads(pickle.dumps(index))) == 6

@@ -114,3 +114,20 @@ def test_latents_and_videos_do_not_mix(lay_out):
     assert [build_index(data, latents=latents)[0].key for latents in (False, True)] == ["a.mp4", "a.pt"]
     with pytest.raises(ClipfeedError, match=r"both latents \(a\.pt\) and videos"):
         build_index(data / "m.csv")
+
+
+def test_attributes_and_unknown_neighbours_do_not_hide_a_latent(tmp_path):
+    latent = noise(4, 2, 3, 5)
+    noted = latent.clone()
+    noted.note = {"fps": 8}
+    torch.save({"latent": noted}, tmp_path / "a.pt")
+    for name, unknown in (("b", "scale"), ("c", "latent")):
+        save_file({"latent": latent, "scale": torch.ones(2)}, path := tmp_path / f"{name}.safetensors")
+        path.write_bytes(
+            path.read_bytes().replace(
+                f'"{unknown}":{{"dtype":"F32'.encode(), f'"{unknown}":{{"dtype":"F4X'.encode()
+            )
+        )
+    index = build(tmp_path)
+    assert all(torch.equal(read_latent(index, i, 0, 2)["video"][0], latent) for i in (0, 1))
+    assert len(index) == 2 and "c.safetensors: latent has elements of type F4X" in index.rejected[0].reason

@@ -222,3 +222,16 @@ def test_any_caption_survives_any_delimiter(captions, delimiter):
     assert [row for _, row in read] == [
         {"text": x.strip(), "path": f"{i}.mp4"} for i, x in enumerate(captions)
     ]
+
+
+def test_parquet_with_nanoseconds(lay_out):
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    data, moment = lay_out({"a.mp4": 5}), pa.timestamp("ns")
+    times = {"at": pa.array([10**9 + 1], moment), "all": pa.array([[1001]], pa.list_(moment))}
+    spans = {"took": pa.array([1001], pa.duration("ns")), "clock": pa.array([1001], pa.time64("ns"))}
+    parquet.write_table(pa.table({"path": ["a.mp4"], "text": ["x"]} | times | spans), data / "m.parquet")
+    (row,) = build_index(data / "m.parquet")
+    assert (row.at, row.all) == ("1970-01-01 00:00:01", ["1970-01-01 00:00:00.000001"])
+    assert (row.took, row.clock) == ("0:00:00.000001", "00:00:00.000001")

@@ -47,7 +47,7 @@ def test_the_names_of_cached_indexes(lay_out):
     options = {"root": "s3://r", "text_column": "it's", "latents": True, "latent_layout": "TCHW"}
     assert name_of(["s3://b/a", "s3://b/c"], **options) == "47ee83c8de39050c831cd1b7740235bb"
     data = lay_out({"a.mp4": 5})
-    assert Path(build_index(data).path).name == f"{name_of([str(data)])}.v1.arrow"
+    assert Path(build_index(data).path).name == f"{name_of([str(data)])}.v2.arrow"
 
 
 def test_a_new_option_renames_an_index_only_when_it_is_used():

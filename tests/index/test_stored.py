@@ -103,7 +103,9 @@ def test_pyarrow_reads_what_is_written(lay_out):
     index = build_index(lay_out({"a.mp4": 5, "a.txt": "é"}))
     table = pa.ipc.open_file(index.path).read_all()
     table.validate(full=True)
-    assert table.column_names == list(VERSION_1) and table["text"].to_pylist() == ["é"]
+    assert table.column_names == [*VERSION_1, "header_offset", "header_size", "digest", "packets"] and table[
+        "text"
+    ].to_pylist() == ["é"]
 
 
 def test_a_pickle_holds_the_path_and_notices_other_data(lay_out):
@@ -141,10 +143,10 @@ def test_a_damaged_index_is_built_again(lay_out, stored):
 
 
 @pytest.mark.parametrize(
-    ("kind", "message"), [("newer", "version 2.*upgrade"), ("other", "not a clipfeed index")]
+    ("kind", "message"), [("newer", "version 3.*upgrade"), ("other", "not a clipfeed index")]
 )
 def test_a_newer_index_or_another_file_is_left_alone(lay_out, stored, kind, message):
-    write_version_1(stored, version=2) if kind == "newer" else stored.write_text("path,text\n")
+    write_version_1(stored, version=3) if kind == "newer" else stored.write_text("path,text\n")
     before = stored.read_bytes()
     with pytest.raises(ClipfeedError, match=message):
         Index.open(stored)

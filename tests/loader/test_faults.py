@@ -42,7 +42,7 @@ def test_a_bad_sample_is_replaced_from_its_bucket_alike_for_any_workers(own_data
         key for batch in batches for key, repeat in zip(batch["key"], batch["repeat"], strict=True) if repeat
     }
     assert stand_ins <= {"01.mp4", "03.mp4", "06.mp4", "07.mp4", "09.mp4", "10.mp4"}
-    assert loader.stats.repeats == clips_per_video and "no index" in loader.stats.failures["04.mp4"]
+    assert loader.stats.repeats == clips_per_video and "has changed" in loader.stats.failures["04.mp4"]
 
 
 def test_a_bucket_with_no_good_sample_keeps_its_shape(own_data):
@@ -59,12 +59,12 @@ def test_failures_can_stop_the_run(own_data, tmp_path):
     for i in range(80):
         (tmp_path / "many" / f"{i}.mp4").write_bytes(data)
     index = damage(tmp_path / "many", *(f"{i}.mp4" for i in range(0, 80, 2)))
-    with pytest.raises(ClipfeedError, match=r"(?s)too many bad samples.*\.mp4: it has no index"):
+    with pytest.raises(ClipfeedError, match=r"(?s)too many bad samples.*\.mp4: it has changed"):
         list(loader_of(index))
     assert len(fresh_clips(loader_of(index, max_failure_rate=1))) == 40
     for path in (tmp_path / "many").iterdir():
         path.write_bytes(b"")
-    with pytest.raises(ClipfeedError, match=r"(?s)no stand-in.*is empty"):
+    with pytest.raises(ClipfeedError, match=r"(?s)no stand-in.*has changed"):
         list(loader_of(index))
     assert not worker_threads()
 
@@ -174,6 +174,7 @@ def test_ctrl_c_ends_a_program_whose_worker_is_stuck(data):
 
 
 def test_a_program_may_end_while_batches_are_being_read(data):
-    code = "import sys, clipfeed; next(it := iter(clipfeed.VideoLoader(sys.argv[1], sizes=[(999, 999)])))"
+    loader = "clipfeed.VideoLoader(sys.argv[1], sizes=[(999, 999)], frames=[1, 6])"
+    code = f"import sys, clipfeed; next(it := iter({loader}))"
     result = subprocess.run([sys.executable, "-c", code, data], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")

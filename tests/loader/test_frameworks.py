@@ -95,3 +95,23 @@ def test_lightning_can_follow_epochs_of_changing_length(data, tmp_path):
     assert len(set(map(len, epochs))) > 1
     trained = fit(loader, tmp_path, max_epochs=5, reload_dataloaders_every_n_epochs=1)
     assert trained == [batch for epoch in epochs for batch in epoch]
+
+
+def test_accelerate_syncs_accumulated_gradients_when_an_epoch_ends(data):
+    from accelerate import Accelerator
+    from accelerate.state import AcceleratorState, GradientState
+
+    accelerator, loader, synced = Accelerator(cpu=True, gradient_accumulation_steps=3), loader_of(data), []
+    try:
+        held = iter(loader)
+        for _ in range(len(loader)):  # a pass that is left at its last batch must not leave its mark
+            next(held)
+        for _ in (1, 2):
+            for step, _ in enumerate(accelerator.prepare(loader), 1):
+                with accelerator.accumulate():
+                    synced += [step] * accelerator.sync_gradients
+        assert len(loader) == 8 and synced == [3, 6, 8] * 2
+    finally:
+        held.close()
+        GradientState._reset_state()
+        AcceleratorState._reset_state(reset_partial_state=True)

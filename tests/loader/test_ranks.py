@@ -42,6 +42,10 @@ seen["given"] = len(keys(given)), count() - before
 VideoLoader(data)
 seen["not given"] = count() - before
 
+dist.get_backend_config, dist.new_group = lambda: "cuda:nccl", None
+before = count()
+seen["store"] = error(data, seed=rank), error(data), count() - before
+
 pathlib.Path(output, f"{rank}.json").write_text(json.dumps(seen))
 dist.barrier()
 dist.destroy_process_group()
@@ -76,6 +80,12 @@ def test_the_check_keeps_off_the_gpu_however_the_backend_is_named(data, monkeypa
         assert len(loader_of(data)) > 0
     finally:
         dist.destroy_process_group()
+
+
+def test_under_nccl_the_check_goes_through_the_store(ranks):
+    for rank, (differing, agreeing, collectives) in enumerate(seen["store"] for seen in ranks):
+        assert f"seed is {rank} here but {1 - rank} on rank {1 - rank}" in differing
+        assert (agreeing, collectives) == (None, 0)
 
 
 def test_no_collective_runs_when_the_ranks_are_given(ranks):

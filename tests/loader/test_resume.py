@@ -1,6 +1,7 @@
 import json
 from dataclasses import dataclass
 from itertools import islice
+from types import SimpleNamespace
 
 import pytest
 
@@ -72,7 +73,8 @@ def test_another_epoch_forgets_a_restored_position(data):
     loader = loader_of(data)
     next(iter(loader))
     loader.load_state_dict(stored(loader))
-    loader.set_epoch(1)
+    with pytest.warns(UserWarning, match="discards the position restored in epoch 0"):
+        loader.set_epoch(1)
     assert len(list(loader)) == len(loader)
 
 
@@ -99,7 +101,7 @@ def test_a_foreign_state_is_refused_with_the_difference(data, own_data):
     with pytest.raises(ValueError, match=r"fps is 8\.0 here but None in the state; seed is 1 here but 0"):
         loader_of(data, seed=1, fps=8).load_state_dict(state)
     write_video(own_data / "00.mp4", 7)
-    with pytest.raises(ValueError, match="data is"):
+    with pytest.raises(ValueError, match="data is not the same: files were replaced"):
         loader_of(own_data).load_state_dict(state)
     for change, message in (
         ({"version": 2}, "version 2"),
@@ -134,16 +136,65 @@ def test_a_new_option_is_stored_only_when_it_is_used(monkeypatch):
     class Later(PlanOptions):
         novelty: int = option(3, "")
 
-    def description(options):
-        return stored_state.describe(Planner(shapes_of([(8, 8, 20)]), options), "fingerprint")
+    def states(options):
+        view = SimpleNamespace(fingerprint="f", former={}, digests=lambda: {"keys": 0})
+        return stored_state.States(Planner(shapes_of([(8, 8, 20)]), options), view)
 
-    old = stored_state.to_state(stored_state.Position(2), description(PlanOptions()))
+    old = states(PlanOptions()).write(stored_state.Position(2))
     monkeypatch.setattr(stored_state, "PlanOptions", Later)
-    assert stored_state.from_state(old, description(Later())).epoch == 2
+    assert states(Later()).read(old, strict=True).epoch == 2
     with pytest.raises(ValueError, match="novelty is 4 here but the default in the state"):
-        stored_state.from_state(old, description(Later(novelty=4)))
+        states(Later(novelty=4)).read(old, strict=True)
     with pytest.raises(ValueError, match="novelty is the default here but 4 in the state"):
-        stored_state.from_state(
-            stored_state.to_state(stored_state.Position(), description(Later(novelty=4))),
-            description(Later()),
-        )
+        states(Later()).read(states(Later(novelty=4)).write(stored_state.Position()), strict=True)
+
+
+def stopped(data, **options):
+    loader = loader_of(data, **options)
+    batches = iter(loader)
+    next(batches), next(batches)
+    return stored(loader), [batch["key"] for batch in batches]
+
+
+def test_edited_captions_resume_exactly_on_request(own_data):
+    state, rest = stopped(own_data)
+    listing = own_data / "metadata.csv"
+    listing.write_text(listing.read_text().replace("about", "on"))
+    loader = loader_of(own_data, random_flip=True)
+    with pytest.raises(ValueError, match=r"captions were edited; random_flip is.*strict=False.*same batch"):
+        loader.load_state_dict(state)
+    with pytest.warns(UserWarning, match="captions were edited.*from the same batch"):
+        loader.load_state_dict(state, strict=False)
+    assert [batch["key"] for batch in loader] == rest
+
+
+@pytest.mark.filterwarnings("ignore:.* samples were left out")
+def test_a_deleted_file_resumes_at_the_next_epoch_on_request(own_data):
+    state, _ = stopped(own_data)
+    (own_data / "04.mp4").unlink()
+    loader = loader_of(own_data)
+    with pytest.raises(ValueError, match=r"13 samples here but 14.*missing.*04\.mp4.*strict=False.*epoch 1"):
+        loader.load_state_dict(state)
+    for given, epoch in ((state, 1), (state | {"epoch": 3, "segments": []}, 3)):
+        with pytest.warns(UserWarning, match=f"from the start of epoch {epoch}"):
+            loader.load_state_dict(given, strict=False)
+        assert loader.epoch == epoch and len(fresh_clips(loader)) == 13
+
+
+@pytest.mark.parametrize("first_release", [False, True])
+@pytest.mark.parametrize("change,epoch", [({"start": "head"}, 0), ({"seed": 1}, 1), ({"batch_size": 3}, 1)])
+def test_changed_settings_keep_the_position_only_with_the_plan(data, first_release, change, epoch):
+    state, loader = stopped(data)[0], loader_of(data, **change)
+    if first_release:
+        del state["digests"]
+    with pytest.warns(UserWarning, match=f"{next(iter(change))} is"):
+        loader.load_state_dict(state, strict=False)
+    assert (loader.epoch, bool(stored(loader)["segments"])) == (epoch, not epoch)
+
+
+def test_a_look_at_a_resumed_loader_is_warned_of(data):
+    loader = loader_of(data)
+    loader.load_state_dict(stopped(data)[0])
+    next(iter(loader))
+    with pytest.warns(UserWarning, match="discards the restored position"):
+        assert len(list(loader)) == len(loader)

@@ -99,6 +99,13 @@ def test_every_cut_is_reported_with_the_whole_members(format):
         assert pickle.loads(pickle.dumps(caught.value)).members == whole
 
 
+@pytest.mark.parametrize("trailer", [b"\n", b"signature" * 100, bytes(700) + b"x" * 1348])
+def test_bytes_after_the_end_marker_are_no_part_of_the_archive(trailer):
+    assert unpack(pack() + trailer) == FILES
+    with pytest.raises(ClipfeedError, match="bad header"):  # but members are not passed over
+        list_members(pack() + trailer.ljust(2048, b"x") + pack())
+
+
 def test_a_download_that_left_zeros_is_truncated():
     with pytest.raises(TruncatedTar, match="truncated after a"):
         list_members(pack({"a": b"1"}) + bytes(17 << 20))

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from clipfeed.errors import ClipfeedError, LeftOutWarning
+from clipfeed.errors import ClipfeedError, LeftOutWarning, printable
 
 
 class _Commands(click.Group):
@@ -25,7 +25,9 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+                warnings.showwarning = lambda message, *_, **__: click.echo(
+                    printable(f"Warning: {message}"), err=True
+                )
                 warnings.simplefilter("ignore", LeftOutWarning)  # the commands list those samples
                 return super().invoke(ctx)
         except click.BadParameter as error:
@@ -33,7 +35,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly when the reader of our output has left
         except (ClipfeedError, OSError, ValueError) as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(printable(str(error))) from error
 
 
 @click.group(cls=_Commands)

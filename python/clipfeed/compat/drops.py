@@ -1,10 +1,11 @@
 """Accounts for the samples that a bucketeer cannot use."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from clipfeed.errors import warn
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,7 @@ class Drops:
             self.counts[reason] += 1
             self._this_pass[reason] += 1
         for reason, example in new_reasons:
-            warnings.warn(
-                f"{self._owner} dropped {example}. Later drops are counted in stats.dropped[{reason!r}].",
-                stacklevel=3,
-            )
+            warn(f"{self._owner} dropped {example}. Later drops are counted in stats.dropped[{reason!r}].")
 
     def start_pass(self) -> None:
         self._this_pass.clear()

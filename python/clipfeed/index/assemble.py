@@ -8,16 +8,16 @@ from collections.abc import Iterable, Iterator
 from clipfeed.errors import ClipfeedError
 from clipfeed.index.jobs import Found
 from clipfeed.index.record import Record
-from clipfeed.index.stored import Table
+from clipfeed.index.stored import IndexTable
 from clipfeed.index.workspace import Results
 
 
-def assemble(found: Iterable[Found], results: Results) -> Table:
+def assemble(found: Iterable[Found], results: Results) -> IndexTable:
     records = _with_one_channel_count(list(_records(found, results)))
     samples = [record for record in records if not record.reason]
     _check_one_kind(samples)
     columns = dict.fromkeys(name for record in samples if record.extra for name in json.loads(record.extra))
-    return Table.pack(samples, [record for record in records if record.reason], list(columns))
+    return IndexTable.pack(samples, [record for record in records if record.reason], list(columns))
 
 
 def _records(found: Iterable[Found], results: Results) -> Iterator[Record]:

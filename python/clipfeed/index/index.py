@@ -5,12 +5,14 @@ import operator
 import os
 from collections.abc import Iterator
 from functools import cached_property
+from multiprocessing import reduction
+from multiprocessing.context import get_spawning_popen
 from types import SimpleNamespace
 from typing import Any, NamedTuple, SupportsIndex, overload
 
-from clipfeed.errors import ClipfeedError
+from clipfeed.errors import ClipfeedError, printable
 from clipfeed.index.paths import absolute
-from clipfeed.index.stored import Table
+from clipfeed.index.stored import IndexTable
 from clipfeed.index.tables.columns import ROW_FIELDS, column_name
 
 
@@ -34,7 +36,10 @@ class Row(SimpleNamespace):
     aspect: float
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"no column {name!r}; the columns are {', '.join(self.__dict__)}")
+        raise AttributeError(printable(f"no column {name!r}; the columns are {', '.join(self.__dict__)}"))
+
+    def __repr__(self) -> str:
+        return printable(super().__repr__())
 
     def __getitem__(self, name: str) -> Any:
         return self.__dict__[name if name in self.__dict__ else column_name(name)]
@@ -49,7 +54,7 @@ class Row(SimpleNamespace):
 class Index:
     """The samples of a dataset, mapped from one file. Made by `build_index` or `Index.open`."""
 
-    def __init__(self, path: str, table: Table) -> None:
+    def __init__(self, path: str, table: IndexTable) -> None:
         self._table = table
         self._length: int = table.about["samples"]
         self._fields = [(name, table.data[name]) for name in ROW_FIELDS]
@@ -61,7 +66,7 @@ class Index:
     def open(cls, path: str | os.PathLike[str]) -> "Index":
         """Open a stored index as it is, touching no media."""
         location = absolute(path)
-        return cls(location, Table.read(location))
+        return cls(location, IndexTable.read(location))
 
     @cached_property
     def rejected(self) -> list[Rejected]:
@@ -90,7 +95,9 @@ class Index:
         return (self[i] for i in range(self._length))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.path, self._table.about)
+        # A spawned worker gets the open file, since another job may have replaced the one at the path.
+        descriptor = self._table.descriptor if get_spawning_popen() and os.name == "posix" else None
+        return _reopen, (self.path, self._table.about, descriptor and reduction.DupFd(descriptor))
 
     def __repr__(self) -> str:
         rejected = self._table.length - self._length
@@ -103,8 +110,8 @@ class Index:
         return i % self._length
 
 
-def _reopen(path: str, about: dict[str, Any]) -> Index:
-    index = Index(path, Table.read(path, trusted=about))
+def _reopen(path: str, about: dict[str, Any], passed: Any = None) -> Index:
+    index = Index(path, IndexTable.read(path, trusted=about, descriptor=passed and passed.detach()))
     if index.fingerprint != about["fingerprint"]:
         raise ClipfeedError(f"{path}: the index was rebuilt from other data while it was in use")
     return index

@@ -29,7 +29,7 @@ def find_latent(tensors: Mapping[str, "StoredTensor"], file: str) -> "StoredTens
         raise ClipfeedError(
             f"{file}: a latent is [C,T,H,W] or [T,C,H,W], or a batch of one, not {list(shape)}"
         )
-    return tensors[names[0]]
+    return _readable(tensors[names[0]], file)
 
 
 def find_embeddings(
@@ -49,12 +49,18 @@ def find_embeddings(
             raise ClipfeedError(f"{file}: no `prompt_embed` among {_listing(tensors)}")
         return {}
     for name, tensor in found.items():
-        shape, axes = tuple(tensor.shape), EMBEDDINGS[name][0]
+        shape, axes = tuple(_readable(tensor, file).shape), EMBEDDINGS[name][0]
         if len(shape) != axes - 1 and (len(shape), shape[:1]) != (axes, (1,)):
             raise ClipfeedError(
                 f"{file}: {name} is {list(shape)}; expected {axes} axes, the first of length 1"
             )
     return found
+
+
+def _readable(tensor: "StoredTensor", file: str) -> "StoredTensor":
+    if tensor.refusal:
+        raise ClipfeedError(f"{file}: {tensor.refusal}")
+    return tensor
 
 
 def _listing(tensors: Mapping[str, "StoredTensor"]) -> str:

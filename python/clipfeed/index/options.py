@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Literal
 
+from clipfeed.arguments import switch
 from clipfeed.index.paths import absolute
 from clipfeed.index.tables.columns import TEXT_COLUMNS, column_name
 from clipfeed.options import Options, option
@@ -38,4 +39,6 @@ class BuildOptions(SourceOptions):
         None, "The file to keep the index in; by default one in the cache folder."
     )
     verify: bool = option(False, "Decode every frame, look for NaN, and leave out the files that fail.")
-    progress: bool = option(False, "Show a progress bar on standard error.")
+    progress: bool | None = option(
+        False, "Show progress; with `None`, on a terminal after two seconds.", switch
+    )

@@ -1,5 +1,6 @@
 """What a video, image or latent says about itself."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -18,6 +19,8 @@ from clipfeed.video.decoders import libavcodec
 
 if TYPE_CHECKING:
     from clipfeed.storage.tensors import StoredTensor
+
+_DIGESTED = 16 << 10
 
 
 def file_job(
@@ -52,7 +55,15 @@ def _examine_file(
 
 
 def examine_sample(source: ByteSource, layout: str, verify: bool) -> Record:
-    return _examine_latent(source, layout, verify) if layout else _examine_video(source, verify)
+    record = _examine_latent(source, layout, verify) if layout else _examine_video(source, verify)
+    offset, size = record.header_offset, record.header_size or min(source.size, _DIGESTED)
+    return record._replace(header_size=size, digest=digest(source, offset, size))
+
+
+def digest(source: ByteSource, offset: int, size: int) -> int:
+    """Tells a file from another of its size, by the end of a header that reading it needs anyway."""
+    skipped = max(0, size - _DIGESTED)
+    return zlib.crc32(source.read(offset + skipped, size - skipped))
 
 
 def layout_for(name: str, layout: str) -> str:

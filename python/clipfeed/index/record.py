@@ -25,3 +25,8 @@ class Record(NamedTuple):
     embeddings: str = ""  # the location of a latent's text embeddings, if they have a file of their own
     signature: int = 0  # of the job that made the record; 0 if every build must look again
     reason: str = ""  # why the sample is left out
+    # Since version 2.
+    header_offset: int = 0  # within the sample, of the bytes that opening it needs
+    header_size: int = 0  # 0 in a row from version 1
+    digest: int = 0  # of the header; see `probing.digest`
+    packets: bytes = b""  # the packet table of a video whose file holds none

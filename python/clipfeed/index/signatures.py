@@ -6,24 +6,28 @@ name no code. If a signature changed, a refresh would forget which files `verify
 
 import hashlib
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
 
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.names import quoted
 
 _ALWAYS_NAMED = ("root", "path_column", "text_column", "embedding_column", "latents", "latent_layout")
+_name = cache(quoted)  # layouts and columns are few
 
 
 def file_signature(
     file: Entry, layout: str, embeddings: Entry | None, sidecars: Sequence[Entry], texts: Sequence[str]
 ) -> int:
-    files = f"{_entry(file)}, {quoted(layout)}, {_entry(embeddings)}, {_tuple(list(map(_entry, sidecars)))}"
-    return _signature(f"('examine_file', ({files}, {_tuple(list(map(quoted, texts)))}))")
+    files = f"{_entry(file)}, {_name(layout)}, {_entry(embeddings)}, {_tuple(_entry, sidecars)}"
+    return _signature(f"('examine_file', ({files}, {_tuple(_name, texts)}))")
 
 
 def shard_signature(shard: Entry, latents: bool, layout: str, texts: Sequence[str]) -> int:
-    columns = _tuple(list(map(quoted, texts)))
-    return _signature(f"('examine_shard', ({_entry(shard)}, {latents}, {quoted(layout)}, {columns}))")
+    return _signature(
+        f"('examine_shard', ({_entry(shard)}, {latents}, {_name(layout)}, {_tuple(_name, texts)}))"
+    )
 
 
 def cache_name(sources: Sequence[str], changed: Mapping[str, object]) -> str:
@@ -41,8 +45,8 @@ def _entry(entry: Entry | None) -> str:
     return f"Entry(location={quoted(entry.location)}, size={entry.size}, stamp={quoted(stamp)})"
 
 
-def _tuple(items: Sequence[str]) -> str:
-    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+def _tuple(spell: Callable[[Any], str], items: Sequence[Any]) -> str:
+    return f"({', '.join(map(spell, items))}{',' * (len(items) == 1)})" if items else "()"
 
 
 def _signature(text: str) -> int:

@@ -1,5 +1,7 @@
 """The rows of an index that train, as the planner and the stream readers see them. No I/O."""
 
+import zlib
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ class IndexView:
 
     def __init__(self, index: Index) -> None:
         self.index, self.fingerprint = index, index.fingerprint
+        #: The fingerprint that an earlier release gave the same data, if it was wrong about some files.
+        self.former: dict[str, Any] = index._table.about.get("former", {})
         #: Latents have a shape of their own; videos and images take their bucket's.
         self.kind = "latent" if len(index) and self.record(0).layout else "video"
 
@@ -32,6 +36,23 @@ class IndexView:
         return {
             name: data[name].values[:length].astype(np.int32) for name in ("num_frames", "width", "height")
         } | {name: data[name].values[:length] for name in ("fps", "duration", "aspect")}
+
+    def digests(self) -> dict[str, int]:
+        """Enough to say why the fingerprint has changed. It leaves out the captions, which are large."""
+        data, length = self.index._table.data, len(self)
+
+        def digest(*names: str) -> int:
+            return reduce(
+                lambda crc, x: zlib.crc32(x, crc),
+                (x for name in names for x in data[name].buffers(length)),
+                0,
+            )
+
+        return {
+            "samples": length,
+            "keys": digest("key"),
+            "files": digest("num_frames", "width", "height", "fps", "aspect", "size", "layout"),
+        }
 
     def count_captions(self) -> int:
         return int(np.count_nonzero(np.diff(self.index._table.data["text"].values[: len(self) + 1])))

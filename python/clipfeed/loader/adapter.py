@@ -1,46 +1,133 @@
 """The loader's plan and clips, for torch's DataLoader."""
 
-import warnings
-from collections.abc import Iterator, Sequence
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from multiprocessing.util import Finalize
+from typing import Any
 
-import torch
+from torch.utils.data import Dataset, get_worker_info
 
 from clipfeed.collate import Batch, Sample
+from clipfeed.errors import warn
 from clipfeed.loader.batch import assemble
 from clipfeed.loader.clips import Clip, ClipReader
+from clipfeed.loader.exchange import SharedRequest, read_shared
+from clipfeed.loader.faults import FailureBudget, LoaderStats
 from clipfeed.loader.pipeline import Pipeline
-from clipfeed.plan.schedule import ClipRequest
+from clipfeed.plan.schedule import ClipRequest, EpochRun
 
 
-class ClipDataset(torch.utils.data.Dataset[Sample]):
-    def __init__(self, clips: ClipReader) -> None:
-        self._clips = clips
+class ClipDataset(Dataset[Sample]):
+    def __init__(self, clips: ClipReader, stats: LoaderStats) -> None:
+        self._clips, self._stats = clips, stats
+        self._budgets: dict[tuple[int, str], FailureBudget] = {}  # that of the latest pass
 
     def __len__(self) -> int:
         return len(self._clips.stream.view)
 
-    def __getitem__(self, request: ClipRequest) -> Sample:
-        """The DataLoader's workers can tell of a bad file only by a warning."""
-        if not isinstance(request, ClipRequest):
+    def __getitem__(self, request: SharedRequest) -> Sample:
+        return self.__getitems__([request])[0]
+
+    def __getitems__(self, requests: Sequence[SharedRequest]) -> list[Sample]:
+        if not all(isinstance(request, SharedRequest) for request in requests):
             raise TypeError("this dataset is indexed by the loader's batch_sampler, not by numbers")
-        (clip,) = self._clips.read([request], [{}])
-        for reason in clip.failures.values():
-            warnings.warn(f"a sample was replaced: {reason}", stacklevel=1)
-        return clip.sample | {"repeat": clip.repeat}
+        free = [read_shared(self._clips, request, wait=False) for request in requests]
+        clips = [
+            x
+            for clip, at in zip(free, requests, strict=True)
+            if (x := clip or read_shared(self._clips, at, wait=True))
+        ]
+        self._count(requests[0], clips)
+        return [clip.sample | {"repeat": clip.repeat} for clip in map(self._clips.transform, clips)]
 
     def collate(self, samples: Sequence[Sample]) -> Batch:
         clips = [Clip({k: v for k, v in s.items() if k != "repeat"}, s["repeat"], {}) for s in samples]
-        return assemble(self._clips, clips, {})
+        # Pinning needs CUDA, which a forked worker cannot use, and does not survive the way to the trainer.
+        return assemble(self._clips, clips, {}, self._clips.options.pin_memory and not get_worker_info())
+
+    def _count(self, first: SharedRequest, clips: list[Clip]) -> None:
+        worker, key = get_worker_info(), (first.request.epoch, first.folder)
+        failures = {key: reason for clip in clips for key, reason in clip.failures.items()}
+        if worker:  # its stats never reach the trainer
+            self._stats.failures |= failures
+            for reason in failures.values():
+                warn(f"a sample was replaced: {reason}")
+        if key not in self._budgets:
+            rate = self._clips.options.max_failure_rate
+            self._budgets = {key: FailureBudget(self._stats, rate, worker.num_workers if worker else 1)}
+        self._budgets[key].count([clip.repeat for clip in clips], failures)
+
+
+class _Requests:
+    """One pass of the batch sampler. torchdata's StatefulDataLoader saves its state with each batch."""
+
+    def __init__(self, pipeline: Pipeline, folders: list[Any]) -> None:
+        self._pipeline, self._folders = pipeline, folders
+        self._run: EpochRun | None = None
+        self._batches: Iterator[list[SharedRequest]] = iter(())
+
+    def __iter__(self) -> "_Requests":
+        return self
+
+    def __next__(self) -> list[SharedRequest]:
+        if self._run is None:  # a DataLoader makes iterators that it never uses
+            self._run = self._pipeline.begin()
+            self._batches = self._pipeline.schedule.hand_out(self._run, self._requests(self._run))
+        return next(self._batches)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._pipeline.states.write(
+            self._run.position if self._run else self._pipeline.schedule.upcoming
+        )
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._pipeline.schedule.restore(self._pipeline.states.read(state, strict=True))
+        self._run = None
+
+    def _requests(self, run: EpochRun) -> Iterator[list[SharedRequest]]:
+        options, stream = self._pipeline.options, self._pipeline.clips.stream
+        windows = options.clips_per_video if stream.resizes else 1  # only decoding is worth sharing
+        folder = self._new_folder() if windows > 1 else ""
+        families: dict[int, dict[int, list[ClipRequest]]] = {}
+        for step in run.steps:
+            if step not in families:
+                first = run.batch(step)
+                each = len(first) * math.prod(options.shape(*first[0].bucket)) * options.dtype.itemsize
+                later = [at for at in run.family(step, windows)[1:] if at not in families]
+                family = {step: first} | {at: run.batch(at) for at in later[: options.prefetch_bytes // each]}
+                families |= dict.fromkeys(family, family)
+            family = families.pop(step)
+            yield [
+                SharedRequest(step, slot, {at: batch[slot] for at, batch in family.items()}, folder)
+                for slot in range(len(family[step]))
+            ]
+
+    def _new_folder(self) -> str:
+        """It outlives the pass, whose last batches the workers have yet to read."""
+        while self._folders:
+            self._folders.pop()()
+        with suppress(OSError):
+            folder = tempfile.mkdtemp(prefix="clipfeed-")
+            self._folders.append(Finalize(self._pipeline, shutil.rmtree, (folder, True), exitpriority=0))
+            return folder
+        return os.devnull
 
 
 class BatchSampler:
     def __init__(self, pipeline: Pipeline, loader: object) -> None:
         self._pipeline, self.set_epoch = pipeline, pipeline.schedule.set_epoch
         self.sampler = loader  # frameworks also look for `set_epoch` here
+        self._folders: list[Any] = []
 
-    def __iter__(self) -> Iterator[list[ClipRequest]]:
-        run = self._pipeline.begin()
-        yield from self._pipeline.schedule.hand_out(run, map(run.batch, run.steps))
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_folders": []}
+
+    def __iter__(self) -> _Requests:
+        return _Requests(self._pipeline, self._folders)
 
     def __len__(self) -> int:
         return self._pipeline.schedule.whole_epoch().steps

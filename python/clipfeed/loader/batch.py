@@ -52,7 +52,7 @@ class PendingBatch:
             )
         }
         self._tensors, self.slots = {}, []
-        self.finish(assemble(self._reader, clips, filled))
+        self.finish(assemble(self._reader, clips, filled, self._reader.options.pin_memory))
 
     def finish(self, result: Batch | BaseException) -> None:
         if not self.done.is_set():
@@ -60,9 +60,9 @@ class PendingBatch:
             self.done.set()
 
 
-def assemble(reader: ClipReader, clips: Sequence[Clip], filled: Tensors) -> Batch:
+def assemble(reader: ClipReader, clips: Sequence[Clip], filled: Tensors, pin_memory: bool) -> Batch:
     """The clips lie in the `filled` tensors already. Their other values are joined."""
     samples = [clip.sample | dict.fromkeys(filled) for clip in clips]
     collator = CONCATENATE if reader.stream.batch_axis else STACK
-    batch = reader.stream.arrange(collator.collate(samples, reader.options.pin_memory) | filled)
+    batch = reader.stream.arrange(collator.collate(samples, pin_memory) | filled)
     return batch | {"repeat": torch.tensor([clip.repeat for clip in clips], device="cpu")}

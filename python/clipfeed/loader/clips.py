@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 
 from clipfeed.collate import Sample
-from clipfeed.errors import ClipfeedError, on_bad_sample
+from clipfeed.errors import ClipfeedError, on_bad_sample, printable
 from clipfeed.index.index import Row
 from clipfeed.index.tables.columns import column_name
 from clipfeed.loader.faults import too_many_failures
@@ -23,6 +23,7 @@ class Clip(NamedTuple):
     sample: Sample
     repeat: bool
     failures: dict[str, str]  #: the keys that were tried first, and what was wrong with them
+    seed: int = 0  #: for the user's transform
 
 
 class ClipReader:
@@ -31,28 +32,34 @@ class ClipReader:
         known = [name for name in self._view.row(0) if name not in _BATCH_KEYS]
         for name in options.columns:
             if name not in known and column_name(name) not in known:
-                raise ValueError(f"there is no column {name!r} to add; the index has {', '.join(known)}")
+                raise ValueError(
+                    printable(f"there is no column {name!r} to add; the index has {', '.join(known)}")
+                )
 
     def read(self, requests: Sequence[ClipRequest], slots: Sequence[Tensors]) -> list[Clip]:
         """Windows of one sample, from one pass of the decoder if all goes well."""
-        read = []
         if len(requests) > 1:
             with on_bad_sample(lambda _: None):
-                read = self._read(requests[0].sample, requests, slots)
-        if not read:  # each window by itself, so that results do not depend on the grouping
-            return list(map(self._read_or_replace, requests, slots))
-        return [
-            Clip(self._transform(*x), request.repeat, {}) for x, request in zip(read, requests, strict=True)
-        ]
+                return self._read(requests[0].sample, requests, slots)
+        # Each window by itself, so that results do not depend on the grouping.
+        return list(map(self._read_or_replace, requests, slots))
+
+    def transform(self, clip: Clip) -> Clip:
+        if self.options.transform is None:
+            return clip
+        text = clip.sample["text"]
+        result = self.options.transform(clip.sample, torch.Generator().manual_seed(clip.seed))
+        if not isinstance(result, Mapping):
+            raise TypeError(f"transform must return the sample's dict, not {type(result).__name__}")
+        return clip._replace(sample=self.stream.transformed(dict(result), text))
 
     def _read_or_replace(self, request: ClipRequest, slots: Tensors) -> Clip:
         failures: dict[str, str] = {}
         for sample in self._candidates(request):
             errors: list[ClipfeedError] = []
             with on_bad_sample(errors.append):
-                (read,) = self._read(sample, [request], [slots])
-            if not errors:
-                return Clip(self._transform(*read), request.repeat or bool(failures), failures)
+                (clip,) = self._read(sample, [request], [slots])
+                return clip._replace(repeat=True, failures=failures) if failures else clip
             if self.options.on_error == "raise":
                 raise errors[0]
             failures[self._view.row(sample).key] = str(errors[0])
@@ -78,10 +85,7 @@ class ClipReader:
         own = self._view.record(sample)
         return Bucket(own.width, own.height, min(own.num_frames, bucket.frames))
 
-    def _read(
-        self, sample: int, requests: Sequence[ClipRequest], slots: Sequence[Tensors]
-    ) -> list[tuple[Sample, int]]:
-        """Each window's sample, and the seed for its transform."""
+    def _read(self, sample: int, requests: Sequence[ClipRequest], slots: Sequence[Tensors]) -> list[Clip]:
         record, shape = self._view.record(sample), self._shape(sample, requests[0].bucket)
         draws = [draw(self.options, request.epoch, record.key, request.window) for request in requests]
         with self.stream.open(record) as opened:
@@ -91,14 +95,11 @@ class ClipReader:
         rest = {"key": record.key} | {name: row[name] for name in self.options.columns}
         frames = [torch.from_numpy(x.frames[None] if self.stream.batch_axis else x.frames) for x in windows]
         return [
-            (tensors | {"text": record.text, "frame_indices": numbers} | rest, drawn.seed)
-            for tensors, numbers, drawn in zip(clips, frames, draws, strict=True)
+            Clip(
+                tensors | {"text": record.text, "frame_indices": numbers} | rest,
+                request.repeat,
+                {},
+                drawn.seed,
+            )
+            for tensors, numbers, request, drawn in zip(clips, frames, requests, draws, strict=True)
         ]
-
-    def _transform(self, sample: Sample, seed: int) -> Sample:
-        if self.options.transform is None:
-            return sample
-        result = self.options.transform(sample, torch.Generator().manual_seed(seed))
-        if not isinstance(result, Mapping):
-            raise TypeError(f"transform must return the sample's dict, not {type(result).__name__}")
-        return dict(result)

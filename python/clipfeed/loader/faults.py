@@ -1,11 +1,9 @@
 """What a loader has handed out, and what it had to replace."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from clipfeed.collate import Batch
-from clipfeed.errors import ClipfeedError
+from clipfeed.errors import ClipfeedError, warn
 
 _FAILURES_ALWAYS_ALLOWED = 16  # or a few bad files at the start of a pass would be too high a share
 
@@ -24,27 +22,27 @@ class LoaderStats:
 class FailureBudget:
     """Keeps the stats for one pass, and stops it when too many samples are bad."""
 
-    def __init__(self, stats: LoaderStats, max_failure_rate: float) -> None:
+    def __init__(self, stats: LoaderStats, max_failure_rate: float, workers: int = 1) -> None:
+        """Worker processes each have a budget, for their share of the pass."""
         self._stats, self._max_failure_rate = stats, max_failure_rate
+        self._allowed = max(4, _FAILURES_ALWAYS_ALLOWED // workers)
         self._samples = 0
         self._failures: dict[str, str] = {}
 
-    def count(self, batch: Batch, failures: dict[str, str]) -> Batch:
-        stats, repeat = self._stats, batch["repeat"].tolist()
+    def count(self, repeat: Sequence[bool], failures: dict[str, str]) -> None:
+        """Of one batch."""
+        stats = self._stats
         if failures and not stats.failures:
             first = next(iter(failures.values()))
-            warnings.warn(
-                f"a sample was replaced; loader.stats.failures lists all such: {first}", stacklevel=1
-            )
+            warn(f"a sample was replaced; loader.stats.failures lists all such: {first}")
         stats.failures |= failures
         self._failures |= failures
         self._samples += len(repeat)
-        if len(self._failures) > _FAILURES_ALWAYS_ALLOWED + self._max_failure_rate * self._samples:
+        if len(self._failures) > self._allowed + self._max_failure_rate * self._samples:
             raise too_many_failures(f"too many bad samples among the last {self._samples}", self._failures)
         stats.batches += 1
         stats.samples += len(repeat)
         stats.repeats += sum(repeat)
-        return batch
 
 
 def too_many_failures(what: str, failures: Mapping[str, str]) -> ClipfeedError:

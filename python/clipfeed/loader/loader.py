@@ -1,16 +1,17 @@
 """The loader's public face."""
 
 from collections.abc import Generator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
+from clipfeed.arguments import switch
 from clipfeed.collate import Batch
 from clipfeed.index.build import Sources, build_index
 from clipfeed.index.index import Rejected
+from clipfeed.loader import checks
 from clipfeed.loader.adapter import BatchSampler, ClipDataset
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.pipeline import Pipeline
 from clipfeed.options import keywords_of
-from clipfeed.plan.state import from_state, to_state
 
 
 class VideoLoader:
@@ -28,18 +29,26 @@ class VideoLoader:
             source: Anything that `build_index` takes, or an `Index`.
         """
         checked = LoaderOptions(**options)
-        self.index = build_index(source)
+        self.index = build_index(source, progress=None)
         self._pipeline = Pipeline(self.index, checked)
+        if "start" not in options:
+            checks.warn_of_cut_latents(self._pipeline.view, self._pipeline.planner)
         self._schedule = self._pipeline.schedule
         self.buckets = list(self._pipeline.planner.buckets)
         self.num_workers, self.stats = self._pipeline.num_workers, self._pipeline.stats
         #: With `batch_sampler` and `collate_fn`, the arguments that give torch's DataLoader the same plan.
-        self.dataset = ClipDataset(self._pipeline.clips)
+        self.dataset = ClipDataset(self._pipeline.clips, self.stats)
         self.collate_fn = self.dataset.collate
         self.batch_sampler = BatchSampler(self._pipeline, self)
 
     def __iter__(self) -> Generator[Batch, None, None]:
         yield from self._pipeline.batches(self.num_workers)
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise TypeError(
+            "a VideoLoader gives whole batches, so iterate over it directly. For worker processes, use "
+            "DataLoader(loader.dataset, batch_sampler=loader.batch_sampler, collate_fn=loader.collate_fn)"
+        )
 
     def __len__(self) -> int:
         """The steps of the whole epoch, which are the same on every rank."""
@@ -66,8 +75,12 @@ class VideoLoader:
     def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
         """The position after the batches handed out, or after the first `consumed` of the latest pass."""
         position = self._schedule.position if consumed is None else self._schedule.position_after(consumed)
-        return to_state(position, self._pipeline.description)
+        return self._pipeline.states.write(position)
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Have the next pass go on from a stored position, on any number of ranks."""
-        self._schedule.restore(from_state(state, self._pipeline.description))
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+        """Have the next pass go on from a stored position, on any number of ranks.
+
+        With `strict=False`, changed data or settings give a warning. The pass then goes on exactly if the
+        plan is the same, as after editing captions, and otherwise at the next epoch.
+        """
+        self._schedule.restore(self._pipeline.states.read(state, switch("strict", strict)))

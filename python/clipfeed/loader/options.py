@@ -1,6 +1,5 @@
 """The keywords of `VideoLoader`: those of the plan, of the pixels, and of running."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,8 +7,9 @@ from typing import Any, Literal
 
 import torch
 
-from clipfeed.arguments import real_number, whole_number
+from clipfeed.arguments import real_number, switch, whole_number
 from clipfeed.collate import Sample
+from clipfeed.errors import warn
 from clipfeed.options import Options, option
 from clipfeed.plan.options import PlanOptions
 from clipfeed.video.clip import PixelOptions
@@ -22,8 +22,8 @@ def _function(name: str, value: Any) -> Any:
 
 
 def _pinning(name: str, wanted: bool) -> bool:
-    if wanted and not torch.cuda.is_available():
-        warnings.warn(f"{name} is ignored, as torch finds no GPU", stacklevel=1)
+    if switch(name, wanted) and not torch.cuda.is_available():
+        warn(f"{name} is ignored, as torch finds no GPU")
         return False
     return bool(wanted)
 

@@ -1,13 +1,13 @@
 """Which share of each step is this process's."""
 
-import warnings
+import json
 from collections.abc import Mapping
 from typing import Any
 
 import torch.distributed as dist
 
 from clipfeed.arguments import whole_number
-from clipfeed.errors import ClipfeedError
+from clipfeed.errors import ClipfeedError, warn
 from clipfeed.loader.options import RunOptions
 from clipfeed.plan.state import differences
 from clipfeed.ranks import find_rank, process_group
@@ -38,21 +38,38 @@ class Ranks:
         if self._given or self._agreed or not process_group():
             return
         mine = {"samples": samples, **description, "replicas": self._replicas}
-        everyone: list[Any] = [None] * dist.get_world_size()
-        # NCCL would need each rank's device chosen already, and would claim memory on it.
-        group: Any = None if "cpu:" in dist.get_backend_config() else dist.new_group(backend="gloo")
-        dist.all_gather_object(everyone, mine, group=group)
-        if group:
-            dist.destroy_process_group(group)
-        for rank, theirs in enumerate(everyone):
+        for rank, theirs in _gather(mine).items():
             if problems := differences(mine, theirs, f"on rank {rank}"):
                 raise ClipfeedError(f"the ranks' indexes or settings differ: {'; '.join(problems)}")
         self._agreed = True
 
     def warn_if_alone(self) -> None:
         if not self._given and not process_group() and find_rank()[1] > 1:
-            warnings.warn(
+            warn(
                 "WORLD_SIZE is set but torch.distributed is not started, so every rank reads all the data; "
-                "start it, or give rank and world_size",
-                stacklevel=5,
+                "start it, or give rank and world_size"
             )
+
+
+def _gather(mine: dict[str, Any]) -> dict[int, Any]:
+    """Each distinct description, by the first rank that has it."""
+    rank, ranks = dist.get_rank(), dist.get_world_size()
+    everyone: list[Any] = [None] * ranks
+    if "cpu:" in dist.get_backend_config():
+        dist.all_gather_object(everyone, json.dumps(mine))
+        return _distinct(everyone)
+    # NCCL would need each rank's device chosen already, and gloo a network of its own.
+    store = dist.distributed_c10d._get_default_store()
+    store = dist.PrefixStore(f"clipfeed/{store.add(f'clipfeed/checks of {rank}', 1)}", store)  # type: ignore[attr-defined]
+    store.set(str(rank), json.dumps(mine))
+    if rank == 0:
+        store.set("all", json.dumps(_distinct([store.get(str(other)) for other in range(ranks)])))
+    found = {int(first): theirs for first, theirs in json.loads(store.get("all")).items()}
+    store.set(f"{rank} has read", "")
+    if rank == 0:  # the store may live in this process, which may be about to raise
+        store.wait([f"{other} has read" for other in range(ranks)])
+    return found
+
+
+def _distinct(descriptions: list[Any]) -> dict[int, Any]:
+    return {descriptions.index(text): json.loads(text) for text in dict.fromkeys(descriptions)}

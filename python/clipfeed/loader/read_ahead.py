@@ -1,6 +1,7 @@
 """Reads a pass's batches ahead of the trainer, within a bound on their bytes."""
 
 import math
+import os
 import threading
 from collections.abc import Generator
 from functools import partial
@@ -21,9 +22,11 @@ class ReadAhead:
 
     def batches(self) -> Generator[tuple[Batch, dict[str, str]], None, None]:
         """Each batch, with the failures that were replaced in it."""
-        workers = Workers(self._num_workers)
+        workers, process = Workers(self._num_workers), os.getpid()
         try:
             for step in self._run.steps:
+                if process != os.getpid():  # a fork has none of its parent's threads
+                    workers, process, self._pending = Workers(self._num_workers), os.getpid(), {}
                 self._admit(step, workers)
                 yield self._take(step)
         finally:
@@ -53,11 +56,9 @@ class ReadAhead:
 
     def _start(self, step: int, due: bool, workers: Workers) -> bool:
         """Start a batch together with the later ones that show the same videos."""
-        family = {step: self._run.batch(step)}
+        steps = self._run.family(step, self._windows)
+        family = {at: self._run.batch(at) for at in steps if at not in self._pending}
         samples = [request.sample for request in family[step]]
-        for later in range(step + 1, min(step + 2 * self._windows - 1, self._run.steps.stop)):
-            if later not in self._pending and self._run.samples(later) == samples:
-                family[later] = self._run.batch(later)
         shapes = self._reader.stream.shapes(samples[0], family[step][0].bucket)
         each = len(samples) * sum(math.prod(shape) * dtype.itemsize for shape, dtype in shapes.values())
         free = self._reader.options.prefetch_bytes - sum(pending.nbytes for pending in self._pending.values())
@@ -74,7 +75,7 @@ class ReadAhead:
         try:
             clips = self._reader.read([x.requests[slot] for x in batches], [x.slots[slot] for x in batches])
             for batch, clip in zip(batches, clips, strict=True):
-                batch.fill(slot, clip)
+                batch.fill(slot, self._reader.transform(clip))
         except BaseException as error:  # the trainer's thread raises it when the batch is due
             for batch in batches:
                 batch.finish(error)

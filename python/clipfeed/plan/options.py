@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from clipfeed.video.framing import Fit
 
 #: One value for each bucket: in the buckets' order, or by bucket, by (width, height) or by length.
 PerBucket = Sequence[Any] | NDArray[Any] | Mapping[Any, Any]
+_MOST_LENGTHS = 1 << 16
 
 
 class Bucket(NamedTuple):
@@ -35,8 +37,11 @@ def _sizes(name: str, sizes: Any) -> list[tuple[int, int]]:
 
 
 def _lengths(name: str, given: Any) -> list[int]:
-    if not (lengths := list(given) if isinstance(given, Iterable) else [given]):
+    lengths = list(islice(given, _MOST_LENGTHS + 1)) if isinstance(given, Iterable) else [given]
+    if not lengths:
         raise ValueError(f"{name} is empty")
+    if len(lengths) > _MOST_LENGTHS:
+        raise ValueError(f"{name} is past the limit of {_MOST_LENGTHS} lengths")
     return sorted({whole_number(f"each of {name}", length) for length in lengths})
 
 

@@ -1,7 +1,6 @@
 """From samples' shapes and the options to buckets, and to the plan of any epoch."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from clipfeed._native import plan
 from clipfeed.arguments import real_number, whole_number
+from clipfeed.errors import warn
 from clipfeed.plan.options import Bucket, PlanOptions, per_bucket
 from clipfeed.plan.windows import frames_at_rate
 
@@ -111,7 +111,7 @@ class Planner:
             costly = [str(x) for x, cost in zip(self.buckets, self.costs, strict=True) if cost > budget]
             if costly:
                 message = f"one clip of {', '.join(costly)} costs more than max_tokens; its batches hold one"
-                warnings.warn(message, stacklevel=5)
+                warn(message)
             return [max(1, int(budget // cost)) for cost in self.costs]
         if isinstance(given, Sequence | Mapping | np.ndarray):
             return [whole_number("each batch_size", x) for x in per_bucket("batch_size", given, self.buckets)]

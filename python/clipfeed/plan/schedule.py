@@ -1,13 +1,13 @@
 """One rank's way through the epochs."""
 
 import itertools
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from clipfeed._native import plan
 from clipfeed.arguments import whole_number
+from clipfeed.errors import warn
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.planner import Planner
 from clipfeed.plan.state import Position, Segments
@@ -39,6 +39,19 @@ class EpochRun:
     epoch: plan.Epoch
     steps: range
     handed_out: int = 0
+    ended: bool = False
+
+    @property
+    def position(self) -> Position:
+        return (
+            Position(self.origin.epoch + 1) if self.ended else self.origin.after(self.handed_out, self.ranks)
+        )
+
+    def family(self, step: int, windows: int) -> list[int]:
+        """This step and the later ones that show the same videos, which lie close by."""
+        later = range(step + 1, min(step + 2 * windows - 1, self.steps.stop))
+        samples = self.samples(step) if later else []
+        return [step, *(other for other in later if self.samples(other) == samples)]
 
     def samples(self, step: int) -> list[int]:
         return [sample for sample, _, _ in self.epoch.batch(step, self.rank)[1]]
@@ -54,77 +67,105 @@ class EpochRun:
 
 
 class Schedule:
+    """The position follows the pass that last handed out a batch, so passes may be nested."""
+
     def __init__(self, planner: Planner, share: Callable[[], tuple[int, int]]) -> None:
         """`share()` gives this rank and the number of ranks."""
         self.planner, self._share = planner, share
-        self._start = Position()  # of the next pass, unless one is under way
-        self._run: EpochRun | None = None  # the latest
-        self._under_way = False
-        self._restored = False  # whether `_start` came from a state that no pass has used yet
-        self._planned: tuple[tuple[int, int, Segments], plan.Epoch] | None = None
+        self._run: EpochRun | None = None  # the one that is followed
+        self._chosen: Position | None = Position()  # for the next pass, until one hands out a batch from it
+        self._restored = False  # whether that came from a state
+        self._planned: dict[tuple[int, int, Segments], plan.Epoch] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, as in a spawned rank, goes on from this position and makes its own plan."""
-        return vars(self) | {"_start": self.position, "_run": None, "_under_way": False, "_planned": None}
+        return vars(self) | {"_chosen": self.position, "_run": None, "_planned": {}}
 
     @property
     def position(self) -> Position:
-        return self.position_after(self._run.handed_out) if self._run and self._under_way else self._start
+        if self._run and not (self._run.ended and self._chosen):
+            return self._run.position
+        return self._chosen or Position()
+
+    @property
+    def upcoming(self) -> Position:
+        """Where a new pass would start. One that stops after len() batches has finished its epoch too."""
+        if self._chosen or not self._run:
+            return self._chosen or Position()
+        return Position(self._run.origin.epoch + (self._run.handed_out == len(self._run.steps)))
 
     def position_after(self, consumed: int) -> Position:
         """After so many batches of the latest pass, which may have ended since."""
         consumed = whole_number("consumed", consumed, least=0, most=self._run.handed_out if self._run else 0)
-        return self._run.origin.after(consumed, self._run.ranks) if self._run else self._start
+        return self._run.origin.after(consumed, self._run.ranks) if self._run else self.position
 
     def restore(self, position: Position) -> None:
-        finished, step = position.on(self._share()[1])
-        if step > self._plan(position.epoch, finished).steps:
+        if self._steps_left(position) < 0:
             raise ValueError("the state counts more steps than its epoch has")
-        self._move(position, restored=True)
+        self._chosen, self._run, self._restored = Position(*position), None, True
 
     def set_epoch(self, epoch: int) -> None:
-        epoch = whole_number("epoch", epoch, least=0)
-        if self._restored and epoch < self._start.epoch:  # as by a wrapper that counts from 0 again
-            warnings.warn(
-                f"set_epoch({epoch}) discards the position restored in epoch {self._start.epoch}; "
-                "count epochs from loader.epoch",
-                stacklevel=3,
-            )
-        if epoch != self.position.epoch or self._all_handed_out():
-            self._move(Position(epoch))
+        epoch, chosen = whole_number("epoch", epoch, least=0), self._chosen
+        if epoch == self.position.epoch == self.upcoming.epoch:
+            return
+        # As by a wrapper that counts from 0 again, or a script that takes the saved epoch to be over.
+        if chosen and self._restored and epoch != chosen.epoch:  # noqa: SIM102
+            if epoch < chosen.epoch or (chosen.segments and self._steps_left(chosen)):
+                warn(
+                    f"set_epoch({epoch}) discards the position restored in epoch {chosen.epoch}; "
+                    "count epochs from loader.epoch"
+                )
+        if not chosen or epoch != chosen.epoch:
+            self._chosen, self._restored = Position(epoch), False
+        self._run = None
 
     def whole_epoch(self) -> plan.Epoch:
         return self._plan(self.position.epoch, ())
 
-    def begin(self) -> EpochRun:
-        if self._run and self._under_way:
-            # A caller that stops after len() batches has finished the epoch too.
-            self._start = Position(self._run.origin.epoch + self._all_handed_out())
+    def run_from(self, start: Position) -> EpochRun:
+        """A pass that moves no position until it is begun."""
         rank, ranks = self._share()
-        finished, step = self._start.on(ranks)
-        epoch = self._plan(self._start.epoch, finished)
-        if not epoch.steps and not finished:
-            raise ValueError("last_batch='drop' leaves no step: there is not one full batch for every rank")
-        self._run = EpochRun(self._start, ranks, rank, self.planner.buckets, epoch, range(step, epoch.steps))
-        self._under_way, self._restored = True, False
-        return self._run
+        finished, step = start.on(ranks)
+        epoch = self._plan(start.epoch, finished)
+        return EpochRun(start, ranks, rank, self.planner.buckets, epoch, range(step, epoch.steps))
 
-    def hand_out(self, current: EpochRun, batches: Iterable[T]) -> Iterator[T]:
+    def begin(self) -> EpochRun:
+        run, earlier = self.run_from(self.upcoming), self._run
+        if not run.epoch.steps and not run.origin.segments:
+            raise ValueError("last_batch='drop' leaves no step: there is not one full batch for every rank")
+        if (
+            not self._chosen
+            and earlier
+            and earlier.origin.segments
+            and earlier.origin.epoch == run.origin.epoch
+        ):
+            warn(
+                f"a new pass starts epoch {run.origin.epoch} from its beginning, and discards the restored "
+                "position unless the resumed pass goes on. To look at a batch, do so before loading the state"
+            )
+        self._run = run
+        return run
+
+    def hand_out(self, run: EpochRun, batches: Iterable[T]) -> Iterator[T]:
         """Counts the batches that the caller receives, and ends the epoch after the last."""
         for batch in batches:
-            current.handed_out += 1
+            run.handed_out += 1
+            self._follow(run)
             yield batch
-        if current is self._run:
-            self._start, self._under_way = Position(current.origin.epoch + 1), False
+        run.ended = True
+        self._follow(run)
 
-    def _move(self, position: Position, restored: bool = False) -> None:
-        self._start, self._run, self._under_way, self._restored = position, None, False, restored
+    def _follow(self, run: EpochRun) -> None:
+        self._run = run
+        if run.origin is self._chosen:
+            self._chosen = None
 
-    def _all_handed_out(self) -> bool:
-        return self._under_way and self._run is not None and self._run.handed_out == len(self._run.steps)
+    def _steps_left(self, position: Position) -> int:
+        finished, step = position.on(self._share()[1])
+        return self._plan(position.epoch, finished).steps - step
 
     def _plan(self, epoch: int, finished: Segments) -> plan.Epoch:
         key = (epoch, self._share()[1], finished)
-        if self._planned is None or self._planned[0] != key:
-            self._planned = key, self.planner.plan(*key)
-        return self._planned[1]
+        if key not in self._planned:  # the one before stays, as an epoch is read ahead while another ends
+            self._planned = dict([*self._planned.items()][-1:]) | {key: self.planner.plan(*key)}
+        return self._planned[key]

@@ -2,10 +2,14 @@
 
 import hashlib
 import json
+import zlib
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from clipfeed.arguments import whole_number
+from clipfeed.errors import printable, warn
+from clipfeed.index.view import IndexView
 from clipfeed.plan.options import PlanOptions
 from clipfeed.plan.planner import Planner
 
@@ -15,6 +19,7 @@ _ALWAYS_STORED = (  # noqa: SIM905
     "sizes frames fps batch_size max_tokens token_strides attention_cost bucket_weights upscale start "
     "clips_per_video random_crop random_flip shuffle seed last_batch sync_buckets fit"
 ).split()
+_NOT_PLANNED = ("start", "random_crop", "random_flip", "fit")  # they change windows, but no batch's samples
 Segments = tuple[tuple[int, int], ...]
 
 
@@ -58,31 +63,96 @@ def differences(mine: Mapping[str, Any], theirs: Mapping[str, Any], where: str) 
     ]
 
 
-def to_state(position: Position, description: Mapping[str, Any]) -> dict[str, Any]:
-    segments = [list(segment) for segment in position.segments]
-    return {
-        "version": VERSION,
-        "epoch": position.epoch,
-        "segments": segments,
-        "settings": json.loads(json.dumps(description)),
-    }
+class States:
+    """Writes the states of one loader, and judges those that it is given."""
 
+    def __init__(self, planner: Planner, view: IndexView) -> None:
+        self._planner, self._view = planner, view
+        self.settings = describe(planner, view.fingerprint)
 
-def from_state(state: Mapping[str, Any], description: Mapping[str, Any]) -> Position:
-    try:
-        if state["version"] != VERSION:
-            raise ValueError(
-                f"the state has version {state['version']!r}, but this clipfeed reads up to {VERSION}"
+    def write(self, position: Position) -> dict[str, Any]:
+        state = {
+            "version": VERSION,
+            **position._asdict(),
+            "settings": self.settings,
+            "digests": self._digests,
+        }
+        return dict(json.loads(json.dumps(state)))
+
+    def read(self, state: Mapping[str, Any], strict: bool) -> Position:
+        try:
+            if state["version"] != VERSION:
+                raise ValueError(
+                    f"the state has version {state['version']!r}, but this clipfeed reads up to {VERSION}"
+                )
+            segments = tuple(
+                (whole_number("a segment's ranks", ranks), whole_number("a segment's steps", steps))
+                for ranks, steps in state["segments"]
             )
-        if problems := differences(description, state["settings"], "in the state"):
-            raise ValueError(f"the state is from other data or settings: {'; '.join(problems)}")
-        segments = tuple(
-            (whole_number("a segment's ranks", ranks), whole_number("a segment's steps", steps))
-            for ranks, steps in state["segments"]
+            position = Position(whole_number("the state's epoch", state["epoch"], least=0), segments)
+            if state["settings"] == self.settings:
+                return position
+            return self._despite_changes(position, state["settings"], state.get("digests", {}), strict)
+        except (KeyError, TypeError, AttributeError) as error:
+            raise ValueError(f"this is not the state of a VideoLoader ({error!r})") from None
+
+    def _despite_changes(
+        self, position: Position, settings: Mapping[str, Any], digests: Mapping[str, Any], strict: bool
+    ) -> Position:
+        same_data = settings["data"] == self._view.fingerprint
+        corrected = settings["data"] == self._view.former.get("fingerprint")
+        changes = differences(self.settings, {**settings, "data": self._view.fingerprint}, "in the state")
+        refused = strict and bool(changes or not corrected)
+        if not same_data:
+            changes.insert(
+                0, "this release reads some files more exactly" if corrected else self._data_change(digests)
+            )
+        if "plan" in digests:
+            same_plan = digests["plan"] == self._digests["plan"]
+        else:  # the first release stored no digests
+            same_shapes = corrected and self._view.former["same_shapes"] and not self._planner.options.fps
+            planned = (name for name in self.settings if name not in ("data", *_NOT_PLANNED))
+            same_plan = (same_data or same_shapes) and all(
+                settings.get(x) == self.settings[x] for x in planned
+            )
+        if not same_plan and position.segments:
+            position = Position(position.epoch + 1)
+        outcome = "from the same batch" if same_plan else f"from the start of epoch {position.epoch}"
+        message = f"the state is from other data or settings: {'; '.join(changes)}"
+        if refused:
+            raise ValueError(printable(f"{message}. Undo that, or give strict=False to go on {outcome}"))
+        warn(f"{message}. Training goes on {outcome}")
+        return position
+
+    def _data_change(self, then: Mapping[str, Any]) -> str:
+        now, rejected = self._digests, self._view.index.rejected
+        change = "files or captions were added, removed or edited"
+        if then and then["samples"] != now["samples"]:
+            change = f"it has {now['samples']:,} samples here but {then['samples']:,} in the state"
+        elif then and then["keys"] != now["keys"]:
+            change = "samples were renamed, exchanged or put in another order"
+        elif then:
+            change = "captions were edited" if then["files"] == now["files"] else "files were replaced"
+        lost = rejected and then.get("keys") != now["keys"]
+        return f"the data is not the same: {change}" + (
+            f" (left out now: {rejected[0].reason})" if lost else ""
         )
-        return Position(whole_number("the state's epoch", state["epoch"], least=0), segments)
-    except (KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"this is not the state of a VideoLoader ({error!r})") from None
+
+    @cached_property
+    def _digests(self) -> dict[str, int]:
+        """`plan` is equal wherever every rank's batches hold the same samples."""
+        planner, options, digests = self._planner, self._planner.options, self._view.digests()
+        order = [
+            options.seed,
+            options.shuffle,
+            options.clips_per_video,
+            options.last_batch,
+            options.sync_buckets,
+        ]
+        dealt: list[Any] = [digests["keys"], *order, planner.batch_sizes, planner.costs, planner.weights]
+        if planner.weights:  # other epochs draw other buckets
+            dealt += [digests["files"], planner.buckets, options.fps, options.upscale]
+        return digests | {"plan": zlib.crc32(planner.assign(0).data, zlib.crc32(json.dumps(dealt).encode()))}
 
 
 def _brief(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Rules about the names of files, which folders and archives share."""
 
+import codecs
 import itertools
 import re
 from collections.abc import Callable, Iterable
@@ -40,5 +41,7 @@ def group_files(
 
 def quoted(name: str) -> str:
     """The name in ASCII and in quotes, as stored hashes spell it."""
-    escaped = name.encode("unicode_escape").decode()
-    return f'"{escaped}"' if "'" in name and '"' not in name else "'" + escaped.replace("'", r"\'") + "'"
+    escaped = codecs.unicode_escape_encode(name)[0].decode()
+    if "'" not in name:
+        return f"'{escaped}'"
+    return f'"{escaped}"' if '"' not in name else "'" + escaped.replace("'", r"\'") + "'"

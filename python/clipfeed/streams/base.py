@@ -7,8 +7,9 @@ from typing import ClassVar, NamedTuple
 
 import torch
 
-from clipfeed.collate import Batch
-from clipfeed.errors import StorageError
+from clipfeed.collate import Batch, Sample
+from clipfeed.errors import ChangedFileError
+from clipfeed.index.probing import digest
 from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
 from clipfeed.plan.options import Bucket, PlanOptions
@@ -43,6 +44,10 @@ class StreamReader(ABC):
     @abstractmethod
     def open(self, record: Record) -> AbstractContextManager[OpenStream]: ...
 
+    def transformed(self, sample: Sample, text: str) -> Sample:
+        """What a transform returned for a sample that had this `text`, ready to be collated."""
+        return sample
+
     def arrange(self, batch: Batch) -> Batch:
         """The collated batch, as the trainer gets it."""
         return batch
@@ -50,13 +55,16 @@ class StreamReader(ABC):
 
 @contextmanager
 def open_media(record: Record) -> Iterator[ByteSource]:
-    """The bytes of a sample's video, image or latent."""
+    """The bytes of a sample's video, image or latent, if they still are those that were indexed."""
     with open_source(record.location) as file:
-        if not record.member:
-            yield file
-        elif file.size == record.file_size:
-            yield Part(file, record.offset, record.size, f"{file.name}/{record.member}")
-        else:  # the stored offset might lead to another sample
-            raise StorageError(
-                f"{file.name}: the shard has changed since it was indexed; build the index again"
-            )
+        source = (
+            Part(file, record.offset, record.size, f"{file.name}/{record.member}") if record.member else file
+        )
+        header = record.header_offset, record.header_size
+        if file.size != record.file_size or (record.header_size and digest(source, *header) != record.digest):
+            raise changed(source)
+        yield source
+
+
+def changed(source: ByteSource) -> ChangedFileError:
+    return ChangedFileError(f"{source.name}: it has changed since it was indexed; build the index again")

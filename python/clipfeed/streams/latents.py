@@ -5,10 +5,11 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import numpy as np
+import torch
 
 from clipfeed import buffers
-from clipfeed.collate import Batch, gather_embeddings
-from clipfeed.errors import ClipfeedError, on_bad_sample
+from clipfeed.collate import Batch, Sample, gather_embeddings
+from clipfeed.errors import on_bad_sample, warn
 from clipfeed.index.latents import EMBEDDINGS, find_embeddings, find_latent
 from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
@@ -16,7 +17,7 @@ from clipfeed.plan.options import Bucket, PlanOptions
 from clipfeed.plan.windows import Timeline, Window
 from clipfeed.storage.source import ByteSource, open_source
 from clipfeed.storage.tensors import StoredTensor, describe_tensors, read_tensor
-from clipfeed.streams.base import OpenStream, Shapes, StreamReader, Tensors, open_media
+from clipfeed.streams.base import OpenStream, Shapes, StreamReader, Tensors, changed, open_media
 from clipfeed.video.clip import PixelOptions
 
 _FOR_PIXELS = ("sizes", "fps", "bucket_weights", "random_crop", "random_flip", "dtype", "device")
@@ -53,6 +54,15 @@ class LatentReader(StreamReader):
                 timeline, lambda windows, slots: list(map(partial(_read, stored), windows, slots))
             )
 
+    def transformed(self, sample: Sample, text: str) -> Sample:
+        edited = sample.get("text", text)
+        if "prompt_embed" in sample and not (isinstance(edited, str) and edited == text):
+            warn("the transform edits `text`, but the batch carries the stored embeddings in its place")
+        # Tensors are joined along their first axis, which a scalar lacks.
+        return {
+            name: x[None] if isinstance(x, torch.Tensor) and not x.ndim else x for name, x in sample.items()
+        }
+
     def arrange(self, batch: Batch) -> Batch:
         return gather_embeddings(batch, complete=False)
 
@@ -65,7 +75,7 @@ def _open_tensors(record: Record) -> Iterator[_Stored]:
         tensors = describe_tensors(source)
         latent = find_latent(tensors, source.name).permute([record.layout.index(axis) - 4 for axis in "CTHW"])
         if latent.shape != (record.channels, record.num_frames, record.height, record.width):
-            raise ClipfeedError(f"{source.name}: the latent has changed since it was indexed")
+            raise changed(source)
         if record.embeddings:
             beside = stack.enter_context(open_source(record.embeddings))
             tensors = describe_tensors(beside)

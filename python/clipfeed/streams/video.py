@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from clipfeed.errors import VideoError
 from clipfeed.index.record import Record
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window
-from clipfeed.streams.base import OpenStream, Shapes, StreamReader, Tensors, open_media
+from clipfeed.streams.base import OpenStream, Shapes, StreamReader, Tensors, changed, open_media
 from clipfeed.video.clip import decode_into
 from clipfeed.video.containers import open_video
 from clipfeed.video.containers.base import Video
+from clipfeed.video.containers.demuxed import SequentialVideo
 from clipfeed.video.writer import ClipWriter
 
 
@@ -26,10 +26,15 @@ class VideoReader(StreamReader):
     @contextmanager
     def open(self, record: Record) -> Iterator[OpenStream]:
         with open_media(record) as source, open_video(source) as video:
-            if self.plan.fps or self.plan.start == "keyframe":
-                timeline = Timeline(video.info.times, video.info.keyframes)
-            else:  # only the count matters, and some files take a decode to count
+            timed = self.plan.fps or self.plan.start == "keyframe"
+            if video.display.upright_size != (record.width, record.height):
+                raise changed(source)
+            if isinstance(video, SequentialVideo) and not timed:  # it would take a decode to count
                 timeline = Timeline(np.arange(record.num_frames) / (record.fps or 1), [])
+            elif video.info.num_frames == record.num_frames:
+                timeline = Timeline(video.info.times, video.info.keyframes)
+            else:
+                raise changed(source)
             yield OpenStream(timeline, partial(self._read, video))
 
     def _read(self, video: Video, windows: Sequence[Window], slots: Sequence[Tensors]) -> list[Tensors]:
@@ -44,6 +49,6 @@ class VideoReader(StreamReader):
         ]
         try:
             self.decoders |= decode_into(video, writers, pixels)
-        except IndexError as error:
-            raise VideoError(f"{error}; it has changed since it was indexed") from None
+        except IndexError:
+            raise changed(video.source) from None
         return clips

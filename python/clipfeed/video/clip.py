@@ -1,6 +1,6 @@
 """`read_clip`, and the options that it shares with the loaders."""
 
-import math
+import itertools
 import operator
 from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import torch
 
 from clipfeed import buffers
 from clipfeed._native import media
-from clipfeed.arguments import check_choice, frame_size
+from clipfeed.arguments import check_choice, frame_size, switch
 from clipfeed.errors import ImpossibleClipError
 from clipfeed.options import option
 from clipfeed.storage.source import SourceLike
@@ -25,6 +25,7 @@ from clipfeed.video.writer import DTYPES, ClipWriter
 
 Layout = Literal["TCHW", "CTHW"]
 MAX_CLIP_BYTES = 16 << 30
+CLIP_LIMIT = f"the limit of {MAX_CLIP_BYTES >> 30} GiB or {media.MAX_FRAMES} frames"
 
 
 def _dtype(name: str, dtype: torch.dtype) -> torch.dtype:
@@ -44,6 +45,9 @@ class PixelOptions(DecodeOptions):
 
     def shape(self, width: int, height: int, frames: int) -> tuple[int, ...]:
         return (frames, 3, height, width) if self.layout == "TCHW" else (3, frames, height, width)
+
+    def most_frames(self, width: int, height: int) -> int:
+        return min(media.MAX_FRAMES, MAX_CLIP_BYTES // (3 * width * height * self.dtype.itemsize))
 
     def empty(self, shape: tuple[int, ...], dtype: torch.dtype, pin_memory: bool = False) -> torch.Tensor:
         if self.device.type == "cuda":
@@ -96,21 +100,20 @@ def read_clip(
         if width is None and height is None:
             height, width = out.shape[2:]
     check_choice("fit", fit, Fit)
+    flip = switch("flip", flip)
     where = resolve_device(device or "cpu")
     form = PixelOptions(
         layout=layout, dtype=dtype or torch.uint8, decoder=decoder, device=where, strict=strict
     )
-    frames = frames if isinstance(frames, Sized) else list(frames)
     with open_video(source) as video:
         size = _clip_size(video.display, width, height)
+        if not isinstance(frames, Sized):  # it may be endless
+            frames = list(itertools.islice(frames, form.most_frames(*size) + 1))
         shape = form.shape(*size, len(frames))
-        if math.prod(shape) * form.dtype.itemsize > MAX_CLIP_BYTES or len(frames) > media.MAX_FRAMES:
+        if len(frames) > form.most_frames(*size):
             if isinstance(frames, range):
                 video.check(min(frames[0], frames[-1]), max(frames[0], frames[-1]))
-            raise ImpossibleClipError(
-                f"{video.source.name}: a clip of shape {shape} "
-                f"is past the limit of {MAX_CLIP_BYTES >> 30} GiB"
-            )
+            raise ImpossibleClipError(f"{video.source.name}: a clip of shape {shape} is past {CLIP_LIMIT}")
         numbers = [operator.index(frame) for frame in frames]
         if out is None:
             out = form.empty(shape, form.dtype)

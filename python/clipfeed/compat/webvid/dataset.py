@@ -2,10 +2,10 @@
 
 import operator
 import os
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import accumulate
+from pathlib import Path
 from typing import IO, Any, Literal
 
 import numpy as np
@@ -22,7 +22,7 @@ from clipfeed.compat.webvid.samples import (
 from clipfeed.compat.webvid.shards import ShardEnded, ShardListings
 from clipfeed.compat.webvid.starts import Reseeder, draw_start, let_generators_spawn
 from clipfeed.compat.webvid.starts import select_video_extract as select_video_extract
-from clipfeed.errors import ClipfeedError, VideoError, on_bad_sample
+from clipfeed.errors import ClipfeedError, VideoError, on_bad_sample, warn
 from clipfeed.storage.downloads import DownloadCache
 from clipfeed.storage.source import ByteSource, Part, open_source
 from clipfeed.storage.wids import read_wids_index, resolve_shards
@@ -89,6 +89,10 @@ class WebVidDataset(torch.utils.data.Dataset[Any]):
         self.total_length: int = sum(self.lengths)
         self.cache_dir, self.dataset_name, self.val = cache_dir, dataset_name, val
 
+        if cache_dir is not None:  # scripts delete it when they end
+            with suppress(OSError):
+                Path(cache_dir).expanduser().mkdir(parents=True, exist_ok=True)
+
         self.generator = torch.Generator().manual_seed(seed)
         self.generator_init_state = self.generator.get_state()
         self.video_size = sides
@@ -143,7 +147,7 @@ class WebVidDataset(torch.utils.data.Dataset[Any]):
             position += left if isinstance(error, ShardEnded) else 1
             if position - first >= len(self) or len(errors) >= _MOST_SKIPS:
                 raise VideoError(f"found no good sample in {len(errors)} tries; the last: {error}") from error
-            warnings.warn(f"skipped {error}", stacklevel=3)
+            warn(f"skipped {error}")
 
     def _load(self, index: int, shard: Mapping[str, Any], inner: int) -> tuple[Any, Any]:
         with open_source(shard["url"], self._downloads) as source:

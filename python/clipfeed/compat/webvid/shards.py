@@ -1,11 +1,10 @@
 """The samples of a tar shard, numbered as `wids` numbers them."""
 
 import json
-import warnings
 from contextlib import suppress
 from typing import NamedTuple
 
-from clipfeed.errors import ClipfeedError, StorageError, on_bad_sample
+from clipfeed.errors import ClipfeedError, StorageError, on_bad_sample, warn
 from clipfeed.storage.downloads import DownloadCache
 from clipfeed.storage.names import group_files, is_hidden, split_first_dot
 from clipfeed.storage.source import ByteSource
@@ -63,7 +62,7 @@ class ShardListings:
                 f"{shard.name}: holds {len(groups)} samples, but its index says {promised}"
             )
             if len(groups) > promised:
-                warnings.warn(f"{mismatch}; the others are never read", stacklevel=2)
+                warn(f"{mismatch}; the others are never read")
             return Listing(groups, mismatch)
         whole = errors[0].members if isinstance(errors[0], TruncatedTar) else []
         return Listing(_group(whole, promised), errors[0].with_traceback(None))

@@ -34,6 +34,19 @@ def sidecars_by_stem(files: Mapping[str, T]) -> dict[str, dict[str, T]]:
     return dict(group_files(sidecars, split_suffix))
 
 
+def caption_stems(name: str) -> list[str]:
+    """Where a sample's caption may be, less its suffix: beside it, or in a folder for captions."""
+    stem = split_suffix(name)[0]
+    folder, slash, base = stem.rpartition("/")
+    around = [folder + slash, folder[: folder.rfind("/") + 1]] if slash else [""]
+    return [
+        name,
+        stem,
+        f"{stem}.caption",
+        *(f"{at}{x}/{base}" for at in around for x in ("metas", "captions")),
+    ]
+
+
 def sidecars_of(stems: Sequence[str], sidecars: Mapping[str, Mapping[str, T]]) -> list[T]:
     """Of each kind of sidecar, the one with the first of the stems."""
     found = {ending: file for stem in reversed(stems) for ending, file in sidecars.get(stem, {}).items()}

@@ -1,11 +1,17 @@
 """Folders, and media files that are named one by one."""
 
-import warnings
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from clipfeed.errors import ClipfeedError, StorageError
-from clipfeed.index.discovery.files import sample_suffixes, sidecars_by_stem, sidecars_of, stat_all
+from clipfeed.errors import ClipfeedError, StorageError, warn
+from clipfeed.index.discovery.caption_lists import CaptionLists
+from clipfeed.index.discovery.files import (
+    caption_stems,
+    sample_suffixes,
+    sidecars_by_stem,
+    sidecars_of,
+    stat_all,
+)
 from clipfeed.index.discovery.line_lists import PROMPT_LISTS
 from clipfeed.index.discovery.manifest import find_in_manifest
 from clipfeed.index.discovery.shards import is_shard, shard_job
@@ -34,7 +40,7 @@ def find_in_folder(folder: str, options: SourceOptions) -> list[Found]:
         found += [item._replace(key=prefix + item.key) for item in items] if prefix else items
     named = {location for item in found for location in (item.location, item.embeddings) if location}
     suffixes = sample_suffixes(named or files, options.latents)
-    sidecars = sidecars_by_stem(files)
+    sidecars, listed = sidecars_by_stem(files), CaptionLists(files, options)
     for name, entry in files.items():
         wanted = split_suffix(name)[1] in suffixes
         if claimed and (owner := _owner(name, claimed)) is not None:
@@ -43,7 +49,7 @@ def find_in_folder(folder: str, options: SourceOptions) -> list[Found]:
                     Record(name, reason=f"{redact(entry.location)}: not listed in {redact(claimed[owner])}")
                 )
         elif wanted:
-            found.append(_sample(name, entry, sidecars, options))
+            found.append(_sample(name, entry, sidecars, options, listed))
         elif is_shard(name):
             found.append(shard_job(name, entry, options))
     if not found:
@@ -67,7 +73,7 @@ def find_in_files(locations: list[str], options: SourceOptions) -> list[Found]:
     for location in locations if options.latents else ():
         if not layout_for(location, options.layout):
             raise ClipfeedError(f"{redact(location)}: not a latent")
-    spellings = [*SIDECAR_SUFFIXES, *map(str.upper, SIDECAR_SUFFIXES)]
+    spellings = [*SIDECAR_SUFFIXES, ".TXT", ".JSON", ".caption.txt"]
     beside = {
         split_suffix(name)[0] + ending: split_suffix(location)[0] + ending
         for name, location in chosen
@@ -86,10 +92,17 @@ def find_in_files(locations: list[str], options: SourceOptions) -> list[Found]:
     ]
 
 
-def _sample(name: str, entry: Entry, sidecars: dict[str, dict[str, Entry]], options: SourceOptions) -> Found:
-    captions = sidecars_of((name, split_suffix(name)[0]), sidecars) if sidecars else ()
+def _sample(
+    name: str,
+    entry: Entry,
+    sidecars: dict[str, dict[str, Entry]],
+    options: SourceOptions,
+    listed: CaptionLists | None = None,
+) -> Found:
+    captions = sidecars_of(caption_stems(name), sidecars) if sidecars else ()
     layout = layout_for(name, options.layout)
-    return file_job(name, entry, layout, None, captions, options.texts)
+    job = file_job(name, entry, layout, None, captions, options.texts)
+    return job._replace(text=text) if listed and not captions and (text := listed.find(name)) else job
 
 
 def _manifests(files: dict[str, Entry], options: SourceOptions) -> Iterator[tuple[str, str, list[Found]]]:
@@ -122,7 +135,7 @@ def _manifests(files: dict[str, Entry], options: SourceOptions) -> Iterator[tupl
             claimed.add(prefix)
             yield prefix, location, items
     if ignored:
-        warnings.warn(f"{len(ignored)} metadata file(s) not used. The first: {ignored[0]}", stacklevel=1)
+        warn(f"{len(ignored)} metadata file(s) not used. The first: {ignored[0]}")
 
 
 def _owner(name: str, prefixes: Collection[str]) -> str | None:

@@ -14,7 +14,7 @@ from clipfeed.index.tables.text import decode
 from clipfeed.storage.locations import Entry, read_bytes
 from clipfeed.storage.urls import join, parent
 
-PROMPT_LISTS = ("prompt.txt", "prompts.txt")
+PROMPT_LISTS = ("prompt.txt", "prompts.txt", "caption.txt", "captions.txt")
 
 
 def pair_with_prompts(videos: str, location: str) -> Rows | None:

@@ -2,11 +2,10 @@
 
 import posixpath
 import re
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from clipfeed.errors import ClipfeedError
+from clipfeed.errors import ClipfeedError, warn
 from clipfeed.index.discovery.files import is_sample, stat_all
 from clipfeed.index.discovery.line_lists import find_in_id_list, pair_with_prompts
 from clipfeed.index.discovery.shards import find_in_shards
@@ -130,9 +129,7 @@ def _read_rows(rows: Rows, manifest: str, unit: str, options: SourceOptions) -> 
         (column_name(given),) if given else EMBEDDING_COLUMNS, "embedding_column", bool(given)
     )
     if not texts and set(present) - {*paths, *embeddings}:
-        warnings.warn(
-            f"{manifest}: no captions among {', '.join(present[:30])}; give text_column", stacklevel=1
-        )
+        warn(f"{manifest}: no captions among {', '.join(present[:30])}; give text_column")
     _warn_of_rivals(rows, manifest, unit, texts, "text_column")
     _warn_of_rivals(rows, manifest, unit, [x for x in paths if x in PATH_COLUMNS[:6]], "path_column")
     for number, row in rows:
@@ -156,10 +153,7 @@ def _warn_of_rivals(rows: Rows, manifest: str, unit: str, names: list[str], opti
         if option == "path_column":
             filled = [name for name in filled if is_sample(_path(row[name]))]
         if len(filled) > 1 and row[filled[0]] != row[filled[1]]:
-            warnings.warn(
-                f"{manifest}, {unit} {number}: {filled[0]!r} is used, not {filled[1]!r}; {option} chooses",
-                stacklevel=1,
-            )
+            warn(f"{manifest}, {unit} {number}: {filled[0]!r} is used, not {filled[1]!r}; {option} chooses")
             return
 
 

@@ -4,7 +4,13 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from clipfeed.errors import ClipfeedError, on_bad_sample
-from clipfeed.index.discovery.files import sample_suffixes, sidecars_by_stem, sidecars_of, stat_all
+from clipfeed.index.discovery.files import (
+    caption_stems,
+    sample_suffixes,
+    sidecars_by_stem,
+    sidecars_of,
+    stat_all,
+)
 from clipfeed.index.jobs import Found, Job
 from clipfeed.index.options import SourceOptions
 from clipfeed.index.paths import short_names
@@ -95,7 +101,9 @@ def _samples(members: list[Member], latents: bool) -> Iterator[tuple[Member, lis
             continue  # members that share a stem are one sample
         # WebDataset ends a key at the first dot: `1.video.mp4` goes with `1.txt`, unless `1.mp4` does.
         key = split_first_dot(stem)[0]
-        candidates = (member.name, stem) if key in stems else (member.name, stem, key)
+        candidates = caption_stems(member.name)
+        if key not in stems:
+            candidates[2:2] = key, f"{key}.caption"
         yield member, sidecars_of(candidates, sidecars), latest[member.name] is not member
 
 

@@ -9,7 +9,7 @@ from clipfeed.index.tables.json_rows import json_values
 from clipfeed.index.tables.text import decode
 from clipfeed.storage.source import SourceLike, open_source
 
-SIDECAR_SUFFIXES = (".txt", ".json")
+SIDECAR_SUFFIXES = (".txt", ".json", ".caption")
 _LARGEST = 16 << 20
 
 

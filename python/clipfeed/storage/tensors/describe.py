@@ -7,6 +7,7 @@ import sys
 from tokenize import TokenError
 from zipfile import BadZipFile
 
+import torch
 from numpy.lib import format as npy
 
 from clipfeed.errors import ClipfeedError, StorageError
@@ -88,9 +89,12 @@ def _describe_safetensors(source: ByteSource, header_size: int) -> dict[str, Sto
         raise ValueError("the safetensors header is truncated or too long")
     tensors = {}
     for name, entry in json.loads(source.read(8, header_size)).items():
-        if name != "__metadata__":
+        if name != "__metadata__" and entry["dtype"] not in _SAFETENSORS_TYPES:
+            unknown = f"{name} has elements of type {entry['dtype']}, which are not supported"
+            tensors[name] = StoredTensor(counts(entry["shape"]), torch.uint8, 0, (), refusal=unknown)
+        elif name != "__metadata__":
             shape, (start, stop) = counts(entry["shape"]), counts(entry["data_offsets"])
-            dtype = dtype_named(_SAFETENSORS_TYPES.get(entry["dtype"], entry["dtype"]))
+            dtype = dtype_named(_SAFETENSORS_TYPES[entry["dtype"]])
             stored = StoredTensor(shape, dtype, data + start, dense_strides(shape), sys.byteorder != "little")
             if stored.span != stop - start:
                 raise ValueError(f"the shape of {name} does not fit its bytes")

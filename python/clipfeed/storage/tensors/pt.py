@@ -114,6 +114,10 @@ def _views(content: Any) -> Iterator[tuple[str, _View]]:
 
 
 def _view(call: Call) -> _View:
+    if call.name == "torch._tensor._rebuild_from_type_v2":  # a tensor with attributes, which are left unread
+        rebuild, kind, arguments, _ = call.arguments
+        plain = kind.name in ("torch.Tensor", "torch.nn.parameter.Parameter")
+        return _view(Call(rebuild.name if plain else kind.name, arguments))
     if call.name.startswith("torch._utils._rebuild_parameter"):
         return _view(call.arguments[0])
     if call.name not in ("torch._utils._rebuild_tensor_v2", "torch._utils._rebuild_tensor_v3"):

@@ -16,6 +16,7 @@ class StoredTensor(NamedTuple):
     offset: int  # of the first element, in bytes
     strides: tuple[int, ...]  # in elements
     swapped: bool = False  # the byte order is not this machine's
+    refusal: str = ""  # why it cannot be read, which matters only if it is wanted
 
     @property
     def span(self) -> int:

@@ -1,0 +1,56 @@
+"""`captions.json`: one file that gives the captions of a folder's samples, but does not choose them."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from clipfeed.errors import ClipfeedError, on_bad_sample, warn
+from clipfeed.index.options import SourceOptions
+from clipfeed.index.tables.columns import PATH_COLUMNS, take_text, with_column_names
+from clipfeed.index.tables.json_rows import json_rows, json_values
+from clipfeed.index.tables.text import decode
+from clipfeed.storage.locations import Entry, read_bytes
+from clipfeed.storage.names import split_suffix
+from clipfeed.storage.urls import redact
+
+_NAMES = ("captions.json", "captions.jsonl")
+_IDS = (*PATH_COLUMNS, "filename", "file", "name", "id", "video_id")
+
+
+class CaptionLists:
+    def __init__(self, files: Mapping[str, Entry], options: SourceOptions) -> None:
+        self._options, self._read_once = options, cache(self._read)
+        self._lists = {
+            name[: name.rfind("/") + 1]: entry.location
+            for name, entry in files.items()
+            if name.rpartition("/")[2].lower() in _NAMES
+        }
+
+    def find(self, name: str) -> str:
+        """From the nearest list that has the sample's path or name, with or without its suffix."""
+        folder = name
+        while self._lists and folder:
+            folder = folder[: folder.rfind("/", 0, -1) + 1]
+            if folder in self._lists:
+                texts = self._read_once(self._lists[folder])
+                for written in (name[len(folder) :], name.rpartition("/")[2]):
+                    if text := texts.get(written) or texts.get(split_suffix(written)[0]):
+                        return text
+        return ""
+
+    def _read(self, location: str) -> dict[str, str]:
+        name = redact(location)
+        texts: dict[str, str] = {}
+        with on_bad_sample(lambda error: warn(f"these captions are not used: {error}")):
+            values = list(json_values(decode(read_bytes(location), name), name))
+            for _, row in json_rows(values, name, _IDS, lambda key: not _is_table(values[0][1][key]))[0]:
+                written = next((str(row[column]) for column in _IDS if row.get(column) is not None), "")
+                if text := take_text(with_column_names(row, name), self._options.texts, name):
+                    texts.setdefault(written.replace("\\", "/").removeprefix("./"), text)
+            if not texts:
+                raise ClipfeedError(f"{name}: expected the names of files, each with its caption")
+        return texts
+
+
+def _is_table(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(item, dict) for item in value)

@@ -1,0 +1,50 @@
+"""From version 1, whose probing was wrong about some files, without losing a verdict or a checkpoint."""
+
+from collections.abc import Callable
+from typing import Any
+
+from clipfeed.index.jobs import Job
+from clipfeed.index.record import Record
+from clipfeed.index.stored import IndexTable
+
+_SHAPE = ("num_frames", "width", "height", "aspect")
+
+
+def keeping_verdicts(old: IndexTable) -> Callable[[Job], list[Record]]:
+    """Runs a job anew. The old index may have been verified, so what it rejected must pass `verify`."""
+    rejected = [old[i] for i in range(old.about["samples"], old.length)]
+    keys = {record.key for record in rejected if record.signature}
+    members = {(record.signature, record.member) for record in rejected}
+
+    def run(job: Job) -> list[Record]:
+        def in_doubt(record: Record) -> bool:
+            key = f"{job.key}/{record.member}" if record.member else job.key
+            return not record.reason and (key in keys or (job.signature, record.member) in members)
+
+        records = job.run(False)
+        if not any(map(in_doubt, records)):
+            return records
+        verified = job.run(True)
+        if len(verified) != len(records):
+            return verified
+        return [second if in_doubt(first) else first for first, second in zip(records, verified, strict=True)]
+
+    return run
+
+
+def former_identity(old: IndexTable, new: IndexTable) -> dict[str, Any] | None:
+    """What lets a state from before the upgrade resume, if only corrections have changed the fingerprint."""
+    before, after = old.about, new.about
+    if before["fingerprint"] == after["fingerprint"]:
+        return before.get("former")
+    if old.version > 1:
+        return None
+    now, same_shapes = {record.key: record for record in new}, before["samples"] == after["samples"]
+    for i in range(before["samples"]):
+        was = old[i]
+        if not (record := now.get(was.key)) or (not record.reason and record.size != was.size):
+            return None
+        if not record.signature or (was.text and not record.reason and record.text != was.text):
+            return None
+        same_shapes = same_shapes and all(new.data[x][i] == getattr(was, x) for x in ("key", *_SHAPE))
+    return {"fingerprint": before["fingerprint"], "same_shapes": same_shapes}

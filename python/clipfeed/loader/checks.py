@@ -1,0 +1,64 @@
+"""What a loader says, when it is made, about data that would not train as its user expects."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from clipfeed.errors import ClipfeedError, ImpossibleClipError, LeftOutWarning, warn
+from clipfeed.index.index import Rejected
+from clipfeed.index.view import IndexView
+from clipfeed.plan.planner import Planner
+from clipfeed.video.clip import CLIP_LIMIT, PixelOptions
+
+
+def unbucketed(view: IndexView, planner: Planner) -> Iterator[Rejected]:
+    buckets = planner.assign(0)
+    for sample in map(int, np.flatnonzero(buckets < 0)):
+        key = view.row(sample).key
+        yield Rejected(key, f"{key}: {planner.why_left_out(sample, buckets[sample])}")
+
+
+def check_usable(view: IndexView, planner: Planner) -> None:
+    count = int((planner.assign(0) < 0).sum())
+    if count == len(view):
+        reasons = itertools.islice(itertools.chain(unbucketed(view, planner), view.index.rejected), 10)
+        raise ClipfeedError("no sample is usable" + "".join(f"\n  {item.reason}" for item in reasons))
+    if count:
+        warn(
+            f"{count:,} of {len(view):,} samples fit no bucket (see loader.left_out, or run "
+            f"`clipfeed plan`). The first: {next(unbucketed(view, planner)).reason}",
+            LeftOutWarning,
+        )
+    if not view.record(0).header_size:
+        warn(f"{view.index.path}: an earlier release indexed these files, and misread some; index them again")
+
+
+def check_clip_sizes(planner: Planner, pixels: PixelOptions) -> None:
+    for i, bucket in enumerate(planner.buckets if planner.resizes else ()):
+        if bucket.frames > pixels.most_frames(bucket.width, bucket.height):
+            drawn = planner.weights and planner.weights[i] and bucket.frames <= planner.capacity.max()
+            if drawn or i in planner.assign(0):
+                raise ImpossibleClipError(f"a clip of the bucket {bucket} is past {CLIP_LIMIT}")
+
+
+def warn_of_stills(view: IndexView, planner: Planner) -> None:
+    lengths = sorted({bucket.frames for bucket in planner.buckets})
+    if planner.resizes and lengths[0] == 1 and len(lengths) > 1:
+        videos = (planner.shapes["num_frames"] > 1) & (planner.assign(0) >= 0)
+        if len(short := np.flatnonzero(videos & (planner.capacity < lengths[1]))):
+            warn(
+                f"{len(short):,} of {videos.sum():,} videos are too short for {lengths[1]} frames, so they "
+                "train as stills of one frame; add a shorter length to frames. "
+                f"The first: {view.row(int(short[0])).key}"
+            )
+
+
+def warn_of_cut_latents(view: IndexView, planner: Planner) -> None:
+    if view.record(0).layout == "CTHW":
+        buckets, lengths = planner.assign(0), np.array([bucket.frames for bucket in planner.buckets])
+        if count := int(((buckets >= 0) & (planner.capacity > lengths[buckets.clip(0)])).sum()):
+            warn(
+                f"{count:,} latents are cut at a random start, which is wrong for a causal VAE: its first "
+                "latent frame is an image and the rest are motion. Give start='head', or else start='random'"
+            )
