@@ -15,7 +15,7 @@ from clipfeed import probe, read_clip
 from clipfeed._native import media
 from clipfeed.video import libav
 from clipfeed.video.containers import open_video
-from clipfeed.video.decoders import decord, libavcodec
+from clipfeed.video.decoders import decord_library, libavcodec
 from tests.media import remux, write_video
 
 WORK = {"17x256x256": (17, 1, (256, 256)), "49x640x384": (49, 1, (640, 384)), "stride3": (17, 3, (256, 256))}
@@ -83,7 +83,7 @@ def scaled_by_decord(path, frames, size):
     with open_video(path) as video:
         (part,) = media.plan_slices(video.track, video.reader, frames)
         file = media.write_slice(video.track, video.reader, part)
-    reader = decord.library().VideoReader(file, width=size[0], height=size[1], num_threads=1)
+    reader = decord_library.library().VideoReader(file, width=size[0], height=size[1], num_threads=1)
     clip = torch.from_dlpack(
         reader.get_batch(
             [file.first_display_index + display_index for display_index in part.wanted]

@@ -7,7 +7,7 @@ import sys
 import time
 
 from clipfeed import Index, build_index
-from clipfeed.video.decoders.decord import library
+from clipfeed.video.decoders.decord_library import library
 from tests.media import write_video
 
 

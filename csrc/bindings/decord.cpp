@@ -40,10 +40,12 @@ py::capsule capsule_of(Reader& reader, uint32_t display_index) {
 
 void register_decord(py::module_ m) {
   using namespace py::literals;
-  py::register_exception<Error>(m, "Error");
-  py::class_<Library>(m, "Library").def(py::init<std::function<uintptr_t(const char*)>>(), "address_of"_a);
+  const py::handle error = py::register_exception<Error>(m, "Error");
+  py::register_exception<Doubt>(m, "Doubt", error);
+  m.def("listen_to", &listen_to, "avutil"_a);
+  py::class_<Library>(m, "Library").def(py::init<AddressOf>(), "address_of"_a);
   py::class_<Reader>(m, "Reader")
-      .def(py::init([](const Library& library, const mp4::SliceFile& file, std::optional<int> gpu) {
+      .def(py::init([](const Library& library, mp4::SliceFile& file, std::optional<int> gpu) {
              WithoutGil released;
              return std::make_unique<Reader>(library, file, gpu);
            }),

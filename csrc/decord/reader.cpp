@@ -16,7 +16,7 @@ constexpr char no_tolerance[] = "0.000000000001";
 
 }  // namespace
 
-Library::Library(const std::function<uintptr_t(const char*)>& address_of) {
+Library::Library(const AddressOf& address_of) {
   const auto link = [&]<class Function>(Function& function, const char* name) {
     function = reinterpret_cast<Function>(address_of(name));
   };
@@ -61,22 +61,26 @@ void Library::check(int status) const {
   throw Error(colon == std::string::npos ? message : message.substr(colon + 2));
 }
 
-Reader::Reader(const Library& library, const mp4::SliceFile& file, std::optional<int> gpu)
-    : library_(library), first_display_index_(file.first_display_index), pictures_(file.pictures) {
+Reader::Reader(const Library& library, mp4::SliceFile& file, std::optional<int> gpu)
+    : library_(library),
+      on_gpu_(gpu.has_value()),
+      first_display_index_(file.first_display_index),
+      pictures_(file.pictures) {
+  file.set_serial(log_.serial());
   const struct {
     const uint8_t* data;
     size_t size;
   } bytes{file.data.data(), file.data.size()};
   const auto number = [](int value) { return Library::Argument{{.number = value}, number_type}; };
   const Library::Argument full_size = number(-1), threads = number(1);
-  const Library::Argument opened = library.call(library.open_, {{{.pointer = &bytes}, bytes_type},
-                                                                number(gpu ? dlpack::cuda : dlpack::cpu),
-                                                                number(gpu.value_or(0)),
-                                                                full_size,
-                                                                full_size,
-                                                                threads,
-                                                                number(file_in_memory),
-                                                                {{.pointer = no_tolerance}, text_type}});
+  const Library::Argument opened = call(library.open_, {{{.pointer = &bytes}, bytes_type},
+                                                        number(gpu ? dlpack::cuda : dlpack::cpu),
+                                                        number(gpu.value_or(0)),
+                                                        full_size,
+                                                        full_size,
+                                                        threads,
+                                                        number(file_in_memory),
+                                                        {{.pointer = no_tolerance}, text_type}});
   if (opened.type != handle_type || !opened.value.pointer) throw Error("no pictures");
   handle_ = opened.value.pointer;
 }
@@ -90,12 +94,14 @@ dlpack::ManagedTensor* Reader::share(uint32_t display_index) {
 void Reader::finish() {
   if (position_ < pictures_) advance(pictures_ - 1);
   if (step()) throw Error("a picture too many");
+  if (log_.has_errors()) throw Doubt("errors in its log");
+  if (!log_.heard() && !on_gpu_) throw Doubt("no log");  // a GPU decodes without FFmpeg
 }
 
 void Reader::close() noexcept {
   if (picture_) library_.free_array_(std::exchange(picture_, nullptr));
   try {
-    if (handle_) library_.call(library_.close_, {handle()});
+    if (handle_) call(library_.close_, {handle()});
   } catch (const Error&) {
     // Nothing more can be done for it, and the pictures are not in doubt.
   }
@@ -107,7 +113,7 @@ const Array& Reader::advance(uint32_t position) {
     throw std::out_of_range("display indices must rise within a slice");
   if (position > position_) {
     const Library::Argument target{{.number = position}, number_type};
-    if (!library_.call(library_.skip_to_, {handle(), target}).value.number) throw Error("a failed skip");
+    if (!call(library_.skip_to_, {handle(), target}).value.number) throw Error("a failed skip");
   }
   if (!step()) throw Error("a picture too few");
   position_ = position + 1;
@@ -117,9 +123,14 @@ const Array& Reader::advance(uint32_t position) {
 // At the end decord gives an array without axes.
 bool Reader::step() {
   if (picture_) library_.free_array_(std::exchange(picture_, nullptr));
-  const Library::Argument next = library_.call(library_.next_, {handle()});
+  const Library::Argument next = call(library_.next_, {handle()});
   if (next.type == array_type) picture_ = static_cast<const Array*>(next.value.pointer);
   return picture_ && picture_->ndim == 3;
+}
+
+Library::Argument Reader::call(void* function, std::initializer_list<Library::Argument> arguments) const {
+  const SliceLog::Scope scope(log_);
+  return library_.call(function, arguments);
 }
 
 Library::Argument Reader::handle() const {

@@ -2,11 +2,11 @@
 // That package's own wrappers copy the file twice, and hold the GIL for longer than the rest of a clip does.
 #pragma once
 
-#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <string>
 
+#include "decord/log.h"
 #include "io/dlpack.h"
 #include "mp4/writer.h"
 
@@ -17,6 +17,11 @@ struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// decord gave every picture, but may have concealed damage. Another decoder must give the verdict.
+struct Doubt : Error {
+  using Error::Error;
+};
+
 // [height, width, channels] of uint8. Where a padded row is a multiple of the width, decord reports the
 // padding as more channels.
 using Array = dlpack::Tensor;
@@ -24,7 +29,7 @@ using Array = dlpack::Tensor;
 // The functions of a decord that is already loaded. The extension does not link to it.
 class Library {
  public:
-  explicit Library(const std::function<uintptr_t(const char*)>& address_of);
+  explicit Library(const AddressOf& address_of);
 
  private:
   friend class Reader;
@@ -49,7 +54,8 @@ class Library {
 // While it is open it decodes ahead on a thread of decord's, and would hang a forked child.
 class Reader {
  public:
-  Reader(const Library& library, const mp4::SliceFile& file, std::optional<int> gpu);
+  // Writes a serial number into the file. On the CPU, every slice is in doubt without `listen_to`.
+  Reader(const Library& library, mp4::SliceFile& file, std::optional<int> gpu);
   Reader(const Reader&) = delete;
   ~Reader() { close(); }
 
@@ -57,7 +63,7 @@ class Reader {
   const Array& picture(uint32_t display_index) { return advance(first_display_index_ + display_index); }
   // The same, kept alive until it is released.
   dlpack::ManagedTensor* share(uint32_t display_index);
-  // Throws unless every picture so far was the right one.
+  // Throws Error or Doubt unless every picture so far was the right one.
   void finish();
   void close() noexcept;
 
@@ -65,8 +71,11 @@ class Reader {
   const Array& advance(uint32_t position);
   bool step();
   Library::Argument handle() const;
+  Library::Argument call(void* function, std::initializer_list<Library::Argument> arguments) const;
 
   const Library& library_;
+  SliceLog log_;
+  bool on_gpu_;
   uint32_t first_display_index_, pictures_, position_ = 0;
   const void* handle_ = nullptr;
   const Array* picture_ = nullptr;

@@ -12,6 +12,8 @@ using media::append;
 using media::append_number;
 
 constexpr uint32_t timescale = 25;  // any will do: each picture lasts one tick
+constexpr int colour_depth = 24;
+constexpr size_t depth_in_description = 82;
 constexpr uint64_t max_file_bytes = uint64_t{1} << 30;
 
 Bytes words(const std::vector<uint32_t>& values) {
@@ -43,13 +45,13 @@ Bytes description(const media::Coding& coding) {
   return box(
       coding.is_h264() ? "avc1" : "hev1",
       {words({0, 1, 0, 0, 0, 0, pair(coding.width, coding.height), 72 << 16, 72 << 16, 0, 1 << 16}),
-       Bytes(30), words({pair(24, 0xFFFF)}), box(coding.is_h264() ? "avcC" : "hvcC", {coding.extradata}),
-       box("colr", {text("nclx"), colours})});
+       Bytes(30), words({pair(colour_depth, 0xFFFF)}),
+       box(coding.is_h264() ? "avcC" : "hvcC", {coding.extradata}), box("colr", {text("nclx"), colours})});
 }
 
 // Decode times count the packets; display times are the display indices, delayed so that none precedes its
 // decoding.
-Bytes index(const media::Coding& coding, const std::vector<uint32_t>& sizes,
+Bytes index(const Bytes& entry, const std::vector<uint32_t>& sizes,
             const std::vector<uint32_t>& display_indices, uint32_t data_offset) {
   const auto count = static_cast<uint32_t>(sizes.size());
   uint32_t delay = 0;
@@ -59,7 +61,7 @@ Bytes index(const media::Coding& coding, const std::vector<uint32_t>& sizes,
 
   const Bytes identity = words({1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30});
   const Bytes tables = box(
-      "stbl", {box("stsd", {words({0, 1}), description(coding)}), box("stts", {words({0, 1, count, 1})}),
+      "stbl", {box("stsd", {words({0, 1}), entry}), box("stts", {words({0, 1, count, 1})}),
                box("ctts", {words({0, count}), words(shifts)}),
                box("stss", {words({0, 1, 1})}),  // with more keyframes decord would seek
                box("stsc", {words({0, 1, 1, count, 1})}), box("stsz", {words({0, 0, count}), words(sizes)}),
@@ -74,6 +76,11 @@ Bytes index(const media::Coding& coding, const std::vector<uint32_t>& sizes,
 }
 
 }  // namespace
+
+void SliceFile::set_serial(uint16_t serial) {
+  data.at(depth_offset) = static_cast<uint8_t>(serial >> 2);
+  data.at(depth_offset + 1) = static_cast<uint8_t>(serial << 6 | colour_depth);
+}
 
 SliceFile write_slice(const media::Track& track, media::PacketReader& reader, const media::Slice& slice) {
   const media::Coding& coding = track.coding;
@@ -116,7 +123,11 @@ SliceFile write_slice(const media::Track& track, media::PacketReader& reader, co
 
   const Bytes mdat_size = words({static_cast<uint32_t>(out.size() - mdat)});
   std::copy(mdat_size.begin(), mdat_size.end(), out.data() + mdat);
-  append(out, index(coding, sizes, display_indices, static_cast<uint32_t>(mdat + 8)));
+  const Bytes entry = description(coding);
+  const Bytes moov = index(entry, sizes, display_indices, static_cast<uint32_t>(mdat + 8));
+  const auto before_entry = static_cast<size_t>(std::ranges::search(moov, entry).begin() - moov.begin());
+  file.depth_offset = out.size() + before_entry + depth_in_description;
+  append(out, moov);
   file.pictures = static_cast<uint32_t>(sizes.size());
   return file;
 }

@@ -16,6 +16,12 @@ struct SliceFile {
   Bytes data;
   uint32_t first_display_index = 0;  // the place of the slice's first picture among the file's
   uint32_t pictures = 0;
+  size_t depth_offset = 0;  // of the description's colour depth
+
+  // A serial number goes in the depth's ten high bits, which have no meaning. See Note [Whose message].
+  static constexpr uint16_t serials = 1 << 10;
+  static uint16_t serial_in(uint16_t depth) { return depth >> 6; }
+  void set_serial(uint16_t serial);
 };
 
 // For H.264 and HEVC.

@@ -6,7 +6,7 @@ import torch
 from clipfeed import ClipfeedError, VideoError, read_clip
 from clipfeed._native import media
 from clipfeed.video.containers import open_video
-from clipfeed.video.decoders import choice, cuda, decord, libavcodec
+from clipfeed.video.decoders import choice, cuda, decord, decord_library, libavcodec
 from clipfeed.video.image import image_of
 from tests.media import pictures, write_video
 from tests.video.boxes import set_matrix
@@ -58,7 +58,7 @@ def test_a_forked_worker_is_told_to_spawn(made, monkeypatch):
 def test_each_missing_decoder_is_named(monkeypatch):
     monkeypatch.setattr(choice, "resolve_device", lambda device: device)
     gpu = torch.device("cuda", 0)
-    assert not decord.has_cuda()
+    assert not decord_library.has_cuda()
     with pytest.raises(ClipfeedError, match="decord was built without CUDA"):
         choice.DecodeOptions(decoder="decord", device=gpu)
     with pytest.raises(ClipfeedError, match=r"PyAV's CUDA decoder, or a CUDA build of decord.*but PyAV"):
@@ -71,7 +71,7 @@ def test_each_missing_decoder_is_named(monkeypatch):
     "options", [{}, {"params": "open-gop=1"}, {"colorspace": 1, "color_range": 2}, {"codec": "libx265"}]
 )
 def test_the_gpu_gives_the_cpus_frames(tmp_path, decoder, options):
-    if decoder == "decord" and not decord.has_cuda():
+    if decoder == "decord" and not decord_library.has_cuda():
         pytest.skip("needs a CUDA build of decord")
     path = set_matrix(write_video(tmp_path / "a.mp4", 40, 320, 256, **options), 0, 1, -1, 0)
     want = read_clip(path, range(40), width=128, height=96, flip=True).float()

@@ -6,6 +6,11 @@ from clipfeed._native.media import SliceFile
 class Error(Exception):
     """decord failed, or lost a picture."""
 
+class Doubt(Error):
+    """decord gave every picture, but may have concealed damage."""
+
+def listen_to(avutil: Callable[[str], int]) -> None: ...
+
 class Library:
     def __init__(self, address_of: Callable[[str], int]) -> None: ...
 

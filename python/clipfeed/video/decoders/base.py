@@ -19,7 +19,11 @@ class Declined(Exception):
     """The decoder would get this slice wrong. The message says why."""
 
 
-class InDoubt(FormatError):
+class InDoubt(Exception):
+    """The decoder gave every picture, but may have concealed damage."""
+
+
+class Failed(FormatError):
     """The decoder failed, but cannot tell whether the slice is damaged."""
 
 

@@ -13,9 +13,10 @@ from clipfeed.options import Options, option
 from clipfeed.video.containers.base import Slice, Video
 from clipfeed.video.containers.mp4 import Mp4Video
 from clipfeed.video.containers.still import StillImage
-from clipfeed.video.decoders.base import Declined, Decoder, InDoubt, Pictures
+from clipfeed.video.decoders.base import Declined, Decoder, Failed, InDoubt, Pictures
 from clipfeed.video.decoders.cuda import CPU, resolve_device
-from clipfeed.video.decoders.decord import Decord, has_cuda
+from clipfeed.video.decoders.decord import Decord
+from clipfeed.video.decoders.decord_library import has_cuda, reports_damage
 from clipfeed.video.decoders.libavcodec import Libavcodec
 
 DecoderName = Literal["auto", "decord", "pyav"]
@@ -53,14 +54,14 @@ def decode(
     for part in video.slices(frames, options.strict):
         try:
             run(_choose(video, part, options) or fallback, part)
-        except InDoubt:
-            if options.decoder == "decord":
+        except (Failed, InDoubt) as trouble:
+            if options.decoder != "decord":
+                run(fallback, part)
+            elif isinstance(trouble, Failed):
                 raise
-            # A strict decode either names the damage or shows that there is none.
-            assert isinstance(part, media.Slice)
-            doubted = sorted(frame for shown in part.wanted.values() for frame in shown)
-            for again in video.slices(doubted, strict=True):
-                run(Libavcodec(video, gpu, strict=True), again)
+            else:  # decord's pictures stand, unless PyAV refuses the slice
+                for _ in fallback.frames(part):
+                    pass
     return used
 
 
@@ -87,4 +88,5 @@ def _suits_decord(video: Video, part: Slice, options: DecodeOptions) -> bool:
     coding = video.track.coding
     # FFmpeg releases convert other pixel formats differently, and decord's is old.
     usual = (coding.codec, coding.bit_depth, coding.chroma_format, coding.interlaced) == ("h264", 8, 1, False)
-    return usual and part.size <= _MAX_BYTES_FOR_DECORD and (options.device == CPU or has_cuda())
+    able = reports_damage if options.device == CPU else has_cuda
+    return usual and part.size <= _MAX_BYTES_FOR_DECORD and able()

@@ -1,48 +1,26 @@
 """Decoding with decord, on the CPU or a GPU. It is only ever given a slice, which it reads from the start."""
 
-import ctypes
 from contextlib import closing
-from functools import cache
-from typing import Any, cast
+from typing import cast
 
 import torch
 from torch.utils.dlpack import from_dlpack
 
 from clipfeed._native import decord as native
 from clipfeed._native import media
-from clipfeed.system import export_cxx_runtime
 from clipfeed.video.containers.base import Slice, SlicedVideo
-from clipfeed.video.decoders.base import Declined, Decoder, InDoubt, Pictures
+from clipfeed.video.decoders.base import Declined, Decoder, Failed, InDoubt, Pictures
 from clipfeed.video.decoders.cuda import correct_colour
+from clipfeed.video.decoders.decord_library import functions
 from clipfeed.video.image import Image
 
 _MOST_PACKETS = 5000  # decord2 gives up skipping after twice as many
 
 
-@cache
-def library() -> Any:
-    # decord 0.6.0 exports an old std::random_device, which would crash libraries loaded after it.
-    export_cxx_runtime()
-    import decord
-
-    decord.logging.set_level(decord.logging.QUIET)
-    return decord
-
-
-@cache
-def _functions() -> native.Library:
-    loaded = library()._ffi.base._LIB
-    return native.Library(lambda name: ctypes.cast(getattr(loaded, name), ctypes.c_void_p).value or 0)
-
-
 def open_slice(
     track: media.Track, reader: media.PacketReader, part: media.Slice, gpu: int | None
 ) -> native.Reader:
-    return native.Reader(_functions(), media.write_slice(track, reader, part), gpu)
-
-
-def has_cuda() -> bool:
-    return "device_api.gpu" in library()._ffi.function.list_global_func_names()
+    return native.Reader(functions(), media.write_slice(track, reader, part), gpu)
 
 
 class Decord(Decoder):
@@ -82,5 +60,7 @@ class Decord(Decoder):
                         )
                         torch.cuda.current_stream(self.gpu).synchronize()  # decord frees it on another stream
                 stream.finish()
+        except native.Doubt:
+            raise InDoubt from None
         except native.Error as error:
-            raise InDoubt(f"it is damaged: decord reports {str(error)!r}") from None
+            raise Failed(f"it is damaged: decord reports {str(error)!r}") from None

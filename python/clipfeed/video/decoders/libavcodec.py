@@ -54,9 +54,10 @@ class Libavcodec(Decoder):
             pictures = libav.decode_recording(
                 self._configured(demuxer.decoder), demuxer.packets(), video.scan.truncated
             )
-            for number, picture in enumerate(pictures):
+            for number, (picture, damaged) in enumerate(_with_damage(pictures)):
                 if number in wanted:
-                    yield [number], _intact(picture)
+                    _refuse_if(damaged)
+                    yield [number], picture
                 if number == frames[-1]:
                     return
         Video.check(video, 0, frames[-1])
@@ -117,13 +118,15 @@ def new_context(track: media.Track, hardware: HWAccel | None = None) -> VideoCod
 
 def _decode_slice(context: VideoCodecContext, reader: media.PacketReader, part: media.Slice) -> _Frames:
     wanted, counted, count, latest = part.wanted, part.counted, 0, -1
-    for count, frame in enumerate(libav.decode(context, _packets(reader, part)), 1):
+    for count, (frame, damaged) in enumerate(_with_damage(libav.decode(context, _packets(reader, part))), 1):
         display_index = count - 1 if counted else frame.pts
         if display_index is None or display_index <= latest:
             raise FormatError("its pictures come out in another order than its timestamps give")
         latest = display_index
+        # What follows the last wanted picture was decoded for its sake, unless the slice is counted.
+        _refuse_if(damaged and (display_index in wanted or not (wanted or counted)))
         if display_index in wanted:
-            yield wanted.pop(display_index), _intact(frame)
+            yield wanted.pop(display_index), frame
     if wanted or (counted and count != len(part.packets)):
         frame_number = min(min(frames) for frames in (wanted or part.wanted).values())
         raise FormatError(
@@ -132,10 +135,17 @@ def _decode_slice(context: VideoCodecContext, reader: media.PacketReader, part: 
     context.flush_buffers()
 
 
-def _intact(frame: av.VideoFrame) -> av.VideoFrame:
-    if frame.is_corrupt:
-        raise FormatError("it is damaged: a picture depends on one that is missing")
-    return frame
+def _with_damage(pictures: Iterator[av.VideoFrame]) -> Iterator[tuple[av.VideoFrame, bool]]:
+    """Each picture, and whether concealed damage may have reached it: that spreads until a keyframe."""
+    damaged = False
+    for picture in pictures:
+        damaged = picture.is_corrupt or (damaged and not picture.key_frame)
+        yield picture, damaged
+
+
+def _refuse_if(damaged: bool) -> None:
+    if damaged:
+        raise FormatError("it is damaged: a picture is broken, or depends on one that is broken or missing")
 
 
 def _packets(reader: media.PacketReader, part: media.Slice) -> Iterator[Any]:
