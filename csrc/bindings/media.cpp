@@ -3,6 +3,7 @@
 
 #include "bindings/python_source.h"
 #include "media/demuxed.h"
+#include "media/ending.h"
 #include "media/limits.h"
 #include "mp4/reader.h"
 #include "mp4/writer.h"
@@ -70,6 +71,7 @@ void register_coding(py::module_& m) {
       .def_readonly("height", &Coding::height)
       .def_readonly("chroma_format", &Coding::chroma_format)
       .def_readonly("bit_depth", &Coding::bit_depth)
+      .def_readonly("cropped_left", &Coding::cropped_left)
       .def_readonly("interlaced", &Coding::interlaced)
       .def_readonly("pixel_aspect", &Coding::pixel_aspect)
       .def_readonly("colour", &Coding::colour)
@@ -92,21 +94,26 @@ void register_readers(py::module_& m) {
 
 void register_track(py::class_<Track>& track) {
   track
-      .def(py::init([](const Coding& coding, double tick, int64_t last_duration) {
+      .def(py::init([](const Coding& coding, double tick) {
              Track made;
              made.coding = coding;
              made.tick = tick;
-             made.last_duration = std::clamp<int64_t>(last_duration, 0, max_timestamp);
              return made;
            }),
-           "coding"_a, "tick"_a, "last_duration"_a)
+           "coding"_a, "tick"_a)
       .def(
           "add_packet",
           [](Track& self, const py::bytes& data, int64_t pts, bool key, bool hidden) {
             return add_packet(self, view_of(data), pts, key, hidden);
           },
           "data"_a, "pts"_a, "key"_a, "hidden"_a)
-      .def("number_frames", &number_frames, "reader"_a, without_gil())
+      .def(
+          "number_frames",
+          [](Track& self, PacketReader& reader, int64_t last_duration) {
+            self.last_duration = std::clamp<int64_t>(last_duration, 0, max_timestamp);
+            return number_frames(self, reader);
+          },
+          "reader"_a, "last_duration"_a, without_gil())
       .def_readonly("coding", &Track::coding)
       .def_readonly("matrix", &Track::matrix)
       .def_readonly("truncated", &Track::truncated)
@@ -144,6 +151,12 @@ void register_media(py::module_ m) {
   register_readers(m);
   register_track(track);
   register_slices(m);
+  m.def(
+      "unusual_ending",
+      [](const std::vector<double>& times, double stated, bool exact) {
+        return unusual_ending(times, stated, exact);
+      },
+      "times"_a, "stated"_a, "exact"_a);
   m.def(
       "read_mp4",
       [](const py::object& source) {

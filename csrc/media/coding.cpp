@@ -34,6 +34,7 @@ void Coding::read_extradata() {
   const bool is_record = extradata.size() > 3 && (extradata[0] || extradata[1] || extradata[2] > 1);
   for (const ByteView unit : is_record ? read_record(*this) : split_units(extradata, 0)) {
     if (sequence_unit.empty() && is_sequence(unit)) adopt_sequence(unit);
+    if (is_hevc_message(unit)) messages.read(unit.subspan(2));
   }
 }
 

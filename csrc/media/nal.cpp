@@ -27,17 +27,21 @@ std::vector<ByteView> split_units(ByteView data, int length_size, bool partial) 
     while (!unit.empty() && unit.back() == 0) unit = unit.first(unit.size() - 1);  // padding
     if (!unit.empty()) units.push_back(unit);
   };
-  if (length_size == 0) {
-    for (size_t start = after_start_code(data, 0), next = 0; start < data.size(); start = next) {
-      next = after_start_code(data, start);
-      add(data.subspan(start, next - start - (next < data.size() ? 3 : 0)));
+  const auto add_all = [&](ByteView run, size_t start) {
+    for (size_t next = 0; start < run.size(); start = next) {
+      next = after_start_code(run, start);
+      add(run.subspan(start, next - start - (next < run.size() ? 3 : 0)));
     }
+  };
+  if (length_size == 0) {
+    add_all(data, after_start_code(data, 0));
     return units;
   }
   for (Cursor cursor(data); cursor.size() > static_cast<size_t>(length_size);) {
     const uint64_t size = cursor.number(length_size);
     if (size > cursor.size() && !partial) throw FormatError("a NAL unit is longer than its packet");
-    add(cursor.take(std::min<uint64_t>(size, cursor.size())));
+    // Some writers put one length before several units that keep their start codes.
+    add_all(cursor.take(std::min<uint64_t>(size, cursor.size())), 0);
   }
   return units;
 }
@@ -87,6 +91,10 @@ int64_t BitReader::signed_golomb() {
 
 void BitReader::skip_golombs(uint32_t count) {
   while (count-- > 0) unsigned_golomb();
+}
+
+void BitReader::skip_bytes(uint64_t count) {
+  while (count-- > 0) next_byte();
 }
 
 void BitWriter::bits(uint32_t value, int count) {

@@ -19,6 +19,8 @@ class BitReader {
   uint32_t unsigned_golomb();
   int64_t signed_golomb();
   void skip_golombs(uint32_t count);
+  void skip_bytes(uint64_t count);  // from the start of a byte
+  size_t bytes_left() const { return data_.size() - position_; }
 
  private:
   uint8_t next_byte();

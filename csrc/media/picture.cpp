@@ -3,43 +3,13 @@
 namespace clipfeed::media {
 namespace {
 
-struct Messages {
-  bool recovers_at_once = false;
-  bool user_data = false;
-};
-
-Messages read_messages(ByteView unit) {
-  Messages messages;
-  BitReader in(unit.subspan(1));
-  const auto number = [&] {
-    uint64_t sum = 0, byte = 255;
-    while (byte == 255) sum += byte = in.bits(8);
-    return sum;
-  };
-  try {
-    for (;;) {
-      const uint64_t type = number(), size = number();
-      if (type == 5) messages.user_data = true;
-      if (type == 6) {
-        messages.recovers_at_once = in.unsigned_golomb() == 0;
-        return messages;
-      }
-      for (uint64_t i = 0; i < size; ++i) in.bits(8);
-    }
-  } catch (const FormatError&) {
-    return messages;  // the end of the unit; decoders ignore broken messages too
-  }
-}
-
 void inspect_h264(const Coding& coding, const std::vector<ByteView>& units, Picture& picture) {
-  bool intra = true, recovers = false;
+  bool intra = true;
   int fields = 0;
   for (const ByteView unit : units) {
     const int type = coding.unit_type(unit);
-    if (type == 6) {
-      const Messages messages = read_messages(unit);
-      recovers |= messages.recovers_at_once;
-      if (messages.user_data) append_unit(picture.encoder_note, unit, coding.nal_length_size);
+    if (type == 6 && picture.messages.read(unit.subspan(1))) {
+      append_unit(picture.encoder_note, unit, coding.nal_length_size);
     }
     if (type != 1 && type != 2 && type != 5) continue;
     BitReader in(unit.subspan(1));
@@ -59,13 +29,14 @@ void inspect_h264(const Coding& coding, const std::vector<ByteView>& units, Pict
   }
   picture.irregular = fields == 1;
   // Pictures after an ordinary I picture may still refer to ones before it.
-  picture.entry_point = picture.idr || (picture.shown && intra && recovers);
+  picture.entry_point = picture.idr || (picture.shown && intra && picture.messages.recovers_at_once);
 }
 
 void inspect_hevc(const Coding& coding, const std::vector<ByteView>& units, Picture& picture) {
   picture.entry_point = false;
   for (const ByteView unit : units) {
     const int type = coding.unit_type(unit);
+    if (coding.is_hevc_message(unit)) picture.messages.read(unit.subspan(2));
     if (type > 31 || unit.size() < 2 || (unit[0] & 1) || unit[1] >> 3) continue;  // not a base layer slice
     picture.shown = true;
     picture.entry_point = type >= 16 && type <= 23;

@@ -19,6 +19,7 @@ struct Picture {
   Bytes sequence_unit;         // an in-band sequence parameter set
   Bytes parameter_sets;        // all in-band parameter sets, framed as in the packet
   Bytes encoder_note;          // H.264's user data, framed as in the packet
+  Messages messages;
 };
 
 // With `partial`, `packet` is only the packet's head. Throws FormatError for damaged headers.

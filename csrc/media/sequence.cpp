@@ -27,7 +27,9 @@ void read_crop(BitReader& in, int64_t width, int64_t height, Sequence& sequence)
   if (in.flag()) {
     const int column = sequence.chroma_format == 1 || sequence.chroma_format == 2 ? 2 : 1;
     const int row = (sequence.chroma_format == 1 ? 2 : 1) * (sequence.interlaced ? 2 : 1);
-    for (int side = 0; side < 2; ++side) width -= column * int64_t{in.unsigned_golomb()};
+    const int64_t left = in.unsigned_golomb(), right = in.unsigned_golomb();
+    sequence.cropped_left = left > 0;
+    width -= column * (left + right);
     for (int side = 0; side < 2; ++side) height -= row * int64_t{in.unsigned_golomb()};
   }
   if (width <= 0 || height <= 0) throw FormatError("its sequence header leaves no picture");

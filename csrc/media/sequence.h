@@ -17,6 +17,7 @@ struct Sequence {
   int width = 0, height = 0;
   uint32_t chroma_format = 1;  // 0: grey, 1: 4:2:0, 2: 4:2:2, 3: 4:4:4
   uint32_t bit_depth = 8;
+  bool cropped_left = false;
   bool interlaced = false;
   bool may_reorder = true;
   double pixel_aspect = 0;  // 0: not given

@@ -2,11 +2,34 @@
 
 #include <numeric>
 
+#include "media/ending.h"
 #include "media/limits.h"
 #include "media/packet_reader.h"
 
 namespace clipfeed::media {
 namespace {
+
+// Decoders start at the first picture that allows it, even if the container does not flag it.
+void flag_first_entry_point(Track& track, PacketReader& reader) {
+  constexpr uint32_t max_looks = 300;  // each may be a request
+  for (uint32_t i = 0; i < track.packets.size() && i < max_looks && !track.packets[i].key; ++i) {
+    try {
+      const Picture picture = peek(track, reader, i);
+      if (!picture.entry_point) continue;
+      track.packets[i].key = true;
+      track.packets[i].parameter_sets = !picture.parameter_sets.empty();
+      return;
+    } catch (const FormatError&) {
+      // Nothing can start here.
+    }
+  }
+}
+
+// The container's orientation wins over the stream's, as in FFmpeg.
+void adopt_messages(Track& track, const Messages& messages) {
+  if (messages.orientation && track.matrix == identity_matrix) track.matrix = *messages.orientation;
+  if (messages.transfer) track.coding.colour.transfer = *messages.transfer;
+}
 
 // Hides what a decoder cannot show: all before the first keyframe, and its undecodable leading pictures.
 bool hide_broken_start(Track& track, PacketReader& reader) {
@@ -29,6 +52,8 @@ bool hide_broken_start(Track& track, PacketReader& reader) {
     // Damage here is reported by the reads that need this packet. The rest of the video may be fine.
   }
   if (!key.sequence_unit.empty()) coding.adopt_sequence(key.sequence_unit);
+  adopt_messages(track, key.messages);
+  adopt_messages(track, coding.messages);
   if (coding.sequence_unit.empty() || !key.entry_point || key.irregular) return false;
   if (track.order_unknown && coding.may_reorder && !key.idr) return false;
   for (uint32_t i = 0; i < end; ++i) {
@@ -64,6 +89,12 @@ void apply_edits(Track& track, const std::vector<uint32_t>& shown) {
     }
     const int64_t last = pts(end[-1]), step = end - 1 == shown.begin() ? 0 : last - pts(end[-2]);
     track.duration = seconds(end != shown.end() ? pts(*end) : last + (step > 0 ? step : track.last_duration));
+    if (end != shown.end()) continue;
+    const int64_t stated = edit.end < last + track.last_duration ? edit.end - last : track.last_duration;
+    const auto times = std::span(track.times).last(static_cast<size_t>(end - begin));
+    if (const auto ending = unusual_ending(times, static_cast<double>(stated) * track.tick, false)) {
+      track.duration = times.back() + *ending;
+    }
   }
 }
 
@@ -78,6 +109,7 @@ std::vector<uint32_t> display_order(const std::vector<int64_t>& timestamps) {
 }
 
 bool number_frames(Track& track, PacketReader& reader) {
+  if (track.coding.has_units()) flag_first_entry_point(track, reader);
   std::vector<int64_t> timestamps;
   int64_t latest = INT64_MIN;
   for (uint32_t i = 0; i < track.packets.size(); ++i) {

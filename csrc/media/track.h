@@ -1,8 +1,6 @@
 // One video track: its packets in decode order, and which of them make which frame.
 #pragma once
 
-#include <array>
-
 #include "media/coding.h"
 
 namespace clipfeed::media {
@@ -24,9 +22,9 @@ struct Edit {
 
 struct Track {
   Coding coding;
-  std::array<double, 4> matrix{1, 0, 0, 1};  // displays (x, y) at (m[0]x + m[2]y, m[1]x + m[3]y)
-  double tick = 0;                           // seconds per unit of the timestamps
-  int64_t last_duration = 0;
+  Matrix matrix = identity_matrix;
+  double tick = 0;            // seconds per unit of the timestamps
+  int64_t last_duration = 0;  // as the container states it
   std::vector<Packet> packets;
   std::vector<Edit> edits;  // none: show everything
   bool truncated = false;

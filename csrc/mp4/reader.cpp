@@ -77,22 +77,34 @@ std::array<double, 4> read_matrix(Cursor& in) {
 }
 
 // Pictures for chapters are stored as a video track too.
-Box first_video_track(const Box& moov) {
+std::vector<Box> video_tracks(const Box& moov) {
   std::set<uint32_t> chapters;
   moov.each_child([&](const Box& trak) {
     const auto references = trak.type == "trak" ? trak.find("tref") : std::nullopt;
     const auto ids = references ? references->find("chap") : std::nullopt;
     for (Cursor in(ids ? ids->body : ByteView()); in.size() >= 4;) chapters.insert(in.u32());
   });
-  std::optional<Box> found;
+  std::vector<Box> found;
   moov.each_child([&](const Box& trak) {
-    if (found || trak.type != "trak") return;
+    if (trak.type != "trak") return;
+    if (!found.empty() && !(trak.find("tkhd") && trak.find("mdia"))) return;  // it can do no harm
     FullBox handler(trak.get("mdia").get("hdlr")), header(trak.get("tkhd"));
     handler.u32();
-    if (handler.u32() == 0x76696465 && !chapters.contains(after_dates(header))) found = trak;  // "vide"
+    const uint32_t kind = handler.u32();
+    const bool is_video = kind == 0x76696465 || kind == 0x70696374;  // "vide", or "pict" in an animated AVIF
+    if (is_video && !chapters.contains(after_dates(header))) found.push_back(trak);
   });
-  if (!found) throw FormatError("it has no video track");
-  return *found;
+  if (found.empty()) throw FormatError("it has no video track");
+  return found;
+}
+
+// A track of one picture is a poster.
+bool moves(const Box& trak) {
+  const Box stbl = trak.get("mdia").get("minf").get("stbl");
+  const auto compact = stbl.find("stz2");
+  FullBox sizes(compact ? *compact : stbl.get("stsz"));
+  sizes.u32();
+  return sizes.u32() > 1;
 }
 
 // Returns the track's id.
@@ -148,7 +160,11 @@ std::optional<media::Track> read_track(ByteSource& source, bool remote) {
   const Box moov{"moov", *index};
   if (moov.find("cmov")) return {};
 
-  const Box trak = first_video_track(moov), mdia = trak.get("mdia"), stbl = mdia.get("minf").get("stbl");
+  const std::vector<Box> tracks = video_tracks(moov);
+  const auto mvex = moov.find("mvex");
+  const auto moving = mvex ? tracks.end() : std::ranges::find_if(tracks, moves);
+  const Box trak = moving != tracks.end() ? *moving : tracks.front(), mdia = trak.get("mdia"),
+            stbl = mdia.get("minf").get("stbl");
   auto coding = read_description(stbl.get("stsd"));
   if (!coding || stbl.find("stz2")) return {};
   media::Track track;
@@ -168,13 +184,14 @@ std::optional<media::Track> read_track(ByteSource& source, bool remote) {
   samples.read_tables(stbl);
   const size_t in_tables = track.packets.size();
   if (in_tables > 0) track.edits = read_edits(trak, scale / movie_scale);  // FFmpeg cuts no fragments
-  if (const auto mvex = moov.find("mvex")) {
+  if (mvex) {
     samples.read_fragment_defaults(*mvex);
     while (const auto moof = file.next("moof")) samples.read_fragment({"moof", *moof}, file.start, track_id);
     track.truncated = file.cut_short;
     if (track.truncated) samples.forget_unordered();
     if (track.packets.size() > in_tables && !track.edits.empty()) track.edits.back().end = INT64_MAX;
   }
+  if (mvex && track.packets.size() < 2 && tracks.size() > 1) return {};  // a poster, seen only now
   if (track.packets.empty()) throw FormatError("its video track has no frames");
 
   // avc1 and hvc1 promise to keep their parameter sets in the header. We check only where that is cheap.

@@ -1,4 +1,4 @@
-// Reads the first video track of an MP4 or MOV file from its headers.
+// Reads the first video track that is no poster from an MP4 or MOV file's headers.
 #pragma once
 
 #include <optional>

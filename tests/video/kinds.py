@@ -82,7 +82,56 @@ def twice(path):
     return path
 
 
+def repacked(packet, data):
+    new = av.Packet(data)
+    new.pts, new.dts, new.duration = packet.pts, packet.dts, packet.duration
+    new.time_base, new.is_keyframe = packet.time_base, packet.is_keyframe
+    return new
+
+
+def with_start_codes(packets):
+    """One length for all of a packet's units, with start codes between them."""
+    for packet in packets:
+        data, units = bytes(packet), []
+        while data:
+            end = 4 + int.from_bytes(data[:4], "big")
+            units.append(data[4:end])
+            data = data[end:]
+        run = b"\0\0\0\1".join([b"\x09\xf0", *units])  # after an access unit delimiter
+        yield repacked(packet, len(run).to_bytes(4, "big") + run)
+
+
+def without_first_key(body):
+    return body[:4] + (len(body) // 4 - 3).to_bytes(4, "big") + body[12:]
+
+
+def new_header(path):
+    """The second part's tags, its sequence header among them, follow the first's."""
+    first = video(path, frames=24, params="bframes=0").read_bytes()
+    second = video(path, frames=16, seed=1, ticks=range(24, 40), params="bframes=0:cabac=0").read_bytes()
+    path.write_bytes(first + second[13:])
+    return path
+
+
+def segments(path):
+    """Each has a muxer of its own, so the continuity counter restarts while the clock runs on."""
+    parts = [video(path, frames=20, seed=i, ticks=range(i, i + 20)).read_bytes() for i in (10, 30)]
+    path.write_bytes(b"".join(parts))
+    return path
+
+
+def padded(make):
+    def pad(path):
+        path.write_bytes(make(path).read_bytes() + bytes(500))
+        return path
+
+    return pad
+
+
 H264_IN_MP4 = {
+    "unlisted_idr.mp4": lambda path: patch(video(path), b"stss", without_first_key),
+    "start_codes.mp4": remuxed(video, edit=with_start_codes),
+    "cropped_top.mp4": partial(video, params="crop-rect=0,6,0,2"),
     "plain.mp4": video,
     "plain.mov": video,
     "index_first.mp4": partial(video, muxer={"movflags": "faststart"}),
@@ -134,6 +183,9 @@ OTHER_H264_AND_HEVC = {
     "hevc_cut.mp4": remuxed(
         hevc, edit=lambda packets: packets[[p.is_keyframe for p in packets].index(True, 1) :]
     ),
+    "hevc_unlisted_idr.mp4": lambda path: patch(hevc(path), b"stss", without_first_key),
+    "segments.ts": segments,
+    "segments.m2ts": segments,
     "hevc.mkv": hevc,
     "hevc.ts": hevc,
     "h264.mkv": open_gop,
@@ -189,6 +241,9 @@ UNSLICED = {
     "animation.gif": partial(video, codec="gif", pix_fmt="rgb8"),
     "animation.apng": partial(video, codec="apng", pix_fmt="rgb24"),
     "png.mov": partial(video, codec="png", pix_fmt="rgb24"),
+    "padded.gif": padded(partial(video, codec="gif", pix_fmt="rgb8")),
+    "padded.apng": padded(partial(video, codec="apng", pix_fmt="rgb24")),
+    "new_header.flv": new_header,
     "bare.h264": video,
     "clock_restarts.ts": twice,
     "still.jpg": write_image,

@@ -104,8 +104,8 @@ def test_mirrored_and_turned_video_comes_out_upright(tmp_path, matrix, upright):
     assert torch.equal(read_clip(remux(path, tmp_path / "a.mkv"), range(3)), want)
 
 
-def with_exif(data, suffix, orientation):
-    exif = b"II*\0" + struct.pack("<IHHHIII", 8, 1, 0x112, 3, 1, orientation, 0)
+def with_exif(data, suffix, orientation, marker=b""):
+    exif = marker + b"II*\0" + struct.pack("<IHHHIII", 8, 1, 0x112, 3, 1, orientation, 0)
     if suffix == ".jpg":
         return data[:2] + b"\xff\xe1" + struct.pack(">H", len(exif) + 8) + b"Exif\0\0" + exif + data[2:]
     if suffix == ".png":
@@ -116,8 +116,11 @@ def with_exif(data, suffix, orientation):
     return b"RIFF" + struct.pack("<I", len(body)) + body
 
 
-@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
-def test_images_follow_their_exif_orientation(tmp_path, suffix):
+@pytest.mark.parametrize(
+    "suffix,marker",
+    [(".jpg", b""), (".png", b""), (".webp", b""), (".png", b"Exif\0\0"), (".webp", b"Exif\0\0")],
+)
+def test_images_follow_their_exif_orientation(tmp_path, suffix, marker):
     data = write_image(tmp_path / f"a{suffix}").read_bytes()
     stored = read_clip(data, [0])
     turned = stored.transpose(2, 3)
@@ -132,7 +135,7 @@ def test_images_follow_their_exif_orientation(tmp_path, suffix):
         turned.flip(2),
     ]
     for orientation, want in enumerate(uprights, 1):
-        image = with_exif(data, suffix, orientation)
+        image = with_exif(data, suffix, orientation, marker)
         assert torch.equal(read_clip(image, [0]), want), orientation
         assert (probe(image).height, probe(image).width, probe(image).fps) == (*want.shape[2:], 0)
 
@@ -140,6 +143,9 @@ def test_images_follow_their_exif_orientation(tmp_path, suffix):
 def test_what_follows_a_photo_is_no_frame(tmp_path, made):
     photo = with_exif(made("still.jpg").read_bytes(), ".jpg", 1)
     preview = write_image(tmp_path / "preview.jpg", seed=1).read_bytes()
+    small = write_image(tmp_path / "small.jpg", 32, 24).read_bytes()
+    assert torch.equal(read_clip(made("still.jpg").read_bytes() + small, [0]), read_clip(photo, [0]))
+    assert probe(made("still.jpg").read_bytes() + small).num_frames == 1
     for trailer in (preview, preview * 5, made("plain.mp4").read_bytes()):
         assert probe(photo + trailer).num_frames == 1
         assert torch.equal(read_clip(photo + trailer, [0]), read_clip(photo, [0]))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import av
 
-from clipfeed._native import pixels
+from clipfeed._native import FormatError, pixels
 
 _CHROMA_ROW_SHIFTS = {"yuv420p": 1, "yuvj420p": 1, "yuv422p": 0, "yuvj422p": 0}
 _yuv_matrix = cache(pixels.yuv_matrix)
@@ -31,10 +31,22 @@ def image_of(frame: av.VideoFrame) -> Image:
     if shift is not None and frame.height % 2 == 0 and not frame.interlaced_frame:
         matrix = _yuv_matrix(frame.colorspace, frame.color_range == FULL_RANGE or "j" in name)
     if matrix is None:
-        frame = frame.reformat(format="rgb24", threads=1)
+        frame = _to_rgb(frame)
         if frame.planes[0].line_size < 0:  # stored bottom up
             rows = frame.to_ndarray().copy()
             return Image(frame.width, frame.height, [(rows, rows.strides[0])])
     return Image(
         frame.width, frame.height, [(plane, plane.line_size) for plane in frame.planes], matrix, shift or 0
     )
+
+
+def _to_rgb(frame: av.VideoFrame) -> av.VideoFrame:
+    try:
+        return frame.reformat(format="rgb24", threads=1)
+    except av.FFmpegError as error:
+        if isinstance(error, MemoryError):
+            raise
+        raise FormatError(
+            f"its colours are unsupported: FFmpeg cannot convert {frame.format.name} "
+            f"with matrix {frame.colorspace} of ITU-T H.273 to RGB"
+        ) from None

@@ -12,10 +12,17 @@ from clipfeed._native import media
 
 def configure(context: VideoCodecContext, strict: bool) -> VideoCodecContext:
     context.thread_count = 1  # callers decode many clips side by side
-    context.options = {"max_pixels": str(media.MAX_FRAME_PIXELS)}
+    # To keep rows aligned, FFmpeg would otherwise leave part of a crop on the left undone.
+    context.options = {"max_pixels": str(media.MAX_FRAME_PIXELS), "flags": "+unaligned"}
     if strict:
         context.options["err_detect"] = "crccheck+bitstream+buffer+explode"
     return context
+
+
+def packet_of(data: bytes) -> Any:
+    packet = av.Packet(len(data))  # unlike one made from bytes, it has the padding that FFmpeg needs
+    packet.update(data)
+    return packet
 
 
 def decode(context: VideoCodecContext, packets: Iterable[Any]) -> Iterator[av.VideoFrame]:

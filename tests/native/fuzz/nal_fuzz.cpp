@@ -29,6 +29,7 @@ Bytes take_bytes(media::Cursor& in) {
 void read_stream(media::Cursor in) {
   media::Track track;
   track.tick = 0.04;
+  track.last_duration = static_cast<int64_t>(in.size() % 8);
   track.coding.codec = codecs[in.u8() % codecs.size()];
   track.coding.extradata = take_bytes(in);
   track.coding.read_extradata();

@@ -12,8 +12,10 @@ from clipfeed.video.info import VideoInfo
 
 #: For finding files. What a file is, only its content decides.
 MEDIA_SUFFIXES = frozenset(
-    ".3gp .avi .flv .gif .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .webm .wmv"  # noqa: SIM905
-    " .avif .bmp .jpeg .jpg .png .tif .tiff .webp".split()
+    ".3g2 .3gp .3gpp .asf .avi .divx .dv .f4v .flv .ivf .m2t .m2ts .m4v .mkv .mov .mp4 .mpe .mpeg .mpg"  # noqa: SIM905
+    " .mts .mxf .nut .ogm .ogv .qt .ts .vob .webm .wmv .y4m"
+    " .264 .265 .avc .h264 .h265 .hevc .m1v .m2v .mjpeg .mjpg .mpv .obu"
+    " .apng .avif .avifs .bmp .dib .gif .heic .heif .jfif .jpe .jpeg .jpg .mpo .png .tif .tiff .webp".split()
 )
 
 

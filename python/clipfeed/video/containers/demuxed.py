@@ -78,7 +78,7 @@ class SequentialVideo(_Scanned):
             super().check(first, last)
 
     def _count(self) -> VideoInfo:
-        period, keyframes, stamps = self.scan.period, [], []
+        period, keyframes, stamps, stated = self.scan.period, [], [], 0.0
         with closing(Demuxer(self.source)) as demuxer:
             decoder, tick = libav.configure(demuxer.decoder, False), float(demuxer.stream.time_base or 0)
             for number, picture in enumerate(
@@ -87,13 +87,14 @@ class SequentialVideo(_Scanned):
                 if number >= media.MAX_FRAMES:
                     raise FormatError(f"it has more than the limit of {media.MAX_FRAMES} frames")
                 stamps.append(np.nan if picture.pts is None else picture.pts * tick)
+                stated = (picture.duration or 0) * tick
                 if picture.key_frame:
                     keyframes.append(number)
         if not stamps:
             raise FormatError("it is damaged: none of its frames can be decoded")
         times = np.array(stamps) - stamps[0]
         if not (np.diff(times, prepend=-1) > 0).all():  # absent, or not in display order
-            times = np.arange(len(times)) * period
-        return self.scan.settle(
-            times, times[-1] + (times[-1] - times[-2] if len(times) > 1 else period), keyframes
-        )
+            times, stated = np.arange(len(times)) * period, period
+        step = times[-1] - times[-2] if len(times) > 1 else period
+        ending = media.unusual_ending(times.tolist(), stated, exact=demuxer.format in ("gif", "apng"))
+        return self.scan.settle(times, times[-1] + (ending or step), keyframes)

@@ -1,23 +1,22 @@
 """FFmpeg's demuxers, confined to one source and to formats that hold their own media."""
 
+import itertools
 import re
-import struct
 from collections.abc import Generator, Iterator
-from contextlib import closing
-from fractions import Fraction
+from contextlib import closing, suppress
 from functools import cached_property
 from typing import Any, cast
 
 import av
 from av.codec.hwaccel import HWAccel
-from av.filter import Graph
-from av.sidedata.sidedata import Type as SideDataType
+from av.container import InputContainer
 from av.stream import Disposition
 
 from clipfeed._native import FormatError, media
 from clipfeed.storage.source import ByteSource
+from clipfeed.video.containers.side_data import orientation_of
 from clipfeed.video.containers.truncation import is_truncated
-from clipfeed.video.info import Display, Orientation
+from clipfeed.video.info import Display
 
 # Playlists and the like are left out: they would have FFmpeg open other files and URLs.
 _FORMATS = (
@@ -25,22 +24,20 @@ _FORMATS = (
     "h264,hevc,obu,m4v,mpegvideo,mjpeg,jpeg_pipe,png_pipe,webp_pipe,bmp_pipe,tiff_pipe,"
     "mp3,wav,flac,aac"  # so that these are refused for having no video
 )
+_LOOK_AHEAD = 1000  # packets
+# Tags need not be UTF-8. PyAV 19 lets that pass unasked.
+_ANY_METADATA: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 
 
 class Demuxer:
-    """The first video track that is not cover art."""
+    """The first video track that is neither cover art nor a poster."""
 
     def __init__(self, source: ByteSource, hardware: HWAccel | None = None) -> None:
-        options = {"format_whitelist": _FORMATS, "max_pixels": str(media.MAX_FRAME_PIXELS)}
-        file = source.as_file()
-        self._head = file.read(40)
-        file.seek(0)
-        # FFmpeg's own guess fails on a photo that has a video appended, as phones write them.
-        known = "jpeg_pipe" if self._head.startswith(b"\xff\xd8\xff") else None
+        self._source, self._head = source, source.read(0, 40)
         try:
-            self.container = av.open(
-                file, "r", known, options=options, metadata_errors="ignore", hwaccel=hardware
-            )
+            self.container = self._open(hardware)
         except av.FFmpegError as error:
             if hardware:
                 raise
@@ -56,25 +53,42 @@ class Demuxer:
         is_heif = self._head[4:12] in (b"ftypavif", b"ftypheic", b"ftypheix", b"ftypmif1")
         self.holds_images = is_heif or self.format.endswith("_pipe")
         self.decoder = self.stream.codec_context
-        self._source = source
+
+    def _open(self, hardware: HWAccel | None = None) -> InputContainer:
+        options = {"format_whitelist": _FORMATS, "max_pixels": str(media.MAX_FRAME_PIXELS)}
+        # FFmpeg's own guess fails on a photo that has a video appended, as phones write them.
+        known = "jpeg_pipe" if self._head.startswith(b"\xff\xd8\xff") else None
+        return av.open(self._source.as_file(), "r", known, options=options, hwaccel=hardware, **_ANY_METADATA)
 
     def _choose_stream(self) -> av.VideoStream:
-        for stream in self.container.streams.video:
-            if not stream.disposition & Disposition.attached_pic:
-                if stream.codec_context is None:
-                    raise FormatError("FFmpeg has no decoder for its video codec")
-                if stream.disposition & Disposition.dependent:
-                    raise FormatError(
-                        "it is an image stored in tiles, which is unsupported; convert it to JPEG or PNG"
-                    )
-                media.check_frame_size(stream.codec_context.width, stream.codec_context.height)
-                return stream
-        raise FormatError("it has no video track")
+        streams = [
+            each for each in self.container.streams.video if not each.disposition & Disposition.attached_pic
+        ]
+        if not streams:
+            raise FormatError("it has no video track")
+        stream = self._first_moving(streams) if len(streams) > 1 else streams[0]
+        if stream.codec_context is None:
+            raise FormatError("FFmpeg has no decoder for its video codec")
+        if stream.disposition & Disposition.dependent:
+            raise FormatError(
+                "it is an image stored in tiles, which is unsupported; convert it to JPEG or PNG"
+            )
+        media.check_frame_size(stream.codec_context.width, stream.codec_context.height)
+        return stream
+
+    def _first_moving(self, streams: list[av.VideoStream]) -> av.VideoStream:
+        """A track of one picture is a poster. Few containers count their frames, so we look ahead."""
+        counts = dict.fromkeys((stream.index for stream in streams), 0)
+        with self._open() as ahead, suppress(av.FFmpegError, IndexError), _demux(ahead, *counts) as packets:
+            for packet in itertools.islice(packets, _LOOK_AHEAD):
+                counts[packet.stream.index] += packet.size > 0
+                if counts[streams[0].index] > 1:
+                    break
+        return next((stream for stream in streams if counts[stream.index] > 1), streams[0])
 
     def packets(self) -> Iterator[Any]:
         try:
-            # PyAV leaks a packet unless its generator is exhausted or closed.
-            with closing(cast(Generator[Any, None, None], self.container.demux(self.stream))) as packets:
+            with _demux(self.container, self.stream.index) as packets:
                 yield from (packet for packet in packets if packet.size)
         except IndexError:
             return  # PyAV's, after the last packet, if a new stream has appeared on the way
@@ -126,10 +140,7 @@ class Demuxer:
 
     def display(self, first: av.VideoFrame) -> Display:
         media.check_frame_size(first.width, first.height)
-        orientation = Orientation()
-        if matrix := _side_data(first).get(SideDataType.DISPLAYMATRIX):
-            a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
-            orientation = Orientation.from_matrix((a, b, c, d))
+        orientation = orientation_of(first, self.decoder.name)
         pixel_aspect = float(self.stream.sample_aspect_ratio or 1)
         return Display(first.width, first.height, pixel_aspect, orientation, first.color_trc)
 
@@ -137,19 +148,6 @@ class Demuxer:
         self.container.close()
 
 
-def _side_data(frame: av.VideoFrame) -> Any:
-    try:
-        return frame.side_data
-    except ValueError:
-        # PyAV 17, the last for Python 3.10, fails on kinds that it has no name for, EXIF among them.
-        unnamed = set(range(64)) - {kind.value for kind in SideDataType}
-        graph = Graph()
-        graph.link_nodes(
-            graph.add_buffer(
-                width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)
-            ),
-            *(graph.add("sidedata", f"mode=delete:type={kind}") for kind in unnamed),
-            graph.add("buffersink"),
-        ).configure()
-        graph.vpush(frame)
-        return graph.vpull().side_data
+def _demux(container: InputContainer, *indices: int) -> closing[Generator[Any, None, None]]:
+    """PyAV leaks a packet unless its generator is exhausted or closed."""
+    return closing(cast(Generator[Any, None, None], container.demux(*indices)))

@@ -1,5 +1,6 @@
 """One pass over a demuxed file: its first picture and, if it can be trusted, its packet table."""
 
+import math
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from clipfeed.storage.source import ByteSource
 from clipfeed.video import libav
 from clipfeed.video.containers.demuxer import Demuxer
 from clipfeed.video.containers.packets import MARK, PacketFetcher
+from clipfeed.video.containers.transport import close_clock_jumps, locate_losses
 from clipfeed.video.image import FULL_RANGE
 from clipfeed.video.info import Display, VideoInfo
 
@@ -32,13 +34,17 @@ class PacketScan:
     doubtful_frames: int
     track: media.Track | None
     marks: np.ndarray
+    clock_may_jump: bool
     info: VideoInfo | None = None
     readable_frames: int = 0
 
     def settle(self, times: np.ndarray, duration: float, keyframes: list[int]) -> VideoInfo:
         """Record the frames that were found, and those that the header promised besides."""
         self.readable_frames = len(times) - self.doubtful_frames
-        if abs(times[-1] - (len(times) - 1) * self.period) < 0.002:
+        if self.clock_may_jump:
+            times, duration = close_clock_jumps(times, duration)
+        even_end = len(times) == 1 or abs(duration - times[-1] - self.period) < 0.045
+        if even_end and abs(times[-1] - (len(times) - 1) * self.period) < 0.002:
             duration = len(times) * self.period  # the timestamps are a constant rate, rounded
         if self.truncated and self.promised_frames > len(times):
             missing = np.arange(self.promised_frames - len(times))
@@ -51,19 +57,23 @@ class PacketScan:
 def scan_packets(source: ByteSource, demuxer: Demuxer) -> PacketScan:
     rate = demuxer.stream.guessed_rate
     period = float(1 / rate) if rate else 0.0
-    track = _new_track(demuxer, period)
+    track = _new_track(demuxer)
     decoder = libav.configure(demuxer.decoder, strict=False)
     first, marks, last_is_cut = None, [], False
+    setup, positions, ending = decoder.extradata, [], (-math.inf, 0)
     for packet in demuxer.packets():
         first = first or _try_decode(decoder, packet)
         stamp, last_is_cut = demuxer.timestamp(packet), packet.is_corrupt
         if (
             track
             and stamp is not None
+            and not _changes_setup(packet, setup)
             and track.add_packet(bytes(packet), stamp, packet.is_keyframe, packet.is_discard)
         ):
             seek_to = stamp if demuxer.format == "matroska" or packet.dts is None else packet.dts
             marks.append((stamp, seek_to, packet.size, packet.is_keyframe, packet.is_corrupt))
+            positions.append(packet.pos)
+            ending = max(ending, (stamp, packet.duration or 0))
         else:
             track = None
             if first:
@@ -75,25 +85,28 @@ def scan_packets(source: ByteSource, demuxer: Demuxer) -> PacketScan:
         raise demuxer.undecodable(last_is_cut)
 
     table = np.array(marks, MARK)
+    is_mpeg = demuxer.format in ("mpegts", "mpeg")
     if track:
+        if demuxer.format == "mpegts":
+            locate_losses(source, table, positions)
         with closing(PacketFetcher(source, table)) as fetcher:
-            paired = track.number_frames(media.FunctionReader(fetcher.fetch))
+            paired = track.number_frames(media.FunctionReader(fetcher.fetch), ending[1])
         # Rising timestamps may hide B pictures, which the planner finds only in the codecs that it parses.
         # MPEG's own containers always hold true display times.
-        in_order = decoder.name in ("h264", "hevc") or demuxer.format in ("mpegts", "mpeg")
+        in_order = decoder.name in ("h264", "hevc") or is_mpeg
         unordered = decoder.has_b_frames and not track.reorder_depth and not in_order
         track = track if paired and not unordered else None
     # Only Matroska drops a packet that is cut short.
     doubtful = decoder.reorder_depth + (demuxer.format != "matroska") if truncated else 0
     scan = PacketScan(
-        demuxer.display(first), period, truncated, demuxer.promised_frames(), doubtful, track, table
+        demuxer.display(first), period, truncated, demuxer.promised_frames(), doubtful, track, table, is_mpeg
     )
     if track:
         scan.settle(track.times, track.duration, track.keyframes)
     return scan
 
 
-def _new_track(demuxer: Demuxer, period: float) -> media.Track | None:
+def _new_track(demuxer: Demuxer) -> media.Track | None:
     decoder, tick = demuxer.decoder, float(demuxer.stream.time_base or 0)
     codec = decoder.codec.canonical_name
     if codec not in _SLICEABLE or not tick:
@@ -107,7 +120,12 @@ def _new_track(demuxer: Demuxer, period: float) -> media.Track | None:
     with suppress(UnicodeError):
         tag = decoder.codec_tag
     coding = media.Coding(codec, tag, decoder.extradata or b"", decoder.width, decoder.height, colour)
-    return media.Track(coding, tick, round(period / tick))
+    return media.Track(coding, tick)
+
+
+def _changes_setup(packet: Any, setup: bytes | None) -> bool:
+    """As after FLV's new sequence header. Only the demuxer's own packets tell the decoder of that."""
+    return bool(packet.has_sidedata("new_extradata") and bytes(packet.get_sidedata("new_extradata")) != setup)
 
 
 def _try_decode(decoder: Any, packet: Any) -> av.VideoFrame | None:

@@ -1,5 +1,6 @@
 """Whether a demuxed file ends early. FFmpeg's demuxers just stop, so we ask the container's own framing."""
 
+import os
 import re
 from collections.abc import Callable
 
@@ -19,6 +20,37 @@ def _tail(source: ByteSource, size: int) -> bytes:
 
 def _lacks(trailer: bytes) -> Callable[[ByteSource], bool]:
     return lambda source: trailer not in _tail(source, 64)
+
+
+def _png(source: ByteSource) -> bool:
+    """Steps over the chunks, since anything may follow the last."""
+    if b"IEND" in _tail(source, 64):
+        return False
+    file = source.as_file()
+    file.seek(8)
+    while len(header := file.read(8)) == 8 and header[4:].isalpha() and header[4:] != b"IEND":
+        file.seek(int.from_bytes(header[:4], "big") + 4, os.SEEK_CUR)
+    return header[4:] != b"IEND"
+
+
+def _gif(source: ByteSource) -> bool:
+    """Steps over the blocks, since anything may follow the trailer."""
+    if b"\0;" in _tail(source, 64):
+        return False
+    file = source.as_file()
+
+    def skip_palette(flags: bytes) -> None:
+        if flags >= b"\x80":
+            file.read(6 << (flags[0] & 7))
+
+    skip_palette(file.read(13)[10:11])
+    while (kind := file.read(1)) in (b"!", b","):
+        if kind == b",":
+            skip_palette(file.read(9)[8:])
+        file.read(1)  # an extension's label, or an image's code size
+        while size := int.from_bytes(file.read(1), "big"):
+            file.read(size)
+    return kind != b";"
 
 
 def _riff(source: ByteSource) -> bool:
@@ -94,11 +126,11 @@ def _mxf(source: ByteSource) -> bool:
 
 
 _CHECKS: dict[str, Callable[[ByteSource], bool]] = {
-    "apng": _lacks(b"IEND"),
+    "apng": _png,
     "asf": _asf,
     "avi": _riff,
     "flv": _flv,
-    "gif": _lacks(b"\0;"),
+    "gif": _gif,
     "matroska": _matroska,
     "mpeg": _program_stream,
     "mpegts": _transport_stream,

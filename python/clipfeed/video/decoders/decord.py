@@ -15,6 +15,7 @@ from clipfeed.video.decoders.decord_library import functions
 from clipfeed.video.image import Image
 
 _MOST_PACKETS = 5000  # decord2 gives up skipping after twice as many
+_MATRICES = (0, 1, 2, 4, 5, 6, 7, 9)  # of ITU-T H.273; decord takes the rest for one of these
 
 
 def open_slice(
@@ -33,6 +34,8 @@ class Decord(Decoder):
         for reason, applies in {
             f"its codec is {coding.codec}": coding.codec not in ("h264", "hevc"),
             "its NAL units have short lengths": coding.nal_length_size not in (0, 4),
+            "it is cropped on the left": coding.cropped_left,
+            "it has a rare colour matrix": coding.colour.matrix not in _MATRICES,
             "its timestamps are not the display order": part.counted,
             "it has RADL pictures": part.has_radl,
             f"the clip lies over {_MOST_PACKETS} packets behind a keyframe": len(part.packets)

@@ -154,8 +154,7 @@ def _packets(reader: media.PacketReader, part: media.Slice) -> Iterator[Any]:
     ready, ready_bytes = [], 0
     for index, display_index in zip(indices, part.display_indices, strict=True):
         data, preamble = preamble + reader.read(index), b""
-        packet: Any = av.Packet(len(data))  # unlike one made from bytes, it has the padding that FFmpeg needs
-        packet.update(data)
+        packet = libav.packet_of(data)
         packet.pts = display_index
         # Decoding evicts the interpreter from the processor's caches, so packets are made many at a time.
         ready.append(packet)
