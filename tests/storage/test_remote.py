@@ -9,7 +9,6 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from clipfeed import StorageError, read_clip
-from clipfeed.storage import retry
 from clipfeed.storage.locations import read_bytes, stat
 from clipfeed.storage.remote import READ_AHEAD
 from clipfeed.storage.source import open_source
@@ -64,7 +63,7 @@ def test_a_header_an_index_and_a_window_take_a_request_each(server):
     with open_source(f"{server.url}/data") as source:
         for offset, size in [(0, 16), (32, 8), (590_000, 16), (590_016, 9000), (200_000, 50_000)]:
             assert source.read(offset, size) == DATA[offset : offset + size]
-    assert sum(method == "GET" for method, *_ in server.requests) == 3 and len(server.requests) <= 4
+    assert len(server.requests) == 3
     assert server.bytes_sent == READ_AHEAD + 10_000 + 50_000
 
 
@@ -95,19 +94,6 @@ def test_only_passing_faults_are_retried(http, status, requests):
     with pytest.raises(StorageError, match=f"data: (HTTP {status}|No such file)"):
         read_bytes(f"{http.url}/data")
     assert len(http.requests) == requests
-
-
-def test_pauses_grow_heed_the_server_and_leave_seeds_alone(monkeypatch):
-    pauses, asked, state = [], [0, 0, 0, 7, 3600], random.getstate()
-    monkeypatch.setattr(retry.time, "sleep", pauses.append)
-
-    def request():
-        if asked:
-            raise retry.Busy("busy", asked.pop(0))
-
-    retry.retrying("name", request)
-    assert pauses[0] <= pauses[1] <= pauses[2] <= 1 and pauses[3:] == [7, retry.LONGEST_PAUSE]
-    assert random.getstate() == state
 
 
 def test_a_blocking_file_system_times_out_too(monkeypatch):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from clipfeed.errors import StorageError, on_bad_sample
 from clipfeed.index.record import Record
-from clipfeed.storage.retry import is_lasting
+from clipfeed.storage.faults import is_lasting
 
 
 class Job(NamedTuple):

@@ -17,7 +17,8 @@ from typing import BinaryIO
 import filelock
 
 from clipfeed.storage import settings
-from clipfeed.storage.retry import Refused, retrying
+from clipfeed.storage.faults import Busy, Refused
+from clipfeed.storage.retry import retrying
 from clipfeed.storage.source import storage_errors
 
 Fetch = Callable[[], Iterable[bytes]]
@@ -87,7 +88,7 @@ class DownloadCache:
                     file.write(chunk)
                     file.flush()
             if size not in (None, file.tell()):
-                raise OSError(f"got {file.tell()} of {size} bytes")
+                raise Busy(f"got {file.tell()} of {size} bytes")
 
         retrying(name, attempt)
         file.truncate()

@@ -5,7 +5,6 @@ import os
 import re
 import stat as modes
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -14,9 +13,10 @@ from braceexpand import braceexpand
 
 from clipfeed.errors import ClipfeedError, StorageError
 from clipfeed.storage.names import is_hidden
-from clipfeed.storage.remote import store_for
+from clipfeed.storage.overlap import overlapped
 from clipfeed.storage.retry import retrying
-from clipfeed.storage.source import REQUESTS_AT_ONCE, open_source, storage_errors
+from clipfeed.storage.source import open_source, storage_errors
+from clipfeed.storage.stores import store_for
 from clipfeed.storage.urls import is_http, join, local_path, plain_path, redact
 
 _MOST_NAMES = 1_000_000
@@ -40,7 +40,7 @@ def stat(location: str) -> Entry:
         with storage_errors(location):
             status = os.stat(path)  # noqa: PTH116 (several times quicker than pathlib)
         return Entry(location, status.st_size, str(status.st_mtime_ns))
-    (size, stamp), _ = retrying(redact(location), lambda: store_for(location).open(location, 1))
+    size, stamp = retrying(redact(location), lambda: store_for(location).stat(location))
     if size is None:
         with open_source(location) as source:
             size = source.size
@@ -77,11 +77,7 @@ def walk(folder: str) -> Iterator[Entry]:
                 return Entry(location, -1, "")
             raise
 
-    if all(found.values()):
-        yield from map(describe, names)
-    else:
-        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-            yield from pool.map(describe, names)
+    yield from map(describe, names) if all(found.values()) else overlapped(describe, names)
 
 
 def expand(pattern: str) -> list[str]:

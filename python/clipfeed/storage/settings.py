@@ -28,6 +28,10 @@ def retries() -> int:
     return int(_number("CLIPFEED_RETRIES", 5, least=0))
 
 
+def retries_are_chosen() -> bool:
+    return bool(os.environ.get("CLIPFEED_RETRIES"))
+
+
 def _number(name: str, default: float, least: float) -> float:
     text = os.environ.get(name)
     try:

@@ -11,8 +11,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from clipfeed.errors import StorageError
-from clipfeed.storage.retry import Refused, retrying_locally
+from clipfeed.errors import ChangedFileError, StorageError
+from clipfeed.storage.faults import Refused
+from clipfeed.storage.retry import retrying_locally
 from clipfeed.storage.urls import local_path
 from clipfeed.system import read_at
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 # A remote request costs about as much as this many bytes, so readers fetch across smaller gaps.
 REQUEST_COST = 256 << 10
-REQUESTS_AT_ONCE = 8
 
 
 class ByteSource(ABC):
@@ -30,7 +30,19 @@ class ByteSource(ABC):
     name: str
     size: int
     remote = False  # every read is a round trip, so readers make few
-    identity: Hashable | None = None  # equal for equal bytes; lets readers cache what they learn
+
+    @property
+    def identity(self) -> Hashable | None:
+        """Equal for equal bytes, so readers can cache what they learn. None while nothing vouches for it."""
+        return None
+
+    @property
+    def held(self) -> int:
+        """The bytes that `fetch` keeps in memory."""
+        return 0
+
+    def fetch(self, offset: int, size: int) -> None:  # noqa: B027 (only remote bytes are worth keeping)
+        """Fetch a remote range in one request and keep it, so that reading it later makes none."""
 
     def read(self, offset: int, size: int) -> bytes:
         """The bytes of a range, cut short only by the end of the source."""
@@ -85,6 +97,15 @@ class FileSource(ByteSource):
 
 
 class _PathSource(FileSource):
+    def __init__(self, file: BinaryIO, name: str, status: os.stat_result) -> None:
+        super().__init__(file, name)
+        self._status = status
+
+    @property
+    def identity(self) -> Hashable:
+        status = self._status
+        return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
     def _read(self, offset: int, size: int) -> bytes:
         return retrying_locally(self.name, lambda: read_at(self._file, offset, size))
 
@@ -97,29 +118,23 @@ class _PathSource(FileSource):
         return memoryview(pages)[lead:]
 
 
-class RemoteSource(ByteSource):
-    remote = True
-
-    def __init__(self, url: str, cache: "DownloadCache | None") -> None:
-        from clipfeed.storage.remote import RemoteFile  # local files need none of the network's libraries
-
-        self._file = RemoteFile(url, cache)
-        self.name, self.size, self.identity = self._file.name, self._file.size, self._file.identity
-
-    def _read(self, offset: int, size: int) -> bytes:
-        return self._file.read(offset, size)
-
-    def close(self) -> None:
-        self._file.close()
-
-
 class Part(ByteSource):
     """A range of another source, such as a tar member."""
 
     def __init__(self, whole: ByteSource, offset: int, size: int, name: str) -> None:
         self.name, self.size, self.remote = name, size, whole.remote
-        self.identity = whole.identity and (whole.identity, offset, size)
         self._whole, self._offset = whole, offset
+
+    @property
+    def identity(self) -> Hashable | None:
+        return (whole := self._whole.identity) and (whole, self._offset, self.size)
+
+    @property
+    def held(self) -> int:
+        return self._whole.held
+
+    def fetch(self, offset: int, size: int) -> None:
+        self._whole.fetch(self._offset + offset, min(size, self.size - offset))
 
     def _read(self, offset: int, size: int) -> bytes:
         return self._whole.read(self._offset + offset, size)
@@ -132,17 +147,28 @@ SourceLike = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO 
 
 
 @contextmanager
-def open_source(source: SourceLike, cache: "DownloadCache | None" = None) -> Iterator[ByteSource]:
-    """Open a path, a URL, bytes or a seekable file. Closes only what it opened."""
+def open_source(
+    source: SourceLike, cache: "DownloadCache | None" = None, *, size: int | None = None
+) -> Iterator[ByteSource]:
+    """Open a path, a URL, bytes or a seekable file. Closes only what it opened.
+
+    `size` is the size that a path or URL is known to have. Opening a URL then makes no request, and another
+    size is a `ChangedFileError`: at once for a path, and from the first read for a URL.
+    """
     if isinstance(source, ByteSource):
         yield source
     elif isinstance(source, bytes | bytearray | memoryview):
         yield MemorySource(source)
     elif isinstance(source, str | os.PathLike):
         location = os.fspath(source)
-        path = local_path(location)
-        with closing(RemoteSource(location, cache)) if path is None else _open_path(Path(path)) as opened:
-            yield opened
+        if (path := local_path(location)) is not None:
+            with _open_path(Path(path), size) as opened:
+                yield opened
+        else:
+            from clipfeed.storage.remote import RemoteSource  # local files need no network library
+
+            with closing(RemoteSource(location, cache, size)) as opened:
+                yield opened
     elif hasattr(source, "read") and hasattr(source, "seek") and not isinstance(source, io.TextIOBase):
         yield FileSource(source, str(getattr(source, "name", f"<{type(source).__name__}>")))
     else:
@@ -162,8 +188,15 @@ def storage_errors(name: str) -> Iterator[None]:
         raise StorageError(f"{name}: {error.strerror or error}") from error
 
 
+def expect_size(name: str, expected: int | None, found: int | None) -> None:
+    if expected is not None and found not in (None, expected):
+        raise ChangedFileError(
+            f"{name}: the file has changed since it was indexed, from {expected:,} to {found:,} bytes"
+        )
+
+
 @contextmanager
-def _open_path(path: Path) -> Iterator[ByteSource]:
+def _open_path(path: Path, size: int | None) -> Iterator[ByteSource]:
     def open_regular() -> tuple[os.stat_result, BinaryIO]:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for a writer
@@ -172,9 +205,8 @@ def _open_path(path: Path) -> Iterator[ByteSource]:
 
     found, file = retrying_locally(str(path), open_regular)
     with file:
-        source = _PathSource(file, str(path))
-        source.identity = (found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
-        yield source
+        expect_size(str(path), size, found.st_size)
+        yield _PathSource(file, str(path), found)
 
 
 class Cursor(io.RawIOBase):

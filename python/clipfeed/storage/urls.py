@@ -12,6 +12,7 @@ from urllib.parse import quote, unquote, urlsplit
 from clipfeed.errors import ClipfeedError
 
 _URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
+_LINK = re.compile(r"::(?=[\w+.-]+://)")
 _LINKS = re.compile(r"((?:\w+::)*[^:]+://)(.*?)(::[\w+.-]+(?:::|://).*)?", re.DOTALL)
 
 
@@ -69,6 +70,12 @@ def redact(url: str) -> str:
     """The URL without its password or signature, fit for messages."""
     url = re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", url)
     return url.partition("?")[0] if is_http(url) else url
+
+
+def host(url: str) -> str:
+    """The protocol with the server or bucket that holds a URL's bytes."""
+    protocol, _, rest = _LINK.split(url)[-1].partition("://")
+    return f"{protocol}://{re.split('[/?#]', rest)[0].rpartition('@')[2]}".lower()
 
 
 def _split(url: str) -> tuple[str, str, str]:

@@ -1,31 +1,19 @@
-"""Real servers on loopback, with faults on request.
-
-    with serve_http(folder) as server:        # server.url + "/clip.mp4"
-        server.faults += ["503", "drop"]      # the next two requests fail
-    with serve_s3(folder) as server:          # server.url is "s3://BUCKET"; the same faults and counters
-
-Both point CLIPFEED_CACHE_DIR at a temporary folder and shorten the pauses between retries.
-"""
+"""What the servers share: faults, delays, counters, and a file served by range."""
 
 import gzip
-import html
-import http.client
-import logging
 import re
+import ssl
 import sys
 import tempfile
 import threading
-import uuid
+import time
 from contextlib import contextmanager
-from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import quote, unquote, urlsplit
 
-import fsspec
 import pytest
 
-from clipfeed.storage import retry
+from clipfeed.storage import memo, retry
 
 
 class Server(ThreadingHTTPServer):
@@ -36,7 +24,7 @@ class Server(ThreadingHTTPServer):
     "trickle"     send a byte now and then
     """
 
-    request_queue_size = 128
+    request_queue_size = 512
 
     def __init__(self, handler):
         super().__init__(("127.0.0.1", 0), handler)
@@ -46,20 +34,24 @@ class Server(ThreadingHTTPServer):
         self.longest_range = None
         self.hidden_headers = set()  # without Content-Length, the body is chunked
         self.gzip = False
+        self.delay = 0  # seconds before each answer
+        self.headers = {}  # added to each answer
+        self.intercept = lambda request: None  # may give (status, headers, body) in place of the answer
+        self.in_flight = self.most_in_flight = 0
         self.requests = []  # (method, path, headers)
         self.bytes_sent = 0
         self.stalled, self.resume = threading.Event(), threading.Event()
         self.lock = threading.Lock()
 
     def reset_counts(self):
-        self.requests, self.bytes_sent = [], 0
+        self.requests, self.bytes_sent, self.most_in_flight = [], 0, 0
 
     def handle_error(self, request, address):
-        if not isinstance(sys.exc_info()[1], ConnectionError):  # clients may hang up
+        if not isinstance(sys.exc_info()[1], ConnectionError | ssl.SSLError):  # clients may hang up
             super().handle_error(request, address)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -69,15 +61,31 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         with server.lock:
+            server.in_flight += 1
+            server.most_in_flight = max(server.most_in_flight, server.in_flight)
+        try:
+            self.respond()
+        finally:
+            with server.lock:
+                server.in_flight -= 1
+
+    do_HEAD = do_GET
+
+    def respond(self):
+        server = self.server
+        with server.lock:
             server.requests.append((self.command, self.path, self.headers))
             fault = server.faults.pop(0) if server.faults else server.always
+        if server.delay:
+            time.sleep(server.delay)
         if fault == "stall":
             self.stall()
         if fault in ("stall", "reset"):
             self.close_connection = True
             return
-        status, headers, body = (int(fault), {}, b"") if fault and fault.isdigit() else self.answer()
-        headers = {"Content-Length": len(body), **headers}
+        failure = (int(fault), {}, b"") if fault and fault.isdigit() else None
+        status, headers, body = failure or server.intercept(self) or self.answer()
+        headers = {"Content-Length": len(body), **headers, **server.headers}
         if chunked := "Content-Length" in server.hidden_headers:
             headers["Transfer-Encoding"] = "chunked"
         self.send_response(status)
@@ -88,8 +96,6 @@ class _Handler(BaseHTTPRequestHandler):
             if chunked:
                 body = (b"%x\r\n%b\r\n" % (len(body), body) if body else b"") + b"0\r\n\r\n"
             self.send_body(body, fault)
-
-    do_HEAD = do_GET
 
     def send_body(self, body, fault):
         if fault == "trickle":
@@ -108,23 +114,16 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.stalled.set()
         self.server.resume.wait()
 
-
-class _Files(_Handler):
-    def answer(self):
-        server, name = self.server, urlsplit(self.path).path
-        path = server.folder / unquote(name).lstrip("/")
-        if path.is_dir():
-            if not name.endswith("/"):
-                return 301, {"Location": name + "/"}, b""
-            names = ["../", *(quote(child.name) + "/" * child.is_dir() for child in path.iterdir())]
-            page = "".join(f'<a href="{html.escape(link)}">link</a>' for link in [*names, "?C=N;O=D"])
-            return 200, {"Content-Type": "text/html"}, page.encode()
+    def file(self, path):
+        server = self.server
         if not path.is_file():
             return 404, {}, b"not here"
-        size, headers = path.stat().st_size, {"ETag": f'"{path.stat().st_mtime_ns}"'}
+        size, headers = path.stat().st_size, {"ETag": etag(path)}
         if server.gzip:
             return 200, {**headers, "Content-Encoding": "gzip"}, gzip.compress(path.read_bytes(), 1)
         span = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
+        if self.command == "HEAD":
+            return 200, {**headers, "Content-Length": size}, b""
         if not span or not server.ranges:
             return 200, headers, path.read_bytes()
         start = int(span[1])
@@ -140,29 +139,22 @@ class _Files(_Handler):
             )
 
 
-class _BeforeMoto(_Handler):
-    def answer(self):
-        headers = {
-            name: value for name, value in self.headers.items() if self.server.ranges or name != "Range"
-        }
-        connection = http.client.HTTPConnection("127.0.0.1", _moto_port())
-        try:
-            connection.request(self.command, self.path, headers=headers)
-            response = connection.getresponse()
-            own = ("Connection", "Server", "Date", "Transfer-Encoding")
-            kept = {name: value for name, value in response.getheaders() if name.title() not in own}
-            return response.status, {name.title(): value for name, value in kept.items()}, response.read()
-        finally:
-            connection.close()
+def etag(path):
+    return f'"{path.stat().st_mtime_ns}"'
 
 
 @contextmanager
-def _running(handler):
+def running(handler, folder, tls=None):
     with (
         Server(handler) as server,
         pytest.MonkeyPatch.context() as patch,
         tempfile.TemporaryDirectory() as cache,
     ):
+        server.folder = Path(folder)
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+            server.url = server.endpoint = server.url.replace("http", "https")
+        memo.forget()  # an earlier server may have had this port
         patch.setenv("CLIPFEED_CACHE_DIR", cache)
         patch.setattr(retry, "FIRST_PAUSE", 0.001)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -171,52 +163,3 @@ def _running(handler):
         finally:
             server.resume.set()
             server.shutdown()
-
-
-@contextmanager
-def serve_http(folder):
-    """Serves the folder as it is at each request, with pages that list folders."""
-    with _running(_Files) as (server, _):
-        server.folder = Path(folder)
-        yield server
-
-
-@cache
-def _moto_port():
-    from moto.server import ThreadedMotoServer
-
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    moto = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    moto.start()
-    return moto.get_host_and_port()[1]
-
-
-@contextmanager
-def serve_s3(folder):
-    """Uploads the folder to a new bucket. `server.put(key, data)` adds or replaces an object."""
-    import boto3
-
-    with _running(_BeforeMoto) as (server, patch):
-        keys = {
-            "AWS_ACCESS_KEY_ID": "test",
-            "AWS_SECRET_ACCESS_KEY": "test",
-            "AWS_DEFAULT_REGION": "us-east-1",
-        }
-        # Child processes read the variable; this one has already loaded fsspec's configuration.
-        for name, value in {
-            **keys,
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "FSSPEC_S3_ENDPOINT_URL": server.endpoint,
-        }.items():
-            patch.setenv(name, value)
-        patch.setitem(fsspec.config.conf, "s3", {"endpoint_url": server.endpoint})
-
-        bucket = uuid.uuid4().hex
-        client = boto3.client("s3", endpoint_url=f"http://127.0.0.1:{_moto_port()}")
-        client.create_bucket(Bucket=bucket)
-        server.url = f"s3://{bucket}"
-        server.put = lambda key, data: client.put_object(Bucket=bucket, Key=key, Body=data)
-        for path in Path(folder).rglob("*"):
-            if path.is_file():
-                server.put(path.relative_to(folder).as_posix(), path.read_bytes())
-        yield server

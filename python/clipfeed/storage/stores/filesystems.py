@@ -10,7 +10,7 @@ import fsspec
 import fsspec.asyn
 
 from clipfeed.storage import settings
-from clipfeed.storage.retry import Refused
+from clipfeed.storage.faults import Refused
 from clipfeed.system import after_fork
 
 # fsspec drops its file systems in a forked child. Their finalizers would then take the parent's sockets
@@ -28,12 +28,12 @@ def _reset() -> None:
 _watch_forks = cache(lambda: after_fork(_reset))
 
 
-def filesystem(url: str) -> tuple[Any, str]:
+def filesystem(url: str, **options: Any) -> tuple[Any, str]:
     """This process's file system for a URL, set up by fsspec's own configuration, and the path in it."""
     _watch_forks()
     try:
         with _lock:  # or threads that start together each make one
-            system, path = fsspec.core.url_to_fs(url)
+            system, path = fsspec.core.url_to_fs(url, **options)
     except ValueError as error:  # an unknown protocol
         raise Refused(str(error)) from error
     if system.async_impl and system.cachable:
@@ -41,15 +41,15 @@ def filesystem(url: str) -> tuple[Any, str]:
     return system, path
 
 
-def wait(system: Any, coroutine: Callable[..., Any], *args: Any, patience: float = 1, **options: Any) -> Any:
-    """Run a coroutine on the file system's loop, and cancel it after `patience` time-outs."""
-    return fsspec.asyn.sync(system.loop, coroutine, *args, timeout=settings.timeout() * patience, **options)
+def wait(system: Any, coroutine: Callable[..., Any], *args: Any, timeouts: float = 1, **options: Any) -> Any:
+    """Run a coroutine on the file system's loop, and cancel it after that many `timeouts`."""
+    return fsspec.asyn.sync(system.loop, coroutine, *args, timeout=settings.timeout() * timeouts, **options)
 
 
-def call(system: Any, method: str, *args: Any, patience: float = 1, **options: Any) -> Any:
-    """Call a file system's method, and give up after `patience` time-outs."""
+def call(system: Any, method: str, *args: Any, timeouts: float = 1, **options: Any) -> Any:
+    """Call a file system's method, and give up after that many `timeouts`."""
     if system.async_impl:
-        return wait(system, getattr(system, f"_{method}"), *args, patience=patience, **options)
+        return wait(system, getattr(system, f"_{method}"), *args, timeouts=timeouts, **options)
 
     result: Future[Any] = Future()
 
@@ -62,7 +62,7 @@ def call(system: Any, method: str, *args: Any, patience: float = 1, **options: A
     # A blocking call cannot be cancelled. A daemon thread can be left behind, unlike an executor's.
     thread = threading.Thread(target=run, daemon=True)
     thread.start()
-    thread.join(settings.timeout() * patience)
+    thread.join(settings.timeout() * timeouts)
     if not result.done():
         raise TimeoutError
     return result.result()

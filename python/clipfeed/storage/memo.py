@@ -1,0 +1,48 @@
+"""What this process remembers of remote storage to save requests, such as redirects and listings."""
+
+import threading
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any, TypeVar, cast
+
+from clipfeed.system import after_fork
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_clears: list[Callable[[], None]] = []
+_lock = threading.RLock()
+
+
+def remembered(most: int) -> Callable[[F], F]:
+    """Keep a function's latest results until `forget`, or a fork: they may hold locks and connections.
+
+    Threads that ask together get the same result. The function must not wait for the network.
+    """
+
+    def decorate(function: F) -> F:
+        cached = lru_cache(most)(function)
+        _clears.append(cached.cache_clear)
+
+        def recall(*arguments: Any) -> Any:
+            _watch_forks()
+            with _lock:
+                return cached(*arguments)
+
+        return cast(F, recall)
+
+    return decorate
+
+
+def forget() -> None:
+    """See storage as it is now."""
+    for clear in _clears:
+        clear()
+
+
+def _reset() -> None:
+    global _lock
+    _lock = threading.RLock()
+    forget()
+
+
+_watch_forks = cache(lambda: after_fork(_reset))

@@ -1,0 +1,17 @@
+"""One `Store` for each kind of remote storage."""
+
+from clipfeed.storage.stores.base import Store
+from clipfeed.storage.stores.s3 import S3Store
+from clipfeed.storage.urls import is_http
+
+
+def store_for(url: str) -> Store:
+    if is_http(url):
+        from clipfeed.storage.stores.http import HttpStore  # aiohttp is slow to import
+
+        return HttpStore()
+    if url.startswith("hf://"):
+        from clipfeed.storage.stores.hub import HubStore
+
+        return HubStore()
+    return S3Store() if url.startswith(("s3://", "s3a://")) else Store()
