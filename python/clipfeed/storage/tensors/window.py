@@ -1,13 +1,13 @@
 """Copies part of a stored tensor into memory, touching only the bytes of that part."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
 from clipfeed import buffers
 from clipfeed.errors import StorageError
-from clipfeed.storage.source import REQUEST_COST, REQUESTS_AT_ONCE, ByteSource, SourceLike, open_source
+from clipfeed.storage.overlap import overlapped
+from clipfeed.storage.source import REQUEST_COST, ByteSource, SourceLike, open_source
 from clipfeed.storage.tensors.stored import StoredTensor
 
 _Piece = tuple[StoredTensor, torch.Tensor]
@@ -37,10 +37,9 @@ def _fill(source: ByteSource, stored: StoredTensor, out: torch.Tensor) -> None:
         return bytearray(source.read(piece[0].offset, piece[0].span))
 
     pieces = list(_pieces(stored, out))
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        each = pool.map if source.remote and len(pieces) > 1 else map
-        for (part, slot), data in zip(pieces, each(fetch, pieces), strict=True):
-            buffers.copy_into(slot, _view(data, part))
+    fetched = overlapped(fetch, pieces) if source.remote and len(pieces) > 1 else map(fetch, pieces)
+    for (part, slot), data in zip(pieces, fetched, strict=True):
+        buffers.copy_into(slot, _view(data, part))
 
 
 def _pieces(stored: StoredTensor, out: torch.Tensor) -> Iterator[_Piece]:
