@@ -5,6 +5,7 @@
 #include "media/demuxed.h"
 #include "media/ending.h"
 #include "media/limits.h"
+#include "media/table.h"
 #include "mp4/reader.h"
 #include "mp4/writer.h"
 
@@ -114,6 +115,26 @@ void register_track(py::class_<Track>& track) {
             return number_frames(self, reader);
           },
           "reader"_a, "last_duration"_a, without_gil())
+      .def(
+          "locate",
+          [](Track& self, const std::vector<uint64_t>& offsets) {
+            if (offsets.size() != self.packets.size()) throw py::value_error("each packet needs an offset");
+            for (size_t i = 0; i < offsets.size(); ++i) self.packets[i].offset = offsets[i];
+          },
+          "offsets"_a)
+      .def(
+          "shown_as",
+          [](Track copy, int width, int height, double pixel_aspect, const Matrix& matrix, double duration) {
+            copy.coding.width = width;
+            copy.coding.height = height;
+            copy.coding.pixel_aspect = pixel_aspect;
+            copy.matrix = matrix;
+            copy.duration = duration;
+            return copy;
+          },
+          "width"_a, "height"_a, "pixel_aspect"_a, "matrix"_a, "duration"_a)
+      .def("table", [](const Track& self) { return to_python(write_table(self)); })
+      .def_readonly("in_mp4", &Track::in_mp4)
       .def_readonly("coding", &Track::coding)
       .def_readonly("matrix", &Track::matrix)
       .def_readonly("truncated", &Track::truncated)

@@ -1,7 +1,6 @@
-#include <pybind11/stl.h>
+#include "bindings/pixels.h"
 
-#include "bindings/topics.h"
-#include "pixels/resizer.h"
+#include <pybind11/stl.h>
 
 namespace clipfeed {
 namespace {
@@ -12,7 +11,7 @@ using namespace pixels;
 using PlaneArgument = std::pair<py::object, ptrdiff_t>;
 
 void require(bool fits) {
-  if (!fits) throw py::value_error("the buffers do not fit the resizer");
+  if (!fits) throw py::value_error("the buffers do not fit the clip");
 }
 
 // The bytes of a contiguous Python buffer, which costs far less to ask for than its shape.
@@ -31,67 +30,83 @@ class HeldBytes {
   Py_buffer view_{};
 };
 
-// Draws into one clip. Checks every buffer against the geometry, so that no mistake in Python reaches memory.
-class ClipResizer {
- public:
-  ClipResizer(const Axis& horizontal, const Axis& vertical, const py::buffer& out,
-              const std::optional<py::buffer>& levels)
-      : width_(horizontal.source),
-        height_(vertical.source),
-        resizer_(horizontal, vertical),
-        out_(out.request(true)) {
-    require(out_.ndim == 4 &&
-            out_.shape == std::vector<py::ssize_t>{out_.shape[0], 3, vertical.count, horizontal.count});
-    require((out_.itemsize == 1) == !levels && out_.itemsize <= 8);
-    target_ = {nullptr,         out_.strides[1], out_.strides[2],
-               out_.strides[3], nullptr,         static_cast<size_t>(out_.itemsize)};
-    if (!levels) return;
-    const Py_buffer& table = levels_.hold(*levels);
-    require(table.len == 256 * out_.itemsize);
-    target_.levels = table.buf;
+void write_picture(HeldWriter& self, const std::vector<uint32_t>& frames, int width, int height,
+                   const std::vector<PlaneArgument>& planes, const YuvMatrix* matrix, int chroma_row_shift) {
+  require(planes.size() == (matrix ? 3u : 1u) && (chroma_row_shift == 0 || chroma_row_shift == 1));
+  require(width > 0 && height > 0);
+  Image image{.planes = {},
+              .matrix = matrix ? std::optional(*matrix) : std::nullopt,
+              .chroma_row_shift = chroma_row_shift};
+  std::array<HeldBytes, 3> held;
+  for (size_t i = 0; i < planes.size(); ++i) {
+    const Py_buffer& buffer = held[i].hold(planes[i].first);
+    const ptrdiff_t stride = planes[i].second;
+    const ptrdiff_t row = !matrix ? ptrdiff_t{3} * width : i == 0 ? width : (ptrdiff_t{width} + 1) / 2;
+    const ptrdiff_t last_row = (height - 1) >> (i == 0 ? 0 : chroma_row_shift);
+    require(stride >= row && last_row * stride + row <= buffer.len);
+    image.planes[i] = {static_cast<const uint8_t*>(buffer.buf), stride};
   }
-
-  void resize(const std::vector<PlaneArgument>& planes, const YuvMatrix* matrix, int chroma_row_shift,
-              py::ssize_t slot) {
-    require(planes.size() == (matrix ? 3u : 1u) && (chroma_row_shift == 0 || chroma_row_shift == 1));
-    require(slot >= 0 && slot < out_.shape[0]);
-    Image image{.planes = {},
-                .matrix = matrix ? std::optional(*matrix) : std::nullopt,
-                .chroma_row_shift = chroma_row_shift};
-    std::array<HeldBytes, 3> held;
-    for (size_t i = 0; i < planes.size(); ++i) {
-      const Py_buffer& buffer = held[i].hold(planes[i].first);
-      const ptrdiff_t stride = planes[i].second;
-      const ptrdiff_t width = !matrix ? 3 * width_ : i == 0 ? width_ : (width_ + 1) / 2;
-      const ptrdiff_t last_row = (height_ - 1) >> (i == 0 ? 0 : chroma_row_shift);
-      require(stride >= width && last_row * stride + width <= buffer.len);
-      image.planes[i] = {static_cast<const uint8_t*>(buffer.buf), stride};
-    }
-    target_.data = static_cast<uint8_t*>(out_.ptr) + slot * out_.strides[0];
-    WithoutGil released;
-    resizer_.resize(image, target_);
-  }
-
- private:
-  ptrdiff_t width_, height_;
-  Resizer resizer_;
-  py::buffer_info out_;
-  HeldBytes levels_;
-  Target target_;
-};
+  WithoutGil released;
+  self.writer.write(frames, width, height, image);
+}
 
 }  // namespace
 
+HeldClip::HeldClip(const py::buffer& out, const std::optional<py::buffer>& levels) : out_(out.request(true)) {
+  require(out_.ndim == 4 && out_.shape[1] == 3 && (out_.itemsize == 1) == !levels && out_.itemsize <= 8);
+  require(out_.shape[0] <= INT32_MAX && out_.shape[2] <= 1 << 16 && out_.shape[3] <= 1 << 16);
+  if (levels) {
+    levels_ = levels->request();
+    require(levels_.ndim == 1 && levels_.shape[0] == 256 && levels_.strides[0] == out_.itemsize);
+  }
+  const auto extent = [&](size_t axis) { return static_cast<int>(out_.shape[axis]); };
+  clip_ = {{static_cast<uint8_t*>(out_.ptr), out_.strides[1], out_.strides[2], out_.strides[3], levels_.ptr,
+            static_cast<size_t>(out_.itemsize)},
+           out_.strides[0],
+           extent(0),
+           extent(3),
+           extent(2)};
+}
+
 void register_pixels(py::module_ m) {
   using namespace py::literals;
-  py::class_<Axis>(m, "Axis").def(py::init<int, int, int, int, bool>(), "source"_a, "scaled"_a, "offset"_a,
-                                  "count"_a, "reversed"_a);
   py::class_<YuvMatrix>(m, "YuvMatrix");
   m.def("yuv_matrix", &yuv_matrix, "code"_a, "full_range"_a);
-  py::class_<ClipResizer>(m, "Resizer")
-      .def(py::init<const Axis&, const Axis&, const py::buffer&, const std::optional<py::buffer>&>(),
-           "horizontal"_a, "vertical"_a, "out"_a, "levels"_a)
-      .def("resize", &ClipResizer::resize, "planes"_a, "matrix"_a, "chroma_row_shift"_a, "slot"_a);
+  m.def(
+      "orientation_of",
+      [](const std::array<double, 4>& matrix) {
+        const Orientation turn = Orientation::from_matrix(matrix);
+        return std::tuple(turn.transposed, turn.mirror_x, turn.mirror_y);
+      },
+      "matrix"_a);
+  py::class_<Display>(m, "Display")
+      .def(py::init([](int width, int height, double pixel_aspect, std::array<bool, 3> turn) {
+             return Display{width, height, pixel_aspect, {turn[0], turn[1], turn[2]}};
+           }),
+           "width"_a, "height"_a, "pixel_aspect"_a, "orientation"_a);
+  py::class_<Framing>(m, "Framing")
+      .def(py::init([](bool crop, bool flip, std::optional<std::array<double, 2>> anchor) {
+             if (anchor && !std::ranges::all_of(*anchor, [](double at) { return at >= 0 && at < 1; })) {
+               throw py::value_error("the anchor lies outside the picture");
+             }
+             return Framing{crop, flip, anchor};
+           }),
+           "crop"_a, "flip"_a, "anchor"_a)
+      .def(
+          "spans",
+          [](const Framing& self, const Display& display, int width, int height) {
+            const auto [x, y] = self.spans(display, width, height);
+            return std::pair(std::tuple(x.scaled, x.offset, x.size), std::tuple(y.scaled, y.offset, y.size));
+          },
+          "display"_a, "width"_a, "height"_a);
+  py::class_<HeldWriter>(m, "Writer")
+      .def(py::init<const Display&, const Framing&, const std::vector<uint32_t>&, const py::buffer&,
+                    const std::optional<py::buffer>&>(),
+           "display"_a, "framing"_a, "frames"_a, "out"_a, "levels"_a)
+      .def("write", &write_picture, "frames"_a, "width"_a, "height"_a, "planes"_a, "matrix"_a,
+           "chroma_row_shift"_a)
+      .def_property_readonly("saw_other_size",
+                             [](const HeldWriter& self) { return self.writer.saw_other_size(); });
 }
 
 }  // namespace clipfeed

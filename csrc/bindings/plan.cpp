@@ -5,6 +5,7 @@
 #include "bindings/topics.h"
 #include "plan/assign.h"
 #include "plan/epoch.h"
+#include "plan/window.h"
 
 namespace clipfeed {
 namespace {
@@ -72,6 +73,22 @@ Array<uint32_t> overview(const Epoch& epoch) {
 }  // namespace
 
 void register_plan(py::module_ m) {
+  py::native_enum<Start>(m, "Start", "enum.Enum")
+      .value("random", Start::random)
+      .value("head", Start::head)
+      .value("center", Start::center)
+      .value("keyframe", Start::keyframe)
+      .finalize();
+  m.attr("TIME_SLACK") = time_slack;
+  py::class_<WindowRule>(m, "WindowRule")
+      .def(py::init<uint32_t, double, Start, uint32_t, uint32_t, double>(), "length"_a, "fps"_a, "start"_a,
+           "strata"_a, "stratum"_a, "chance"_a)
+      .def(
+          "choose",
+          [](const WindowRule& self, const Array<double>& times, const std::vector<uint32_t>& keyframes) {
+            return self.choose(span_of(times), keyframes);
+          },
+          "times"_a, "keyframes"_a);
   m.attr("TOO_SHORT") = too_short;
   m.attr("TOO_SMALL") = too_small;
   m.def("assign_buckets", &assign, "width"_a, "height"_a, "frames"_a, "aspect"_a, "sizes"_a, "lengths"_a,

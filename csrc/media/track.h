@@ -28,6 +28,7 @@ struct Track {
   std::vector<Packet> packets;
   std::vector<Edit> edits;  // none: show everything
   bool truncated = false;
+  bool in_mp4 = false;  // its own header has said all that a decoder needs
 
   // Filled by number_frames.
   std::vector<uint32_t> frames;  // each frame's packet

@@ -168,6 +168,7 @@ std::optional<media::Track> read_track(ByteSource& source, bool remote) {
   auto coding = read_description(stbl.get("stsd"));
   if (!coding || stbl.find("stz2")) return {};
   media::Track track;
+  track.in_mp4 = true;
   track.coding = std::move(*coding);
   media::check_frame_size(track.coding.width, track.coding.height);
 

@@ -98,8 +98,8 @@ void Resizer::resize(const Image& image, const Target& target) {
       for (int y = top; y < bottom; ++y) {
         const uint16_t* pairs = out_rows_.data() + ((y - top) * 3 + channel) * out_plane_;
         const ptrdiff_t row = bottom_up_ ? rows_.count - 1 - y : y;
-        store(reinterpret_cast<const uint8_t*>(pairs),
-              target.data + channel * target.channel_stride + row * target.row_stride, target);
+        store_row(reinterpret_cast<const uint8_t*>(pairs), columns_.count,
+                  target.data + channel * target.channel_stride + row * target.row_stride, target);
       }
     }
   }
@@ -125,8 +125,7 @@ void Resizer::find_taps(const RowKernels& kernels, const Image& image, int y) {
   }
 }
 
-void Resizer::store(const uint8_t* levels, uint8_t* to, const Target& target) const {
-  const int count = columns_.count;
+void store_row(const uint8_t* levels, int count, uint8_t* to, const Target& target) {
   const ptrdiff_t stride = target.column_stride;
   if (target.levels) {
     const size_t size = target.item_size;

@@ -28,6 +28,8 @@ struct Target {
   size_t item_size = 1;
 };
 
+void store_row(const uint8_t* levels, int count, uint8_t* to, const Target& target);
+
 // `code` is an ITU-T H.273 matrix. Empty for one that is no plain YUV.
 std::optional<YuvMatrix> yuv_matrix(int code, bool full_range);
 
@@ -54,7 +56,6 @@ class Resizer {
  private:
   // Points `taps_` at the source rows of an output row, converting those that are new.
   void find_taps(const RowKernels& kernels, const Image& image, int y);
-  void store(const uint8_t* levels, uint8_t* to, const Target& target) const;
 
   Filter columns_, rows_;
   bool bottom_up_;

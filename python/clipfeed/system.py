@@ -22,6 +22,27 @@ def after_fork(reset: Callable[[], None]) -> None:
         os.register_at_fork(after_in_child=reset)
 
 
+def around_fork(
+    before: Callable[[], None], in_parent: Callable[[], None], in_child: Callable[[], None]
+) -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=before, after_in_parent=in_parent, after_in_child=in_child)
+
+
+def addresses_in(library: ctypes.CDLL) -> Callable[[str], int]:
+    """Finds the functions of a loaded library and, except on Windows, of those that it links to."""
+    return lambda name: ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0
+
+
+def reserve(file: BinaryIO, size: int) -> None:
+    """Take the disk's room now. A full disk would kill a process that writes through a memory map."""
+    if hasattr(os, "posix_fallocate"):
+        return os.posix_fallocate(file.fileno(), 0, size)
+    for start in range(file.seek(0, os.SEEK_END), size, 1 << 20):
+        file.write(bytes(min(1 << 20, size - start)))
+    file.flush()
+
+
 def export_cxx_runtime() -> None:
     """On Linux, have the system's C++ library answer for its symbols ahead of any library loaded later."""
     if sys.platform == "linux":

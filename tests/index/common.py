@@ -8,17 +8,17 @@ from clipfeed import build_index
 from clipfeed.index.view import IndexView
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.plan.windows import Window
-from clipfeed.streams import LatentReader, base
+from clipfeed.streams import LatentReader, media
 
 
 def open_media(index, sample):
-    return base.open_media(IndexView(index).record(sample))
+    return media.open_media(IndexView(index).record(sample))
 
 
 def read_latent(index, sample, start, length):
     """A window as the loader's transform gets it, without the key and the frame numbers."""
     view, frames, options = IndexView(index), np.arange(start, start + length), LoaderOptions()
-    with LatentReader(view, options, options).open(view.record(sample)) as opened:
+    with LatentReader(view, options).open(view.record(sample)) as opened:
         (tensors,) = opened.read([Window(None, frames, frames, None)], [{}])
     return {"video": tensors.pop("video"), "text": index[sample].text, **tensors}
 

@@ -1,19 +1,32 @@
 from collections.abc import Sequence
 from typing import Any
 
-class Axis:
-    def __init__(self, source: int, scaled: int, offset: int, count: int, reversed: bool) -> None: ...
-
 class YuvMatrix: ...
 
 def yuv_matrix(code: int, full_range: bool) -> YuvMatrix | None: ...
+def orientation_of(matrix: Sequence[float]) -> tuple[bool, bool, bool]: ...
 
-class Resizer:
-    def __init__(self, horizontal: Axis, vertical: Axis, out: Any, levels: Any | None) -> None: ...
-    def resize(
+class Display:
+    def __init__(self, width: int, height: int, pixel_aspect: float, orientation: Sequence[bool]) -> None: ...
+
+class Framing:
+    def __init__(self, crop: bool, flip: bool, anchor: Sequence[float] | None) -> None: ...
+    def spans(
+        self, display: Display, width: int, height: int
+    ) -> tuple[tuple[int, int, int], tuple[int, int, int]]: ...
+
+class Writer:
+    def __init__(
+        self, display: Display, framing: Framing, frames: Sequence[int], out: Any, levels: Any | None
+    ) -> None: ...
+    def write(
         self,
+        frames: Sequence[int],
+        width: int,
+        height: int,
         planes: Sequence[tuple[Any, int]],
         matrix: YuvMatrix | None,
         chroma_row_shift: int,
-        slot: int,
     ) -> None: ...
+    @property
+    def saw_other_size(self) -> bool: ...

@@ -6,6 +6,19 @@ from numpy.typing import NDArray
 
 TOO_SHORT: int
 TOO_SMALL: int
+TIME_SLACK: float
+
+class Start(enum.Enum):
+    random = 0
+    head = 1
+    center = 2
+    keyframe = 3
+
+class WindowRule:
+    def __init__(
+        self, length: int, fps: float, start: Start, strata: int, stratum: int, chance: float
+    ) -> None: ...
+    def choose(self, times: NDArray[np.float64], keyframes: Sequence[int]) -> list[int]: ...
 
 def assign_buckets(
     width: NDArray[np.int32],

@@ -36,7 +36,7 @@ def render_page(pipeline: Pipeline, **texts: Any) -> str:
 
 def _figure(pipeline: Pipeline, bucket: Bucket, sample: int) -> dict[str, Any]:
     try:
-        clip = pipeline.clips.read([ClipRequest(0, bucket, sample, 0, False, [], [])], [{}])[0].sample
+        clip = pipeline.clips.read([ClipRequest(0, bucket, sample, 0, False, [], [])])[0].sample
     except ClipfeedError as error:
         return {"error": str(error)}
     return clip | {"video": _thumbnail(pipeline.options.by_frame(clip["video"]))}

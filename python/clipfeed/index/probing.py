@@ -1,10 +1,10 @@
 """What a video, image or latent says about itself."""
 
-import zlib
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from clipfeed._native import clip
 from clipfeed.errors import ClipfeedError
 from clipfeed.index.jobs import Job
 from clipfeed.index.latents import LATENT_SUFFIXES, find_embeddings, find_latent
@@ -15,12 +15,15 @@ from clipfeed.index.tables.captions import read_captions
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.source import ByteSource, open_source
 from clipfeed.video.containers import open_video
+from clipfeed.video.containers.base import Video
+from clipfeed.video.containers.demuxed import SeekableVideo
+from clipfeed.video.containers.mp4 import Mp4Video
 from clipfeed.video.decoders import libavcodec
 
 if TYPE_CHECKING:
     from clipfeed.storage.tensors import StoredTensor
 
-_DIGESTED = 16 << 10
+_HEAD_BYTES = 4096  # beside a packet table, a header serves only to recognise the file
 
 
 def file_job(
@@ -56,14 +59,8 @@ def _examine_file(
 
 def examine_sample(source: ByteSource, layout: str, verify: bool) -> Record:
     record = _examine_latent(source, layout, verify) if layout else _examine_video(source, verify)
-    offset, size = record.header_offset, record.header_size or min(source.size, _DIGESTED)
-    return record._replace(header_size=size, digest=digest(source, offset, size))
-
-
-def digest(source: ByteSource, offset: int, size: int) -> int:
-    """Tells a file from another of its size, by the end of a header that reading it needs anyway."""
-    skipped = max(0, size - _DIGESTED)
-    return zlib.crc32(source.read(offset + skipped, size - skipped))
+    size = record.header_size or min(source.size, clip.DIGESTED_BYTES)
+    return record._replace(header_size=size, digest=clip.digest(source, record.header_offset, size))
 
 
 def layout_for(name: str, layout: str) -> str:
@@ -78,7 +75,8 @@ def _examine_video(source: ByteSource, verify: bool) -> Record:
             raise ClipfeedError(f"{source.name}: the file is truncated")
         if verify:
             libavcodec.verify(video)
-    return Record(
+        shortcut = _shortcut(video)
+    return shortcut._replace(
         num_frames=info.num_frames,
         width=info.width,
         height=info.height,
@@ -87,6 +85,16 @@ def _examine_video(source: ByteSource, verify: bool) -> Record:
         aspect=info.aspect,
         size=source.size,
     )
+
+
+def _shortcut(video: Video) -> Record:
+    """What lets a clip open the video without a scan, or with one request."""
+    table = video.table() if isinstance(video, SeekableVideo) else b""
+    if isinstance(video, Mp4Video) and video.source.remote:
+        if header := clip.find_sufficient_header(video.source, video.track):
+            return Record(header_offset=header[0], header_size=header[1])
+        table = video.track.table()
+    return Record(packets=table, header_size=min(_HEAD_BYTES, video.source.size) if table else 0)
 
 
 def _examine_latent(source: ByteSource, layout: str, verify: bool) -> Record:

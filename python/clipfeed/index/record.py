@@ -28,5 +28,5 @@ class Record(NamedTuple):
     # Since version 2.
     header_offset: int = 0  # within the sample, of the bytes that opening it needs
     header_size: int = 0  # 0 in a row from version 1
-    digest: int = 0  # of the header; see `probing.digest`
-    packets: bytes = b""  # the packet table of a video whose file holds none
+    digest: int = 0  # of the header; which tells the file from another of its size
+    packets: bytes = b""  # the packet table of a video that cannot be opened cheaply

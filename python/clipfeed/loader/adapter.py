@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.util import Finalize
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from torch.utils.data import Dataset, get_worker_info
 
@@ -19,6 +20,9 @@ from clipfeed.loader.exchange import SharedRequest, read_shared
 from clipfeed.loader.faults import FailureBudget, LoaderStats
 from clipfeed.loader.pipeline import Pipeline
 from clipfeed.plan.schedule import ClipRequest, EpochRun
+from clipfeed.storage.retry import patience
+
+_cleanups: WeakKeyDictionary[Pipeline, Any] = WeakKeyDictionary()  # of each loader's latest folder
 
 
 class ClipDataset(Dataset[Sample]):
@@ -35,12 +39,12 @@ class ClipDataset(Dataset[Sample]):
     def __getitems__(self, requests: Sequence[SharedRequest]) -> list[Sample]:
         if not all(isinstance(request, SharedRequest) for request in requests):
             raise TypeError("this dataset is indexed by the loader's batch_sampler, not by numbers")
-        free = [read_shared(self._clips, request, wait=False) for request in requests]
-        clips = [
-            x
-            for clip, at in zip(free, requests, strict=True)
-            if (x := clip or read_shared(self._clips, at, wait=True))
-        ]
+        with patience(self._clips.options.timeout):
+            free = [read_shared(self._clips, request, wait=False) for request in requests]
+            waited = (
+                clip or read_shared(self._clips, x, wait=True) for clip, x in zip(free, requests, strict=True)
+            )
+            clips = list(filter(None, waited))
         self._count(requests[0], clips)
         return [clip.sample | {"repeat": clip.repeat} for clip in map(self._clips.transform, clips)]
 
@@ -65,8 +69,8 @@ class ClipDataset(Dataset[Sample]):
 class _Requests:
     """One pass of the batch sampler. torchdata's StatefulDataLoader saves its state with each batch."""
 
-    def __init__(self, pipeline: Pipeline, folders: list[Any]) -> None:
-        self._pipeline, self._folders = pipeline, folders
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
         self._run: EpochRun | None = None
         self._batches: Iterator[list[SharedRequest]] = iter(())
 
@@ -85,7 +89,7 @@ class _Requests:
         )
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._pipeline.schedule.restore(self._pipeline.states.read(state, strict=True))
+        self._pipeline.restore(state, strict=True)
         self._run = None
 
     def _requests(self, run: EpochRun) -> Iterator[list[SharedRequest]]:
@@ -108,26 +112,23 @@ class _Requests:
 
     def _new_folder(self) -> str:
         """It outlives the pass, whose last batches the workers have yet to read."""
-        while self._folders:
-            self._folders.pop()()
+        _cleanups.pop(self._pipeline, lambda: None)()
         with suppress(OSError):
             folder = tempfile.mkdtemp(prefix="clipfeed-")
-            self._folders.append(Finalize(self._pipeline, shutil.rmtree, (folder, True), exitpriority=0))
+            _cleanups[self._pipeline] = Finalize(
+                self._pipeline, shutil.rmtree, (folder, True), exitpriority=0
+            )
             return folder
         return os.devnull
 
 
 class BatchSampler:
     def __init__(self, pipeline: Pipeline, loader: object) -> None:
-        self._pipeline, self.set_epoch = pipeline, pipeline.schedule.set_epoch
+        self._pipeline, self.set_epoch = pipeline, pipeline.set_epoch
         self.sampler = loader  # frameworks also look for `set_epoch` here
-        self._folders: list[Any] = []
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_folders": []}
 
     def __iter__(self) -> _Requests:
-        return _Requests(self._pipeline, self._folders)
+        return _Requests(self._pipeline)
 
     def __len__(self) -> int:
         return self._pipeline.schedule.whole_epoch().steps

@@ -2,44 +2,54 @@
 
 import threading
 from collections.abc import Sequence
+from functools import cached_property
 
+import numpy as np
 import torch
 
 from clipfeed.collate import CONCATENATE, STACK, Batch
 from clipfeed.loader.clips import Clip, ClipReader
 from clipfeed.plan.schedule import ClipRequest
 from clipfeed.streams.base import Shapes, Tensors
+from clipfeed.video.writer import as_array
 
 
 class PendingBatch:
+    """It is allocated in the trainer's thread, where each call of torch may cost a wait for the GIL."""
+
     def __init__(self, reader: ClipReader, requests: list[ClipRequest], shapes: Shapes) -> None:
-        self.requests, self._reader = requests, reader
-        options, places = reader.options, range(len(requests))
+        self.requests, self._reader, options = requests, reader, reader.options
         with torch.inference_mode(False):  # the mode is this thread's alone, and the workers must write
             self._tensors = {
                 name: options.empty((len(requests), *shape), dtype, options.pin_memory)
                 for name, (shape, dtype) in shapes.items()
             }
-            self.slots = [
-                {
-                    name: x[i : i + 1] if reader.stream.batch_axis else x[i]
-                    for name, x in self._tensors.items()
-                }
-                for i in places
-            ]
         self.nbytes = sum(tensor.nbytes for tensor in self._tensors.values())
-        self.waiting = set(places)
         self.failures: dict[str, str] = {}
-        self.result: Batch | BaseException = {}
-        self.done = threading.Event()
+        self.result: Batch = {}
         self._clips: dict[int, Clip] = {}
+        self._slots: dict[int, Tensors] = {}
         self._lock = threading.Lock()
 
+    @cached_property
+    def pixels(self) -> np.ndarray:
+        """The video, for native jobs."""
+        return as_array(self._tensors["video"])
+
+    def slots(self, slot: int, written: bool = False) -> Tensors:
+        """If a job has `written` them and no transform will look, the whole tensors stand for their slots."""
+        if written and not self._reader.options.transform:
+            self._slots[slot] = self._tensors
+        else:
+            place = slice(slot, slot + 1) if self._reader.stream.batch_axis else slot
+            self._slots[slot] = {name: tensor[place] for name, tensor in self._tensors.items()}
+        return self._slots[slot]
+
     def fill(self, slot: int, clip: Clip) -> None:
+        """Whoever fills the last slot collates the batch."""
         with self._lock:
             self._clips[slot] = clip
-            self.waiting.remove(slot)
-            if self.waiting:
+            if len(self._clips) < len(self.requests):
                 return
         clips = [self._clips.pop(slot) for slot in range(len(self.requests))]
         self.failures = {key: reason for clip in clips for key, reason in clip.failures.items()}
@@ -47,17 +57,11 @@ class PendingBatch:
             name: tensor
             for name, tensor in self._tensors.items()
             if not self._reader.options.transform
-            and all(
-                clip.sample.get(name) is slots[name] for clip, slots in zip(clips, self.slots, strict=True)
-            )
+            and all(clip.sample.get(name) is self._slots[slot][name] for slot, clip in enumerate(clips))
         }
-        self._tensors, self.slots = {}, []
-        self.finish(assemble(self._reader, clips, filled, self._reader.options.pin_memory))
-
-    def finish(self, result: Batch | BaseException) -> None:
-        if not self.done.is_set():
-            self.result = result
-            self.done.set()
+        self._tensors, self._slots = {}, {}
+        vars(self).pop("pixels", None)
+        self.result = assemble(self._reader, clips, filled, self._reader.options.pin_memory)
 
 
 def assemble(reader: ClipReader, clips: Sequence[Clip], filled: Tensors, pin_memory: bool) -> Batch:
@@ -65,4 +69,4 @@ def assemble(reader: ClipReader, clips: Sequence[Clip], filled: Tensors, pin_mem
     samples = [clip.sample | dict.fromkeys(filled) for clip in clips]
     collator = CONCATENATE if reader.stream.batch_axis else STACK
     batch = reader.stream.arrange(collator.collate(samples, pin_memory) | filled)
-    return batch | {"repeat": torch.tensor([clip.repeat for clip in clips], device="cpu")}
+    return batch | {"repeat": torch.from_numpy(np.array([clip.repeat for clip in clips], bool))}

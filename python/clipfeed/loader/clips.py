@@ -3,18 +3,26 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
+from clipfeed._native.clip import Job
 from clipfeed.collate import Sample
 from clipfeed.errors import ClipfeedError, on_bad_sample, printable
 from clipfeed.index.index import Row
+from clipfeed.index.record import Record
 from clipfeed.index.tables.columns import column_name
 from clipfeed.loader.faults import too_many_failures
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.schedule import ClipRequest
-from clipfeed.plan.windows import draw, resolve
+from clipfeed.plan.windows import WindowRandomness, draw, resolve
+from clipfeed.storage.source import ByteSource
+from clipfeed.storage.urls import local_path
 from clipfeed.streams.base import StreamReader, Tensors
+from clipfeed.streams.media import RemoteMedia
+from clipfeed.video.decoders.choice import names_of
+from clipfeed.video.writer import as_array, levels_of
 
 _BATCH_KEYS = ("video", "text", "key", "frame_indices", "repeat")
 
@@ -26,9 +34,20 @@ class Clip(NamedTuple):
     seed: int = 0  #: for the user's transform
 
 
+class Reading(NamedTuple):
+    """The windows of one sample, on their way."""
+
+    requests: Sequence[ClipRequest]
+    record: Record
+    draws: Sequence[WindowRandomness]
+    job: Job | None = None
+    remote: RemoteMedia | None = None
+
+
 class ClipReader:
     def __init__(self, stream: StreamReader, options: LoaderOptions) -> None:
         self.stream, self.options, self._view = stream, options, stream.view
+        self.warned_of_size = False
         known = [name for name in self._view.row(0) if name not in _BATCH_KEYS]
         for name in options.columns:
             if name not in known and column_name(name) not in known:
@@ -36,13 +55,50 @@ class ClipReader:
                     printable(f"there is no column {name!r} to add; the index has {', '.join(known)}")
                 )
 
-    def read(self, requests: Sequence[ClipRequest], slots: Sequence[Tensors]) -> list[Clip]:
-        """Windows of one sample, from one pass of the decoder if all goes well."""
+    def read(self, requests: Sequence[ClipRequest]) -> list[Clip]:
+        """Windows of one sample, in memory of their own and on the calling thread."""
+        reading = self.begin(requests)
+        if reading.remote and reading.job:
+            reading.remote.fetch(reading.job)
+        slots: list[Tensors] = [{} for _ in requests]
+        if reading.job:
+            shape, dtype = self.stream.shapes(requests[0].sample, requests[0].bucket)["video"]
+            slots = [{"video": self.options.empty(shape, dtype)} for _ in requests]
+            if self.options.device.type == "cpu":
+                self.aim(reading, [as_array(slot["video"]) for slot in slots])
+                reading.job.run()
+        return self.finish(reading, slots)
+
+    def begin(self, requests: Sequence[ClipRequest], remote: RemoteMedia | None = None) -> Reading:
+        """No I/O. `remote` is that of an earlier reading of the same sample."""
+        record = self._view.record(requests[0].sample)
+        draws = [draw(self.options, request.epoch, record.key, request.window) for request in requests]
+        job = self.stream.job(record, requests[0].bucket, draws)
+        if job and not remote and local_path(record.location) is None:
+            pace = record.fps / self.options.fps if self.options.fps else 1
+            remote = RemoteMedia(
+                record, int(pace * requests[0].bucket.frames) + record.num_frames * (len(draws) > 1)
+            )
+        return Reading(requests, record, draws, job, remote)
+
+    def aim(self, reading: Reading, clips: Sequence[np.ndarray]) -> None:
+        assert reading.job
+        reading.job.write_to(
+            [self.options.by_frame(pixels) for pixels in clips], levels_of(self.options.dtype)
+        )
+
+    def finish(self, reading: Reading, slots: Sequence[Tensors]) -> list[Clip]:
+        """The clips that the job has written. Otherwise they are read here, with stand-ins if need be."""
+        requests, record, _, job, remote = reading
+        file = remote.file if remote else None
+        if job and (job.succeeded or (self.stream.mend(record, requests[0].bucket, file) and job.run())):
+            self.stream.decoders |= names_of(job.used)
+            return self._clips(reading, [np.array(job.frames(i), np.int64) for i in range(len(slots))], slots)
         if len(requests) > 1:
             with on_bad_sample(lambda _: None):
-                return self._read(requests[0].sample, requests, slots)
+                return self._read(requests[0].sample, requests, slots, file)
         # Each window by itself, so that results do not depend on the grouping.
-        return list(map(self._read_or_replace, requests, slots))
+        return [self._read_or_replace(*window, file) for window in zip(requests, slots, strict=True)]
 
     def transform(self, clip: Clip) -> Clip:
         if self.options.transform is None:
@@ -53,12 +109,12 @@ class ClipReader:
             raise TypeError(f"transform must return the sample's dict, not {type(result).__name__}")
         return clip._replace(sample=self.stream.transformed(dict(result), text))
 
-    def _read_or_replace(self, request: ClipRequest, slots: Tensors) -> Clip:
+    def _read_or_replace(self, request: ClipRequest, slots: Tensors, file: ByteSource | None) -> Clip:
         failures: dict[str, str] = {}
         for sample in self._candidates(request):
             errors: list[ClipfeedError] = []
             with on_bad_sample(errors.append):
-                (clip,) = self._read(sample, [request], [slots])
+                (clip,) = self._read(sample, [request], [slots], None if failures else file)
                 return clip._replace(repeat=True, failures=failures) if failures else clip
             if self.options.on_error == "raise":
                 raise errors[0]
@@ -85,21 +141,27 @@ class ClipReader:
         own = self._view.record(sample)
         return Bucket(own.width, own.height, min(own.num_frames, bucket.frames))
 
-    def _read(self, sample: int, requests: Sequence[ClipRequest], slots: Sequence[Tensors]) -> list[Clip]:
+    def _read(
+        self, sample: int, requests: Sequence[ClipRequest], slots: Sequence[Tensors], file: ByteSource | None
+    ) -> list[Clip]:
         record, shape = self._view.record(sample), self._shape(sample, requests[0].bucket)
         draws = [draw(self.options, request.epoch, record.key, request.window) for request in requests]
-        with self.stream.open(record) as opened:
+        with self.stream.open(record, file) as opened:
             windows = [resolve(self.options, drawn, shape, opened.timeline) for drawn in draws]
-            clips = opened.read(windows, slots)
-        row = self._view.row(sample) if self.options.columns else Row()
-        rest = {"key": record.key} | {name: row[name] for name in self.options.columns}
-        frames = [torch.from_numpy(x.frames[None] if self.stream.batch_axis else x.frames) for x in windows]
-        return [
-            Clip(
-                tensors | {"text": record.text, "frame_indices": numbers} | rest,
-                request.repeat,
-                {},
-                drawn.seed,
-            )
-            for tensors, numbers, request, drawn in zip(clips, frames, requests, draws, strict=True)
-        ]
+            tensors = opened.read(windows, slots)
+        reading = Reading([request._replace(sample=sample) for request in requests], record, draws)
+        return self._clips(reading, [window.frames for window in windows], tensors)
+
+    def _clips(
+        self, reading: Reading, frames: Sequence[np.ndarray], tensors: Sequence[Tensors]
+    ) -> list[Clip]:
+        row = self._view.row(reading.requests[0].sample) if self.options.columns else Row()
+        rest = {"key": reading.record.key} | {name: row[name] for name in self.options.columns}
+        clips = []
+        for request, drawn, numbers, read in zip(
+            reading.requests, reading.draws, frames, tensors, strict=True
+        ):
+            indices = torch.from_numpy(numbers[None] if self.stream.batch_axis else numbers)
+            sample = read | {"text": reading.record.text, "frame_indices": indices} | rest
+            clips.append(Clip(sample, request.repeat, {}, drawn.seed))
+        return clips

@@ -41,7 +41,7 @@ def read_shared(reader: ClipReader, shared: SharedRequest, wait: bool) -> Clip |
         else:
             with held:
                 return _take(shared) or _read_family(reader, shared)
-    return reader.read([shared.request], [{}])[0]
+    return reader.read([shared.request])[0]
 
 
 def _path(shared: SharedRequest, step: int) -> Path:
@@ -57,7 +57,7 @@ def _take(shared: SharedRequest) -> Clip | None:
 
 
 def _read_family(reader: ClipReader, shared: SharedRequest) -> Clip:
-    read = reader.read(list(shared.family.values()), [{}] * len(shared.family))
+    read = reader.read(list(shared.family.values()))
     clips = dict(zip(shared.family, read, strict=True))
     mine = clips.pop(shared.step)
     with suppress(OSError, RuntimeError):  # torch's error for a full disk, which only costs time

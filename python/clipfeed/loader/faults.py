@@ -17,6 +17,11 @@ class LoaderStats:
     repeats: int = 0  #: samples marked in `repeat`: stand-ins and padding
     failures: dict[str, str] = field(default_factory=dict)  #: each bad sample's key, and the cause
     decoders: set[str] = field(default_factory=set)
+    waiting_seconds: float = 0.0  #: that the trainer spent asking for batches
+    # Summed over the threads, so these may exceed the time that has passed.
+    fetching_seconds: float = 0.0  #: opening files and reading their packets
+    decoding_seconds: float = 0.0
+    transforming_seconds: float = 0.0
 
 
 class FailureBudget:

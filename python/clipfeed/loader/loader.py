@@ -39,7 +39,6 @@ class VideoLoader:
         #: With `batch_sampler` and `collate_fn`, the arguments that give torch's DataLoader the same plan.
         self.dataset = ClipDataset(self._pipeline.clips, self.stats)
         self.collate_fn = self.dataset.collate
-        self.batch_sampler = BatchSampler(self._pipeline, self)
 
     def __iter__(self) -> Generator[Batch, None, None]:
         yield from self._pipeline.batches(self.num_workers)
@@ -60,6 +59,11 @@ class VideoLoader:
         return self
 
     @property
+    def batch_sampler(self) -> BatchSampler:
+        """Not kept, since a cycle would keep a dropped loader's threads alive."""
+        return BatchSampler(self._pipeline, self)
+
+    @property
     def epoch(self) -> int:
         return self._schedule.position.epoch
 
@@ -70,7 +74,7 @@ class VideoLoader:
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. The current one keeps a restored position."""
-        self._schedule.set_epoch(epoch)
+        self._pipeline.set_epoch(epoch)
 
     def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
         """The position after the batches handed out, or after the first `consumed` of the latest pass."""
@@ -83,4 +87,4 @@ class VideoLoader:
         With `strict=False`, changed data or settings give a warning. The pass then goes on exactly if the
         plan is the same, as after editing captions, and otherwise at the next epoch.
         """
-        self._schedule.restore(self._pipeline.states.read(state, switch("strict", strict)))
+        self._pipeline.restore(state, switch("strict", strict))

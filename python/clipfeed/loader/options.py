@@ -11,8 +11,7 @@ from clipfeed.arguments import real_number, switch, whole_number
 from clipfeed.collate import Sample
 from clipfeed.errors import warn
 from clipfeed.options import Options, option
-from clipfeed.plan.options import PlanOptions
-from clipfeed.video.clip import PixelOptions
+from clipfeed.streams.base import StreamOptions
 
 
 def _function(name: str, value: Any) -> Any:
@@ -45,10 +44,12 @@ class RunOptions(Options):
         partial(whole_number, least=0, most=1024),
     )
     prefetch_bytes: int = option(
-        2 << 30, "The most memory for batches read ahead.", partial(whole_number, least=0, most=2**63)
+        2 << 30, "The most memory for reading ahead.", partial(whole_number, least=0, most=2**63)
     )
     pin_memory: bool = option(False, "Put batches in pinned memory, if there is a GPU.", _pinning)
-    timeout: float | None = option(600, "The most seconds to wait for the workers' next batch.", real_number)
+    timeout: float | None = option(
+        600, "The most seconds to wait for a batch, or out an outage.", real_number
+    )
     on_error: Literal["replace", "raise"] = option("replace", "What a bad sample leads to.")
     max_failure_rate: float = option(
         0.1, "The share of bad samples that stops the run.", partial(real_number, zero=True)
@@ -56,5 +57,5 @@ class RunOptions(Options):
 
 
 @dataclass(kw_only=True)
-class LoaderOptions(RunOptions, PixelOptions, PlanOptions):
+class LoaderOptions(RunOptions, StreamOptions):
     pass

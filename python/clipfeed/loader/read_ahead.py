@@ -1,83 +1,199 @@
-"""Reads a pass's batches ahead of the trainer, within a bound on their bytes."""
+"""Reads batches ahead of the trainer, into the next epoch, within a bound on their bytes."""
 
+import itertools
 import math
 import os
-import threading
-from collections.abc import Generator
+import time
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from clipfeed.collate import Batch
-from clipfeed.errors import StorageError
+from clipfeed.errors import StorageError, warn
 from clipfeed.loader.batch import PendingBatch
 from clipfeed.loader.clips import ClipReader
+from clipfeed.loader.faults import LoaderStats
+from clipfeed.loader.tasks import Task
 from clipfeed.loader.threads import Workers
 from clipfeed.plan.schedule import EpochRun
+from clipfeed.plan.state import Position
+from clipfeed.storage.overlap import REQUESTS_AT_ONCE
+from clipfeed.streams.media import RemoteMedia
+
+_CLIPS_PER_WORKER = 3
+_SIGNAL_SECONDS = 0.1  # a wait in native code hears no Ctrl-C
+_Step = tuple[int, int]  # an epoch, and a step in it
 
 
 class ReadAhead:
-    def __init__(self, reader: ClipReader, run: EpochRun, num_workers: int) -> None:
-        self._reader, self._run, self._num_workers = reader, run, num_workers
-        self._timeout, self._windows = reader.options.timeout, reader.options.clips_per_video
-        self._pending: dict[int, PendingBatch] = {}  # by step
+    """Its threads end when it is dropped. A fork may go on with it, and gets threads of its own."""
 
-    def batches(self) -> Generator[tuple[Batch, dict[str, str]], None, None]:
-        """Each batch, with the failures that were replaced in it."""
-        workers, process = Workers(self._num_workers), os.getpid()
-        try:
-            for step in self._run.steps:
-                if process != os.getpid():  # a fork has none of its parent's threads
-                    workers, process, self._pending = Workers(self._num_workers), os.getpid(), {}
-                self._admit(step, workers)
-                yield self._take(step)
-        finally:
-            workers.stop()
-            self._pending.clear()
+    def __init__(
+        self, reader: ClipReader, stats: LoaderStats, num_workers: int, plan: Callable[[Position], EpochRun]
+    ) -> None:
+        self._reader, self._options, self._stats, self._plan = reader, reader.options, stats, plan
+        self.num_workers = num_workers
+        self.following: EpochRun | None = None  #: the next epoch, once it is being read
+        self._reset()
 
-    def _take(self, step: int) -> tuple[Batch, dict[str, str]]:
-        pending = self._pending.pop(step)
-        if not pending.done.wait(self._timeout and min(self._timeout, threading.TIMEOUT_MAX)):
-            row = self._reader.stream.view.row
-            late = [row(pending.requests[slot].sample).key for slot in sorted(pending.waiting.copy())]
-            raise StorageError(f"gave up after {self._timeout:g} s of waiting for {', '.join(late[:10])}")
-        if isinstance(pending.result, BaseException):
-            raise pending.result
-        return pending.result, pending.failures
+    def __del__(self) -> None:
+        self.stop()
 
-    def _admit(self, now: int, workers: Workers) -> None:
-        """Start on the batch that is due, and on as many more as keep the workers busy and fit."""
-        clips_ahead = 0
-        for step in range(now, self._run.steps.stop):
-            busy = step - now > 2 * self._windows and clips_ahead >= 3 * self._num_workers * self._windows
-            if step > now and (busy or not self._num_workers):
-                return
-            if step not in self._pending and not self._start(step, step == now, workers):
-                return
-            clips_ahead += len(self._pending[step].requests)
+    def stop(self) -> None:
+        self._workers.cancel()
+        self._fetchers.stop()
+        self._workers.stop()
+        self._pending.clear()
+        self._fetched.clear()
 
-    def _start(self, step: int, due: bool, workers: Workers) -> bool:
-        """Start a batch together with the later ones that show the same videos."""
-        steps = self._run.family(step, self._windows)
-        family = {at: self._run.batch(at) for at in steps if at not in self._pending}
-        samples = [request.sample for request in family[step]]
-        shapes = self._reader.stream.shapes(samples[0], family[step][0].bucket)
-        each = len(samples) * sum(math.prod(shape) * dtype.itemsize for shape, dtype in shapes.values())
-        free = self._reader.options.prefetch_bytes - sum(pending.nbytes for pending in self._pending.values())
-        room = free // each if each else 0
-        if room < len(family) and not due:
+    def has_read_ahead(self, run: EpochRun) -> bool:
+        """Whether what it holds is the beginning of this pass, and sound."""
+        if not self.following or self._workers.process != os.getpid():
             return False
-        started = {at: PendingBatch(self._reader, family[at], shapes) for at in list(family)[: max(1, room)]}
-        self._pending |= started
-        for slot in range(len(samples)):
-            workers.submit(partial(self._load, list(started.values()), slot))
+        mine, theirs = ((x.origin, x.rank, x.ranks) for x in (self.following, run))
+        return mine == theirs and not any(task.error for _, tasks in self._pending.values() for task in tasks)
+
+    def batches(self, run: EpochRun) -> Iterator[tuple[Batch, dict[str, str]]]:
+        """Each batch, with the failures that were replaced in it."""
+        self.following = None
+        for _, tasks in self._pending.values():
+            for task in tasks:
+                task.begin_epoch(self._workers)
+        for step in run.steps:
+            yield self._take(run, step)
+
+    def _reset(self) -> None:
+        self._workers = Workers(self.num_workers, self._options.timeout)
+        self._fetchers = Workers(
+            REQUESTS_AT_ONCE * bool(self.num_workers), self._options.timeout, "clipfeed-fetch"
+        )
+        self._pending: dict[_Step, tuple[PendingBatch, list[Task]]] = {}
+        self._fetched: dict[_Step, list[RemoteMedia | None]] = {}  # of batches that have no memory yet
+        self._each = 0  # the bytes of the latest batch
+        self._remote = False  # whether any sample has been
+        self._workers.start(self.num_workers)
+
+    def _take(self, run: EpochRun, step: int) -> tuple[Batch, dict[str, str]]:
+        began = time.perf_counter()
+        if self._workers.process != os.getpid():
+            self._reset()
+        self._admit(run, step, due=True)
+        batch, tasks = self._pending[run.origin.epoch, step]
+        deadline = time.monotonic() + (self._options.timeout or math.inf)
+        for task in tasks:
+            while not task.done.wait(max(0, min(_SIGNAL_SECONDS, left := deadline - time.monotonic()))):
+                if left <= 0:
+                    late = ", ".join([task.key for task in tasks if not task.done.wait(0)][:10])
+                    raise StorageError(
+                        f"gave up after {self._options.timeout:g} s of waiting for {late}; "
+                        "raise the loader's timeout to wait longer"
+                    )
+            task.collect(self._workers, self._stats)
+        del self._pending[run.origin.epoch, step]
+        self._admit(run, step + 1, due=False)  # the batch that the trainer holds does not count
+        self._stats.waiting_seconds += time.perf_counter() - began
+        return batch.result, batch.failures
+
+    def _ahead(self, run: EpochRun, first: int) -> Iterator[tuple[EpochRun, int]]:
+        yield from zip(itertools.repeat(run), range(first, run.steps.stop))
+        self.following = self.following or self._plan(Position(run.origin.epoch + 1))
+        yield from zip(itertools.repeat(self.following), self.following.steps)
+
+    def _admit(self, run: EpochRun, first: int, due: bool) -> None:
+        """Start on the batch that is due, and on as many more as keep the workers busy and fit."""
+        if due and (run.origin.epoch, first) not in self._pending:
+            self._start(run, first, begun=True, due=True)
+        if not self.num_workers or not self._options.prefetch_bytes:
+            return
+        windows, clips = self._options.clips_per_video, 0
+        wanted = _CLIPS_PER_WORKER * self.num_workers
+        if self._remote and not self._reader.stream.resizes:  # fetched straight into the batch
+            wanted = max(wanted, REQUESTS_AT_ONCE)
+        steps = self._ahead(run, first)
+        for count, (later, step) in enumerate(steps):
+            key = later.origin.epoch, step
+            busy = count > 2 * windows and clips >= wanted * windows
+            if busy or not (key in self._pending or self._start(later, step, begun=later is run, due=False)):
+                if self._remote:
+                    self._fetch_ahead(itertools.chain([(later, step)], steps))
+                break
+            clips += len(self._pending[key][0].requests)
+        self._workers.limit(max(0, self._room()))
+
+    def _room(self) -> int:
+        """What is left of `prefetch_bytes`. A started job holds a copy of the bytes that it has fetched."""
+        batches = self._pending.values()
+        held = sum(batch.nbytes for batch, _ in batches)
+        if self._remote:
+            held += 2 * sum(
+                media.nbytes for media in {task.remote for _, tasks in batches for task in tasks} if media
+            )
+            held += sum(
+                media.nbytes for media in {x for slots in self._fetched.values() for x in slots} if media
+            )
+        return self._options.prefetch_bytes - held
+
+    def _start(self, run: EpochRun, step: int, begun: bool, due: bool) -> bool:
+        """Start a batch together with the later ones that show the same videos."""
+        epoch, requests = run.origin.epoch, run.batch(step)
+        shapes = self._reader.stream.shapes(requests[0].sample, requests[0].bucket)
+        each = self._each = len(requests) * sum(
+            math.prod(shape) * dtype.itemsize for shape, dtype in shapes.values()
+        )
+        family = [
+            at for at in run.family(step, self._options.clips_per_video) if (epoch, at) not in self._pending
+        ]
+        free = self._room() - sum(media.nbytes for media in self._fetched.get((epoch, step), ()) if media)
+        if self._pending:  # the first comes before the decoders of large videos, and those before the rest
+            free -= self.num_workers * max(
+                task.memory for _, tasks in self._pending.values() for task in tasks
+            )
+        room = free // each if each else 0
+        if due:
+            self._warn_if_too_large(each)
+        elif room < (len(family) if self._pending else 1):
+            return False
+        family = family[: max(1, room)]
+        batches = [
+            PendingBatch(self._reader, requests if at == step else run.batch(at), shapes) for at in family
+        ]
+        fetched = self._fetched.get((epoch, step)) or [None] * len(requests)
+        tasks = [Task(self._reader, batches, slot, media) for slot, media in enumerate(fetched)]
+        for at, batch in zip(family, batches, strict=True):
+            self._pending[epoch, at] = batch, tasks
+            self._fetched.pop((epoch, at), None)
+        self._workers.limit(max(0, self._room()))
+        if not all(task.is_local for task in tasks):
+            self._remote = True
+            self._fetchers.start(sum(len(tasks) for _, tasks in self._pending.values()))
+        for task in tasks:
+            if begun:
+                task.begin_epoch(self._workers)
+            task.start(self._workers, self._fetchers)
         return True
 
-    def _load(self, batches: list[PendingBatch], slot: int) -> None:
-        try:
-            clips = self._reader.read([x.requests[slot] for x in batches], [x.slots[slot] for x in batches])
-            for batch, clip in zip(batches, clips, strict=True):
-                batch.fill(slot, self._reader.transform(clip))
-        except BaseException as error:  # the trainer's thread raises it when the batch is due
-            for batch in batches:
-                batch.finish(error)
-            if not self._num_workers:
-                raise
+    def _fetch_ahead(self, steps: Iterator[tuple[EpochRun, int]]) -> None:
+        """Bytes are small beside pixels, so they are fetched for many more batches than have memory."""
+        windows, clips, room = self._options.clips_per_video, 0, self._room() - self._each
+        for run, step in steps:
+            epoch = run.origin.epoch
+            if clips >= REQUESTS_AT_ONCE * windows:
+                return
+            if (epoch, step) not in self._pending and (epoch, step) not in self._fetched:
+                family = [at for at in run.family(step, windows) if (epoch, at) not in self._pending]
+                readings = [self._reader.begin(x) for x in zip(*map(run.batch, family), strict=True)]
+                if (room := room - 2 * sum(x.remote.nbytes for x in readings if x.remote)) < 0:
+                    return
+                self._fetched |= {(epoch, at): [x.remote for x in readings] for at in family}
+                for reading in readings:
+                    if reading.remote and reading.job:
+                        self._fetchers.submit(partial(reading.remote.fetch_ahead, reading.job))
+            clips += len(self._fetched.get((epoch, step), ()))
+            self._fetchers.start(clips + sum(len(tasks) for _, tasks in self._pending.values()))
+
+    def _warn_if_too_large(self, nbytes: int) -> None:
+        if self.num_workers and 0 < self._options.prefetch_bytes < nbytes and not self._reader.warned_of_size:
+            self._reader.warned_of_size = True
+            warn(
+                f"one batch takes {nbytes:,} bytes, and prefetch_bytes is {self._options.prefetch_bytes:,}, "
+                "so it is not read ahead and the trainer waits for it; raise prefetch_bytes"
+            )

@@ -1,49 +1,90 @@
 """Worker threads that never keep a program from ending."""
 
 import atexit
-import queue
+import itertools
+import os
 import threading
 import time
 from collections.abc import Callable
+
+from clipfeed._native import clip
+from clipfeed.storage.retry import patience
 
 _GRACE_SECONDS = 2.0
 
 
 class Workers:
-    """Unlike a ThreadPoolExecutor's, these are daemons: one stuck on dead storage is left behind."""
+    """Unlike a ThreadPoolExecutor's, these are daemons, so one that is stuck on dead storage is left behind.
 
-    def __init__(self, count: int) -> None:
-        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._stopped = False
-        self._threads = [
-            threading.Thread(target=self._work, name=f"clipfeed-{i}", daemon=True) for i in range(count)
-        ]
-        # A daemon that comes back from torch's native code while Python shuts down would abort the process.
-        atexit.register(self.stop)
-        for thread in self._threads:
+    They also wait in native code, where they run one job after another without the GIL.
+    """
+
+    def __init__(self, count: int, timeout: float | None, name: str = "clipfeed") -> None:
+        self.count, self.process, self._timeout, self._name = count, os.getpid(), timeout, name
+        self._queue, self._tickets = clip.Queue(), itertools.count()
+        self._tasks: dict[int, tuple[Callable[[], None], int, object]] = {}  # keeps what the queue points to
+        self._stopped, self._threads = threading.Event(), list[threading.Thread]()
+        self.limit = self._queue.limit
+
+    def start(self, count: int) -> None:
+        """Have so many threads running, as far as allowed."""
+        if count and self.count and not self._threads:
+            # A daemon that returns from torch's native code while Python shuts down aborts the process.
+            atexit.register(self.stop)
+        while len(self._threads) < min(count, self.count):
+            thread = threading.Thread(
+                target=self._work, name=f"{self._name}-{len(self._threads)}", daemon=True
+            )
             thread.start()
+            self._threads.append(thread)
 
-    def submit(self, task: Callable[[], None]) -> None:
-        """`task` must not raise. With no threads it runs at once."""
-        if self._threads:
-            self._tasks.put(task)
-        else:
-            task()
+    def new_ticket(self) -> int:
+        return next(self._tickets)
+
+    def submit(
+        self,
+        task: Callable[[], None],
+        job: clip.Job | None = None,
+        done: clip.Event | None = None,
+        memory: int = 0,
+        ticket: int | None = None,
+    ) -> None:
+        """Run the job and then `task`, which must not raise. With no threads they run at once.
+
+        If the job succeeds, `done` is set instead of running `task`; then `forget` the ticket.
+        """
+        ticket = self.new_ticket() if ticket is None else ticket
+        if not self.count:
+            with patience(self._timeout):
+                done.set() if job and job.run() and done else task()
+        elif not self._stopped.is_set():
+            self._tasks[ticket] = task, memory, (job, done)
+            self._queue.push(ticket, job, done, memory)
+
+    def forget(self, ticket: int) -> None:
+        self._tasks.pop(ticket, None)
+
+    def cancel(self) -> None:
+        """Drop the waiting tasks, and tell the running ones to end."""
+        if self.process == os.getpid():  # a fork has none of the threads, and may have their locks
+            self._stopped.set()
+            self._queue.close()
 
     def stop(self) -> None:
-        """Drop the waiting tasks, and give the running ones a moment to end."""
-        if self._stopped:
-            return
-        self._stopped = True
+        """Cancel, and give the running tasks a moment."""
+        self.cancel()
         atexit.unregister(self.stop)
-        for _ in self._threads:
-            self._tasks.put(None)
         deadline = time.monotonic() + _GRACE_SECONDS
-        for thread in self._threads:
+        for thread in self._threads if self.process == os.getpid() else ():
             if thread is not threading.current_thread():  # the garbage collector may run on any of them
                 thread.join(max(0, deadline - time.monotonic()))
+        if not any(thread.is_alive() for thread in self._threads):
+            self._tasks.clear()
 
     def _work(self) -> None:
-        while (task := self._tasks.get()) and not self._stopped:
-            task()
-            del task  # it holds a batch
+        with patience(self._timeout, self._stopped):
+            while (ticket := self._queue.serve()) is not None:
+                task, memory = self._tasks.pop(ticket)[:2]
+                task()
+                del task  # it holds a batch
+                self._queue.release(memory)

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from clipfeed._native import plan
 from clipfeed.plan.options import Bucket, PlanOptions
 from clipfeed.video.framing import Framing
-
-_SLACK = 0.002  # in seconds; containers round their timestamps to as little as milliseconds
 
 
 class WindowRandomness(NamedTuple):
@@ -55,48 +54,21 @@ def draw(options: PlanOptions, epoch: int, key: str, window: int) -> WindowRando
     return WindowRandomness(stratum, start, framing, seed)
 
 
+def rule(options: PlanOptions, drawn: WindowRandomness, length: int) -> plan.WindowRule:
+    """What chooses the frames once the video's times are known, in Python or in a native job."""
+    start = plan.Start[options.start]
+    return plan.WindowRule(
+        length, options.fps or 0, start, options.clips_per_video, drawn.stratum, drawn.start
+    )
+
+
 def resolve(options: PlanOptions, drawn: WindowRandomness, shape: Bucket, timeline: Timeline) -> Window:
-    frames = _choose_frames(options, drawn, shape.frames, *timeline)
+    frames = np.array(rule(options, drawn, shape.frames).choose(*timeline), np.int64)
     return Window(shape, frames, timeline.times[frames], drawn.framing)
 
 
 def frames_at_rate(num_frames: NDArray[Any], duration: NDArray[Any], fps: float) -> NDArray[np.int32]:
     """How many frames each video gives when resampled."""
     last_time = duration - duration / np.maximum(num_frames, 1)
-    counts = np.minimum(np.where(num_frames > 1, last_time + _SLACK, 0) * fps + 1, 2**31 - 1)
+    counts = np.minimum(np.where(num_frames > 1, last_time + plan.TIME_SLACK, 0) * fps + 1, 2**31 - 1)
     return np.asarray(counts, np.int32)
-
-
-def _choose_frames(
-    options: PlanOptions,
-    drawn: WindowRandomness,
-    length: int,
-    times: NDArray[np.float64],
-    keyframes: Sequence[int],
-) -> NDArray[np.int64]:
-    """The frame numbers of one window. A video that is too short repeats its last."""
-    if options.fps is None:
-        count, span = len(times) - length + 1, length
-    else:
-        count = int(times.searchsorted(times[-1] + _SLACK - (length - 1) / options.fps, "right"))
-        span = max(1, int(times.searchsorted(length / options.fps - _SLACK)))
-    start = _choose_start(options, drawn, max(count, 1), span, keyframes)
-    if options.fps is None:
-        return np.minimum(np.arange(start, start + length), len(times) - 1)
-    midpoints = (times[1:] + times[:-1]) / 2
-    return np.asarray(midpoints.searchsorted(times[start] + np.arange(length) / options.fps - 1e-9), np.int64)
-
-
-def _choose_start(
-    options: PlanOptions, drawn: WindowRandomness, count: int, span: int, keyframes: Sequence[int]
-) -> int:
-    """One of `count` possible starts. Each stratum has its own, if there are enough."""
-    strata = options.clips_per_video
-    starts: Sequence[int] = range(count)
-    if options.start == "keyframe":
-        starts = [frame for frame in keyframes if frame < count] or [0]
-    if options.start == "head":  # back to back if there is room
-        return min(count - 1, drawn.stratum * max(1, min(span, (count - 1) // max(1, strata - 1))))
-    low = len(starts) * drawn.stratum // strata
-    size = max(1, len(starts) * (drawn.stratum + 1) // strata - low)
-    return starts[low + ((size - 1) // 2 if options.start == "center" else int(drawn.start * size))]

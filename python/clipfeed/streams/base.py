@@ -1,24 +1,38 @@
 """What the loader asks of every stream."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import torch
 
+from clipfeed._native import clip
+from clipfeed.arguments import whole_number
 from clipfeed.collate import Batch, Sample
-from clipfeed.errors import ChangedFileError
-from clipfeed.index.probing import digest
 from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
+from clipfeed.options import option
 from clipfeed.plan.options import Bucket, PlanOptions
-from clipfeed.plan.windows import Timeline, Window
-from clipfeed.storage.source import ByteSource, Part, open_source
+from clipfeed.plan.windows import Timeline, Window, WindowRandomness
+from clipfeed.storage.source import ByteSource
+from clipfeed.streams.frame_cache import local_folder
 from clipfeed.video.clip import PixelOptions
 
 Tensors = dict[str, torch.Tensor]
 Shapes = dict[str, tuple[tuple[int, ...], torch.dtype]]
+
+
+@dataclass(kw_only=True)
+class StreamOptions(PixelOptions, PlanOptions):
+    frame_cache: str | None = option(
+        None, "A local folder that keeps videos decoded, so that a clip is a copy.", local_folder
+    )
+    frame_cache_bytes: int = option(
+        50 * 10**9, "The most that the frame cache may hold.", partial(whole_number, least=0, most=2**63)
+    )
 
 
 class OpenStream(NamedTuple):
@@ -33,8 +47,8 @@ class StreamReader(ABC):
     resizes: ClassVar[bool]  #: whether any sample can take any bucket's shape
     batch_axis: ClassVar[bool]  #: whether a sample's tensors start with an axis of length one
 
-    def __init__(self, view: IndexView, plan: PlanOptions, pixels: PixelOptions) -> None:
-        self.view, self.plan, self.pixels = view, plan, pixels
+    def __init__(self, view: IndexView, options: StreamOptions) -> None:
+        self.view, self.options = view, options
         self.decoders: set[str] = set()  #: those that have been used
 
     @abstractmethod
@@ -42,7 +56,16 @@ class StreamReader(ABC):
         """The tensors of one clip, without a batch axis."""
 
     @abstractmethod
-    def open(self, record: Record) -> AbstractContextManager[OpenStream]: ...
+    def open(self, record: Record, file: ByteSource | None = None) -> AbstractContextManager[OpenStream]:
+        """`file` is the record's, if it is open already."""
+
+    def job(self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]) -> clip.Job | None:
+        """A native job for these windows, if it may be able to do what `open` and `read` do."""
+        return None
+
+    def mend(self, record: Record, shape: Bucket, file: ByteSource | None) -> bool:
+        """After a job was declined: whether something has been done that lets it run."""
+        return False
 
     def transformed(self, sample: Sample, text: str) -> Sample:
         """What a transform returned for a sample that had this `text`, ready to be collated."""
@@ -51,20 +74,3 @@ class StreamReader(ABC):
     def arrange(self, batch: Batch) -> Batch:
         """The collated batch, as the trainer gets it."""
         return batch
-
-
-@contextmanager
-def open_media(record: Record) -> Iterator[ByteSource]:
-    """The bytes of a sample's video, image or latent, if they still are those that were indexed."""
-    with open_source(record.location) as file:
-        source = (
-            Part(file, record.offset, record.size, f"{file.name}/{record.member}") if record.member else file
-        )
-        header = record.header_offset, record.header_size
-        if file.size != record.file_size or (record.header_size and digest(source, *header) != record.digest):
-            raise changed(source)
-        yield source
-
-
-def changed(source: ByteSource) -> ChangedFileError:
-    return ChangedFileError(f"{source.name}: it has changed since it was indexed; build the index again")

@@ -13,23 +13,32 @@ from clipfeed.errors import on_bad_sample, warn
 from clipfeed.index.latents import EMBEDDINGS, find_embeddings, find_latent
 from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
-from clipfeed.plan.options import Bucket, PlanOptions
+from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window
 from clipfeed.storage.source import ByteSource, open_source
 from clipfeed.storage.tensors import StoredTensor, describe_tensors, read_tensor
-from clipfeed.streams.base import OpenStream, Shapes, StreamReader, Tensors, changed, open_media
-from clipfeed.video.clip import PixelOptions
+from clipfeed.streams.base import OpenStream, Shapes, StreamOptions, StreamReader, Tensors
+from clipfeed.streams.media import changed, open_media
 
-_FOR_PIXELS = ("sizes", "fps", "bucket_weights", "random_crop", "random_flip", "dtype", "device")
+_FOR_PIXELS = (
+    "sizes",
+    "fps",
+    "bucket_weights",
+    "random_crop",
+    "random_flip",
+    "dtype",
+    "device",
+    "frame_cache",
+)
 _Stored = dict[str, tuple[ByteSource, StoredTensor]]
 
 
 class LatentReader(StreamReader):
     resizes, batch_axis = False, True
 
-    def __init__(self, view: IndexView, plan: PlanOptions, pixels: PixelOptions) -> None:
-        super().__init__(view, plan, pixels)
-        given = plan.changed(PlanOptions) | pixels.changed(PixelOptions)
+    def __init__(self, view: IndexView, options: StreamOptions) -> None:
+        super().__init__(view, options)
+        given = options.changed(StreamOptions)
         if refused := [name for name in _FOR_PIXELS if name in given]:
             raise ValueError(
                 f"the source holds latents, which come as stored; leave out {', '.join(refused)}"
@@ -47,9 +56,11 @@ class LatentReader(StreamReader):
         }
 
     @contextmanager
-    def open(self, record: Record) -> Iterator[OpenStream]:
+    def open(self, record: Record, file: ByteSource | None = None) -> Iterator[OpenStream]:
         with _open_tensors(record) as stored:
-            timeline = Timeline(np.arange(record.num_frames, dtype=np.float64), range(record.num_frames))
+            timeline = Timeline(
+                np.arange(record.num_frames, dtype=np.float64), list(range(record.num_frames))
+            )
             yield OpenStream(
                 timeline, lambda windows, slots: list(map(partial(_read, stored), windows, slots))
             )

@@ -2,27 +2,31 @@
 
 import itertools
 import operator
+import os
 from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
-from typing import Literal, SupportsIndex
+from typing import Literal, SupportsIndex, TypeVar
 
+import numpy as np
 import torch
 
 from clipfeed import buffers
-from clipfeed._native import media
+from clipfeed._native import clip, media
 from clipfeed.arguments import check_choice, frame_size, switch
 from clipfeed.errors import ImpossibleClipError
 from clipfeed.options import option
 from clipfeed.storage.source import SourceLike
+from clipfeed.storage.urls import local_path
 from clipfeed.video.containers import open_video
-from clipfeed.video.containers.base import Video, video_errors
+from clipfeed.video.containers.base import SlicedVideo, Video, video_errors
 from clipfeed.video.decoders.base import Pictures
-from clipfeed.video.decoders.choice import DecodeOptions, DecoderName, decode
+from clipfeed.video.decoders.choice import DecodeOptions, DecoderName, decode, names_of, native_decoders
 from clipfeed.video.decoders.cuda import resolve_device
 from clipfeed.video.framing import Fit, Framing
 from clipfeed.video.info import Display
-from clipfeed.video.writer import DTYPES, ClipWriter
+from clipfeed.video.writer import DTYPES, ClipWriter, as_array, levels_of
 
+Array = TypeVar("Array", torch.Tensor, np.ndarray)
 Layout = Literal["TCHW", "CTHW"]
 MAX_CLIP_BYTES = 16 << 30
 CLIP_LIMIT = f"the limit of {MAX_CLIP_BYTES >> 30} GiB or {media.MAX_FRAMES} frames"
@@ -54,8 +58,8 @@ class PixelOptions(DecodeOptions):
             return torch.empty(shape, dtype=dtype, device=self.device)
         return buffers.empty(shape, dtype, pin_memory=pin_memory)
 
-    def by_frame(self, clip: torch.Tensor) -> torch.Tensor:
-        return clip if self.layout == "TCHW" else clip.transpose(0, 1)
+    def by_frame(self, pixels: Array) -> Array:
+        return pixels if self.layout == "TCHW" else pixels.swapaxes(0, 1)
 
 
 def read_clip(
@@ -105,6 +109,13 @@ def read_clip(
     form = PixelOptions(
         layout=layout, dtype=dtype or torch.uint8, decoder=decoder, device=where, strict=strict
     )
+    framing = Framing(fit, flip)
+    if width and height and isinstance(frames, Sized) and isinstance(source, str | os.PathLike):
+        size, path = frame_size(width, height), local_path(os.fspath(source))
+        if path and 0 < len(frames) <= form.most_frames(*size):
+            out = _output(form, form.shape(*size, len(frames)), out)
+            if _read_natively(path, [operator.index(frame) for frame in frames], framing, form, out):
+                return out
     with open_video(source) as video:
         size = _clip_size(video.display, width, height)
         if not isinstance(frames, Sized):  # it may be endless
@@ -114,26 +125,48 @@ def read_clip(
             if isinstance(frames, range):
                 video.check(min(frames[0], frames[-1]), max(frames[0], frames[-1]))
             raise ImpossibleClipError(f"{video.source.name}: a clip of shape {shape} is past {CLIP_LIMIT}")
-        numbers = [operator.index(frame) for frame in frames]
-        if out is None:
-            out = form.empty(shape, form.dtype)
-        elif (out.shape, out.dtype, out.device) != (shape, form.dtype, form.device):
-            raise ValueError(
-                f"out must be {form.dtype} {shape} on {form.device}, "
-                f"not {out.dtype} {tuple(out.shape)} on {out.device}"
-            )
+        numbers, out = [operator.index(frame) for frame in frames], _output(form, shape, out)
+        if not numbers:
+            return out
+        with video_errors(video.source.name):
+            video.check(min(numbers), max(numbers))
+        if max(numbers) >= media.MAX_FRAMES:  # a video that has not been counted yet
+            Video.check(video, 0, max(numbers))
         display = video.display
         if width is None and height is None:
             display = display._replace(pixel_aspect=1)  # stored pixels are not cropped to look square
-        decode_into(video, [ClipWriter(display, numbers, form.by_frame(out), Framing(fit, flip))], form)
+        decode_into(video, [ClipWriter(display, numbers, form.by_frame(out), framing)], form)
     return out
+
+
+def _output(form: PixelOptions, shape: tuple[int, ...], out: torch.Tensor | None) -> torch.Tensor:
+    if out is not None and (out.shape, out.dtype, out.device) != (shape, form.dtype, form.device):
+        raise ValueError(
+            f"out must be {form.dtype} {shape} on {form.device}, "
+            f"not {out.dtype} {tuple(out.shape)} on {out.device}"
+        )
+    return form.empty(shape, form.dtype) if out is None else out
+
+
+def _read_natively(
+    path: str, frames: list[int], framing: Framing, form: PixelOptions, out: torch.Tensor
+) -> bool:
+    """From opening the file to the last pixel in one call, where that is the usual case."""
+    in_range = min(frames) >= 0 and max(frames) < media.MAX_FRAMES
+    if not (
+        in_range
+        and path.lower().endswith((".mp4", ".mov", ".m4v"))
+        and (decoders := native_decoders(form, True))
+    ):
+        return False
+    job = clip.Job(decoders, path, None, [(frames, framing.native())])
+    job.write_to([form.by_frame(as_array(out))], levels_of(form.dtype))
+    return job.run()
 
 
 def decode_into(video: Video, writers: Sequence[ClipWriter], options: DecodeOptions) -> set[str]:
     """Fill the clips in one pass of the decoder. Returns the names of the decoders that did it."""
     frames = sorted({frame for writer in writers for frame in writer.slots})
-    if not frames:
-        return set()
 
     def write(pictures: Pictures) -> None:
         for shown, picture in pictures:
@@ -142,6 +175,11 @@ def decode_into(video: Video, writers: Sequence[ClipWriter], options: DecodeOpti
 
     with video_errors(video.source.name):
         video.check(frames[0], frames[-1])
+        if isinstance(video, SlicedVideo):
+            track, natives = video.track, [writer.native for writer in writers]
+            decoders = native_decoders(options, track.in_mp4 and track.coding.codec == "h264")
+            if decoders and (used := decoders.decode(track, video.reader, frames, natives)):
+                return names_of(used)
         return decode(video, frames, options, write)
 
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from clipfeed._native import pixels
+
 _HDR_TRANSFERS = (16, 18)  # PQ and HLG in ITU-T H.273
 
 
@@ -36,8 +38,11 @@ class Orientation(NamedTuple):
     @classmethod
     def from_matrix(cls, matrix: Sequence[float]) -> "Orientation":
         """The nearest to a display matrix that shows (x, y) at (ax + cy, bx + dy)."""
-        a, b, c, d = matrix
-        return cls(True, c < 0, b < 0) if abs(b) + abs(c) > abs(a) + abs(d) else cls(False, a < 0, d < 0)
+        return cls(*pixels.orientation_of(matrix))
+
+    def matrix(self) -> tuple[int, int, int, int]:
+        x, y = 1 - 2 * self.mirror_x, 1 - 2 * self.mirror_y
+        return (0, y, x, 0) if self.transposed else (x, 0, 0, y)
 
 
 class Display(NamedTuple):

@@ -8,6 +8,7 @@ from clipfeed.storage.source import SourceLike, open_source
 from clipfeed.video.containers.base import Video, video_errors
 from clipfeed.video.containers.demuxed import open_demuxed
 from clipfeed.video.containers.mp4 import Mp4Video
+from clipfeed.video.containers.tabled import TabledVideo
 from clipfeed.video.info import VideoInfo
 
 #: For finding files. What a file is, only its content decides.
@@ -20,7 +21,8 @@ MEDIA_SUFFIXES = frozenset(
 
 
 @contextmanager
-def open_video(source: SourceLike | Video) -> Iterator[Video]:
+def open_video(source: SourceLike | Video, track: media.Track | None = None) -> Iterator[Video]:
+    """`track` is the video's own, if it is known already."""
     if isinstance(source, Video):
         yield source
         return
@@ -30,8 +32,10 @@ def open_video(source: SourceLike | Video) -> Iterator[Video]:
         with video_errors(opened.name):
             if opened.size == 0:
                 raise FormatError("it is empty")
-            track = media.read_mp4(opened)
-            video = Mp4Video(opened, track) if track else open_demuxed(opened)
+            track = track or media.read_mp4(opened)
+            video = (
+                (Mp4Video if track.in_mp4 else TabledVideo)(opened, track) if track else open_demuxed(opened)
+            )
         yield stack.enter_context(closing(video))
 
 

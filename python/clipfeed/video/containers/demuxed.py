@@ -8,6 +8,7 @@ import numpy as np
 
 from clipfeed._native import FormatError, media
 from clipfeed.storage.source import ByteSource
+from clipfeed.storage.wrappers import Recent
 from clipfeed.video import libav
 from clipfeed.video.containers.base import SlicedVideo, Video, video_errors
 from clipfeed.video.containers.demuxer import Demuxer
@@ -24,9 +25,10 @@ _MAX_SCANS = 64
 def open_demuxed(source: ByteSource) -> Video:
     scan = _scans.get(source.identity)
     if scan is None:
-        with closing(Demuxer(source)) as demuxer:
+        recent = Recent(source)  # the scan looks for each packet in bytes that the demuxer has just read
+        with closing(Demuxer(recent)) as demuxer:
             if not demuxer.holds_images:
-                scan = scan_packets(source, demuxer)
+                scan = scan_packets(recent, demuxer)
             elif still := open_still(source, demuxer):
                 return still
             else:
@@ -53,7 +55,19 @@ class SeekableVideo(_Scanned, SlicedVideo):
     def __init__(self, source: ByteSource, scan: PacketScan, track: media.Track) -> None:
         super().__init__(source, scan)
         self.fetcher = PacketFetcher(source, scan.marks)
-        self.track, self.reader = track, media.FunctionReader(self.fetcher.fetch)
+        self.track = track
+        self.reader = (
+            media.SourceReader(track, source) if scan.located else media.FunctionReader(self.fetcher.fetch)
+        )
+
+    def table(self) -> bytes:
+        """What lets a later reader skip the scan, or nothing."""
+        width, height, pixel_aspect, orientation, _ = self.display
+        if not self.scan.located:
+            return b""
+        return self.track.shown_as(
+            width, height, pixel_aspect, orientation.matrix(), self.info.duration
+        ).table()
 
     @property
     def info(self) -> VideoInfo:

@@ -22,6 +22,8 @@ _SLICEABLE = frozenset(
     "h264 hevc vp8 vp9 av1 theora mpeg1video mpeg2video mpeg4 msmpeg4v3 h263 flv1"  # noqa: SIM905
     " prores dnxhd dvvideo mjpeg ffv1 huffyuv utvideo".split()
 )
+_UNBROKEN = ("matroska", "avi", "flv", "ivf", "mov")  # these usually store a packet in one piece
+_LONGEST_HEADER = 32
 
 
 @dataclass
@@ -37,6 +39,7 @@ class PacketScan:
     clock_may_jump: bool
     info: VideoInfo | None = None
     readable_frames: int = 0
+    located: bool = False  #: whether the track knows where each packet lies in the file
 
     def settle(self, times: np.ndarray, duration: float, keyframes: list[int]) -> VideoInfo:
         """Record the frames that were found, and those that the header promised besides."""
@@ -61,6 +64,7 @@ def scan_packets(source: ByteSource, demuxer: Demuxer) -> PacketScan:
     decoder = libav.configure(demuxer.decoder, strict=False)
     first, marks, last_is_cut = None, [], False
     setup, positions, ending = decoder.extradata, [], (-math.inf, 0)
+    offsets: list[int] = []
     for packet in demuxer.packets():
         first = first or _try_decode(decoder, packet)
         stamp, last_is_cut = demuxer.timestamp(packet), packet.is_corrupt
@@ -73,6 +77,8 @@ def scan_packets(source: ByteSource, demuxer: Demuxer) -> PacketScan:
             seek_to = stamp if demuxer.format == "matroska" or packet.dts is None else packet.dts
             marks.append((stamp, seek_to, packet.size, packet.is_keyframe, packet.is_corrupt))
             positions.append(packet.pos)
+            if len(offsets) == len(marks) - 1 and demuxer.format in _UNBROKEN:
+                offsets += _offset_of(packet, source)
             ending = max(ending, (stamp, packet.duration or 0))
         else:
             track = None
@@ -103,6 +109,9 @@ def scan_packets(source: ByteSource, demuxer: Demuxer) -> PacketScan:
     )
     if track:
         scan.settle(track.times, track.duration, track.keyframes)
+        if len(offsets) == len(marks) and not truncated and not table["corrupt"].any():
+            track.locate(offsets)
+            scan.located = True
     return scan
 
 
@@ -121,6 +130,13 @@ def _new_track(demuxer: Demuxer) -> media.Track | None:
         tag = decoder.codec_tag
     coding = media.Coding(codec, tag, decoder.extradata or b"", decoder.width, decoder.height, colour)
     return media.Track(coding, tick)
+
+
+def _offset_of(packet: Any, source: ByteSource) -> list[int]:
+    """None for a packet that the container has laced, shortened or compressed."""
+    data, start = bytes(packet), packet.pos or 0  # where the container's own header for it starts
+    found = source.read(start, len(data) + _LONGEST_HEADER).find(data)
+    return [start + found] * (found >= 0)
 
 
 def _changes_setup(packet: Any, setup: bytes | None) -> bool:

@@ -3,26 +3,24 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Literal
 
 import torch
 
-from clipfeed._native import media
+from clipfeed._native import clip, media
 from clipfeed.errors import DeviceError, ImpossibleClipError
 from clipfeed.options import Options, option
-from clipfeed.video.containers.base import Slice, Video
-from clipfeed.video.containers.mp4 import Mp4Video
+from clipfeed.system import around_fork
+from clipfeed.video.containers.base import Slice, SlicedVideo, Video
 from clipfeed.video.containers.still import StillImage
 from clipfeed.video.decoders.base import Declined, Decoder, Failed, InDoubt, Pictures
 from clipfeed.video.decoders.cuda import CPU, resolve_device
 from clipfeed.video.decoders.decord import Decord
-from clipfeed.video.decoders.decord_library import has_cuda, reports_damage
-from clipfeed.video.decoders.libavcodec import Libavcodec
+from clipfeed.video.decoders.decord_library import functions, has_cuda, reports_damage
+from clipfeed.video.decoders.libavcodec import Libavcodec, native_library
 
 DecoderName = Literal["auto", "decord", "pyav"]
-
-# decord holds several copies of a slice, while PyAV streams it.
-_MAX_BYTES_FOR_DECORD = 32 << 20
 
 
 @dataclass(kw_only=True)
@@ -83,10 +81,33 @@ def _choose(video: Video, part: Slice, options: DecodeOptions) -> Decoder | None
 
 
 def _suits_decord(video: Video, part: Slice, options: DecodeOptions) -> bool:
-    if options.strict or not isinstance(video, Mp4Video) or not isinstance(part, media.Slice):
+    if options.strict or not isinstance(video, SlicedVideo) or not isinstance(part, media.Slice):
         return False
-    coding = video.track.coding
-    # FFmpeg releases convert other pixel formats differently, and decord's is old.
-    usual = (coding.codec, coding.bit_depth, coding.chroma_format, coding.interlaced) == ("h264", 8, 1, False)
-    able = reports_damage if options.device == CPU else has_cuda
-    return usual and part.size <= _MAX_BYTES_FOR_DECORD and able()
+    return clip.suits_decord(video.track, part) and (reports_damage if options.device == CPU else has_cuda)()
+
+
+def native_decoders(options: DecodeOptions, maybe_h264_in_mp4: bool) -> clip.Decoders | None:
+    """The same choice for native code, which takes the usual case. See Note [The usual case]."""
+    if options.device != CPU:
+        return None
+    by_default = options.decoder == "auto" and maybe_h264_in_mp4 and not options.strict
+    return _native_decoders(options.decoder == "decord", by_default, options.strict)
+
+
+def names_of(used: int) -> set[str]:
+    return {name for flag, name in ((1, Decord.name), (2, Libavcodec.name)) if used & flag}
+
+
+@cache
+def _native_decoders(only_decord: bool, by_default: bool, strict: bool) -> clip.Decoders | None:
+    _watch_forks()
+    try:
+        decord = functions() if only_decord or (by_default and reports_damage()) else None
+    except (ImportError, OSError):  # files that need no decord still read
+        return None
+    return clip.Decoders(decord, native_library(), only_decord, strict)
+
+
+@cache
+def _watch_forks() -> None:
+    around_fork(clip.before_fork, partial(clip.after_fork, False), partial(clip.after_fork, True))

@@ -6,16 +6,13 @@ from typing import cast
 import torch
 from torch.utils.dlpack import from_dlpack
 
+from clipfeed._native import clip, media
 from clipfeed._native import decord as native
-from clipfeed._native import media
 from clipfeed.video.containers.base import Slice, SlicedVideo
 from clipfeed.video.decoders.base import Declined, Decoder, Failed, InDoubt, Pictures
 from clipfeed.video.decoders.cuda import correct_colour
 from clipfeed.video.decoders.decord_library import functions
 from clipfeed.video.image import Image
-
-_MOST_PACKETS = 5000  # decord2 gives up skipping after twice as many
-_MATRICES = (0, 1, 2, 4, 5, 6, 7, 9)  # of ITU-T H.273; decord takes the rest for one of these
 
 
 def open_slice(
@@ -30,20 +27,8 @@ class Decord(Decoder):
     def accept(self, part: Slice) -> None:
         if not isinstance(part, media.Slice):
             raise Declined("it has no packet table to slice")
-        coding = cast(SlicedVideo, self.video).track.coding
-        for reason, applies in {
-            f"its codec is {coding.codec}": coding.codec not in ("h264", "hevc"),
-            "its NAL units have short lengths": coding.nal_length_size not in (0, 4),
-            "it is cropped on the left": coding.cropped_left,
-            "it has a rare colour matrix": coding.colour.matrix not in _MATRICES,
-            "its timestamps are not the display order": part.counted,
-            "it has RADL pictures": part.has_radl,
-            f"the clip lies over {_MOST_PACKETS} packets behind a keyframe": len(part.packets)
-            > _MOST_PACKETS,
-            "its format changes mid-stream": part.changes_sequence,
-        }.items():
-            if applies:
-                raise Declined(reason)
+        if reason := clip.obstacle_to_decord(cast(SlicedVideo, self.video).track, part):
+            raise Declined(reason)
 
     def decode(self, part: Slice) -> Pictures:
         video = self.video

@@ -3,7 +3,6 @@
 import ctypes
 import os
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 import av
 
 from clipfeed._native import decord as native
-from clipfeed.system import export_cxx_runtime
+from clipfeed.system import addresses_in, export_cxx_runtime
 
 
 @cache
@@ -27,8 +26,8 @@ def library() -> Any:
 @cache
 def functions() -> native.Library:
     if avutil := _private_avutil():
-        native.listen_to(_addresses(avutil))
-    return native.Library(_addresses(library()._ffi.base._LIB))
+        native.listen_to(addresses_in(avutil))
+    return native.Library(addresses_in(library()._ffi.base._LIB))
 
 
 def has_cuda() -> bool:
@@ -56,7 +55,3 @@ def _serves_pyav(avutil: ctypes.CDLL) -> bool:
     modules = list(sys.modules)
     same_release = avutil.avutil_version() >> 16 == av.library_versions["libavutil"][0]
     return sys.platform == "linux" and same_release and modules.index("decord") < modules.index("av")
-
-
-def _addresses(loaded: ctypes.CDLL) -> Callable[[str], int]:
-    return lambda name: ctypes.cast(getattr(loaded, name), ctypes.c_void_p).value or 0

@@ -1,5 +1,6 @@
 """libavcodec through PyAV, which takes every codec and tells which packet each picture came from."""
 
+import ctypes
 from collections.abc import Iterator
 from contextlib import closing
 from functools import cache, cached_property
@@ -9,13 +10,15 @@ import av
 from av.codec.hwaccel import HWAccel, hwdevices_available
 from av.video.codeccontext import VideoCodecContext
 
-from clipfeed._native import FormatError, media
+from clipfeed._native import FormatError, clip, media
 from clipfeed.errors import DeviceError
+from clipfeed.system import addresses_in
 from clipfeed.video import libav
 from clipfeed.video.containers.base import FromStart, Slice, SlicedVideo, Video, video_errors
 from clipfeed.video.containers.demuxed import SeekableVideo, SequentialVideo
 from clipfeed.video.containers.demuxer import Demuxer
 from clipfeed.video.containers.still import StillImage
+from clipfeed.video.containers.tabled import TabledVideo
 from clipfeed.video.decoders.base import Decoder, Pictures
 from clipfeed.video.image import FULL_RANGE, image_of
 
@@ -40,7 +43,7 @@ class Libavcodec(Decoder):
     def _context(self) -> VideoCodecContext:
         video = cast(SlicedVideo, self.video)
         if (
-            isinstance(video, SeekableVideo)
+            isinstance(video, SeekableVideo | TabledVideo)
             and self.gpu is None
             and video.track.coding.codec not in ("h264", "hevc")
         ):
@@ -83,6 +86,15 @@ def verify(video: Video) -> None:
         for part in video.slices(list(range(video.info.num_frames)), strict=True):
             for _ in decoder.frames(part):
                 pass
+
+
+@cache
+def native_library() -> clip.Libav | None:
+    """The libavcodec that PyAV has loaded, if native code knows its release."""
+    try:
+        return clip.Libav(addresses_in(ctypes.CDLL(av.codec.context.__file__)))
+    except (clip.UnknownRelease, AttributeError, OSError):
+        return None
 
 
 @cache

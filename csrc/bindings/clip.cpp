@@ -1,0 +1,185 @@
+#include <pybind11/functional.h>
+#include <pybind11/stl.h>
+#include <pybind11/stl/filesystem.h>
+
+#include <list>
+
+#include "bindings/pixels.h"
+#include "bindings/python_source.h"
+#include "clip/queue.h"
+
+namespace clipfeed {
+namespace {
+
+using namespace clip;
+using namespace py::literals;
+
+// Keeps alive what the job points to.
+struct HeldJob : Job {
+  using Job::Job;
+  std::list<HeldClip> clips;
+};
+
+// From a clipfeed.index.record.Record.
+Record to_record(const py::handle& row) {
+  const auto number = [&](const char* name) { return row.attr(name).cast<uint64_t>(); };
+  const py::bytes packets = row.attr("packets");
+  return {number("file_size"),
+          number("offset"),
+          number("size"),
+          number("header_offset"),
+          number("header_size"),
+          static_cast<uint32_t>(number("digest")),
+          static_cast<uint32_t>(number("num_frames")),
+          static_cast<int>(number("width")),
+          static_cast<int>(number("height")),
+          Bytes(view_of(packets).begin(), view_of(packets).end())};
+}
+
+void register_decoders(py::module_& m) {
+  py::register_exception<libav::Error>(m, "UnknownRelease");
+  py::class_<libav::Library>(m, "Libav")
+      .def(py::init<std::function<uintptr_t(const char*)>>(), "address_of"_a);
+  m.def("obstacle_to_decord", &obstacle_to_decord, "track"_a, "slice"_a);
+  m.def("suits_decord", &suits_decord, "track"_a, "slice"_a);
+  m.def("before_fork", &before_fork, without_gil());
+  m.def("after_fork", &after_fork, "in_child"_a);
+  py::class_<Decoders>(m, "Decoders")
+      .def(py::init<const decord::Library*, const libav::Library*, bool, bool>(), "decord"_a, "libav"_a,
+           "only_decord"_a, "strict"_a, py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
+      .def(
+          "decode",
+          [](const Decoders& self, const media::Track& track, media::PacketReader& reader,
+             const std::vector<uint32_t>& frames, const std::vector<HeldWriter*>& held) {
+            std::vector<pixels::ClipWriter*> writers;
+            for (HeldWriter* one : held) writers.push_back(&one->writer);
+            WithoutGil released;
+            try {
+              return self.decode(track, reader, self.plan(track, reader, {frames}), writers);
+            } catch (const std::runtime_error&) {  // but not the source's own errors
+              return 0;
+            }
+          },
+          "track"_a, "reader"_a, "frames"_a, "writers"_a);
+}
+
+void register_samples(py::module_& m) {
+  m.attr("DIGESTED_BYTES") = digested_bytes;
+  m.def(
+      "digest",
+      [](const py::object& source, uint64_t offset, uint64_t size) {
+        PythonSource bytes(source);
+        return digest(bytes, offset, size);
+      },
+      "source"_a, "offset"_a, "size"_a);
+  m.def(
+      "open_track",
+      [](const py::object& source, const py::handle& record) {
+        PythonSource bytes(source);
+        return open_track(bytes, to_record(record), source.attr("remote").cast<bool>());
+      },
+      "source"_a, "record"_a);
+  m.def(
+      "find_sufficient_header",
+      [](const py::object& source, const media::Track& track) {
+        PythonSource bytes(source);
+        return find_sufficient_header(bytes, track);
+      },
+      "source"_a, "track"_a);
+  m.def(
+      "cache_header",
+      [](uint64_t identity, std::array<int, 2> size, std::vector<double> times,
+         std::vector<uint32_t> keyframes) {
+        return to_python(CachedVideo{identity, size, std::move(times), std::move(keyframes)}.header());
+      },
+      "identity"_a, "size"_a, "times"_a, "keyframes"_a);
+}
+
+void register_job(py::module_& m) {
+  using Frames = std::variant<plan::WindowRule, std::vector<uint32_t>>;
+  py::class_<HeldJob>(m, "Job")
+      .def(py::init([](const Decoders& decoders, const std::filesystem::path& path, const py::object& record,
+                       const std::vector<std::pair<Frames, pixels::Framing>>& asked) {
+             std::vector<Window> windows;
+             for (const auto& [frames, framing] : asked) {
+               Window& window = windows.emplace_back();
+               window.framing = framing;
+               if (frames.index() == 0) window.rule = std::get<0>(frames);
+               if (frames.index() == 1) window.frames = std::get<1>(frames);
+             }
+             const auto known = record.is_none() ? std::nullopt : std::optional(to_record(record));
+             auto job = std::make_unique<HeldJob>(decoders, known, std::move(windows));
+             job->path = path;
+             return job;
+           }),
+           "decoders"_a, "path"_a, "record"_a, "windows"_a, py::keep_alive<1, 2>())
+      .def(
+          "use_cache",
+          [](HeldJob& self, const std::filesystem::path& path, uint64_t identity, bool required) {
+            self.cache = {path, identity, required};
+          },
+          "path"_a, "identity"_a, "required"_a)
+      .def(
+          "fetch",
+          [](HeldJob& self, const py::object& source) {
+            self.remote = std::make_shared<PythonSource>(source);
+            WithoutGil released;
+            self.prepare();
+          },
+          "source"_a)
+      .def(
+          "write_to",
+          [](HeldJob& self, const std::vector<py::buffer>& clips, const std::optional<py::buffer>& levels) {
+            if (clips.size() != self.windows.size()) throw py::value_error("each window needs a clip");
+            for (size_t i = 0; i < clips.size(); ++i)
+              self.windows[i].clip = self.clips.emplace_back(clips[i], levels).clip();
+          },
+          "clips"_a, "levels"_a)
+      .def(
+          "run", [](HeldJob& self) { return self.run(); }, without_gil())
+      .def(
+          "frames", [](const HeldJob& self, size_t window) { return self.windows.at(window).frames; },
+          "window"_a)
+      .def_readonly("succeeded", &Job::succeeded)
+      .def_readonly("used", &Job::used)
+      .def_readonly("seconds_reading", &Job::seconds_reading)
+      .def_readonly("seconds_decoding", &Job::seconds_decoding);
+}
+
+void register_queue(py::module_& m) {
+  py::class_<Event>(m, "Event")
+      .def(py::init<>())
+      .def("set", &Event::set)
+      .def(
+          "wait",
+          [](Event& self, double seconds) {
+            if (self.wait(0)) return true;  // giving up the GIL for nothing could cost milliseconds
+            if (seconds <= 0) return false;
+            WithoutGil released;
+            return self.wait(seconds);
+          },
+          "seconds"_a);
+  py::class_<Queue>(m, "Queue")
+      .def(py::init<>())
+      .def(
+          "push",
+          [](Queue& self, uint64_t ticket, HeldJob* job, Event* done, uint64_t memory) {
+            self.push(ticket, {job, done, memory});
+          },
+          "ticket"_a, "job"_a, "done"_a, "memory"_a)
+      .def("serve", &Queue::serve, without_gil())
+      .def("release", &Queue::release, "memory"_a)
+      .def("limit", &Queue::limit, "memory"_a)
+      .def("close", &Queue::close);
+}
+
+}  // namespace
+
+void register_clip(py::module_ m) {
+  register_decoders(m);
+  register_samples(m);
+  register_job(m);
+  register_queue(m);
+}
+
+}  // namespace clipfeed

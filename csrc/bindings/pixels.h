@@ -1,0 +1,31 @@
+// A clip's memory, as Python hands it to the kernels.
+#pragma once
+
+#include "bindings/topics.h"
+#include "pixels/writer.h"
+
+namespace clipfeed {
+
+// Checks the buffers, so that no mistake in Python reaches memory. Made and destroyed with the GIL held.
+class HeldClip {
+ public:
+  // `out` is [T, 3, H, W]. `levels` holds what to store for each of the 256 levels, unless `out` is bytes.
+  HeldClip(const py::buffer& out, const std::optional<py::buffer>& levels);
+  const pixels::Clip& clip() const { return clip_; }
+
+ private:
+  py::buffer_info out_, levels_;
+  pixels::Clip clip_;
+};
+
+struct HeldWriter {
+  HeldWriter(const pixels::Display& display, const pixels::Framing& framing,
+             const std::vector<uint32_t>& frames, const py::buffer& out,
+             const std::optional<py::buffer>& levels)
+      : held(out, levels), writer(display, framing, held.clip(), frames) {}
+
+  HeldClip held;
+  pixels::ClipWriter writer;
+};
+
+}  // namespace clipfeed

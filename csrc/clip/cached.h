@@ -1,0 +1,27 @@
+// An entry of the frame cache: a whole video, decoded at one scale. docs/limits.md gives the format.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "io/byte_source.h"
+
+namespace clipfeed::clip {
+
+struct CachedVideo {
+  uint64_t identity = 0;  // of the file that it was decoded from
+  std::array<int, 2> size{};
+  std::vector<double> times;
+  std::vector<uint32_t> keyframes;
+
+  // Nothing unless it is a whole entry of this version.
+  static std::optional<CachedVideo> read(ByteSource& source);
+  Bytes header() const;
+
+  uint64_t frame_bytes() const {
+    return uint64_t{3} * static_cast<uint64_t>(size[0]) * static_cast<uint64_t>(size[1]);
+  }
+  uint64_t offset_of(size_t frame) const;
+};
+
+}  // namespace clipfeed::clip

@@ -1,0 +1,34 @@
+#include "pixels/framing.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace clipfeed::pixels {
+
+Orientation Orientation::from_matrix(const std::array<double, 4>& matrix) {
+  const auto [a, b, c, d] = matrix;
+  if (std::abs(b) + std::abs(c) > std::abs(a) + std::abs(d)) return {true, c < 0, b < 0};
+  return {false, a < 0, d < 0};
+}
+
+std::array<Span, 2> Framing::spans(const Display& display, int width, int height) const {
+  if (!crop) return spans(std::array{width, height}, width, height);
+  const double stored = display.width * display.pixel_aspect / display.height;
+  const double upright = display.orientation.transposed ? 1 / stored : stored;
+  const double aspect =
+      std::clamp(std::isnan(upright) ? 1 : upright, 0x1p-15, 0x1p15);  // a header can claim any
+  const auto side = [](int least, double exact) {
+    return std::max(least, static_cast<int>(std::nearbyint(exact)));
+  };
+  return spans(std::array{side(width, height * aspect), side(height, width / aspect)}, width, height);
+}
+
+std::array<Span, 2> Framing::spans(std::array<int, 2> scaled, int width, int height) const {
+  const auto span = [&](size_t axis, int size) {
+    const int spare = scaled[axis] - size;
+    return Span{scaled[axis], anchor ? static_cast<int>((*anchor)[axis] * (spare + 1)) : spare / 2, size};
+  };
+  return {span(0, width), span(1, height)};
+}
+
+}  // namespace clipfeed::pixels

@@ -1,0 +1,38 @@
+// Which part of a picture becomes the clip, and at what size.
+#pragma once
+
+#include <array>
+#include <optional>
+
+namespace clipfeed::pixels {
+
+// What turns a stored picture upright: first the transposition, then the mirrors.
+struct Orientation {
+  bool transposed = false, mirror_x = false, mirror_y = false;
+  // The nearest to a display matrix that shows (x, y) at (ax + cy, bx + dy).
+  static Orientation from_matrix(const std::array<double, 4>& matrix);
+};
+
+struct Display {
+  int width = 0, height = 0;  // as stored
+  double pixel_aspect = 1;
+  Orientation orientation;
+};
+
+// Along one axis: scale the upright picture to `scaled` pixels, then keep `size` of them from `offset`.
+struct Span {
+  int scaled = 0, offset = 0, size = 0;
+};
+
+struct Framing {
+  bool crop = true;  // or stretch
+  bool flip = false;
+  std::optional<std::array<double, 2>> anchor;  // where the crop lies, from 0 (left, top) to just under 1
+
+  // Across, then down.
+  std::array<Span, 2> spans(const Display& display, int width, int height) const;
+  // The same within a picture that is already at this scale.
+  std::array<Span, 2> spans(std::array<int, 2> scaled, int width, int height) const;
+};
+
+}  // namespace clipfeed::pixels

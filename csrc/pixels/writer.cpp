@@ -1,0 +1,86 @@
+#include "pixels/writer.h"
+
+#include <algorithm>
+#include <cstring>
+#include <stdexcept>
+
+namespace clipfeed::pixels {
+
+namespace {
+
+// Eight bytes at a time, in a form that compilers turn into one instruction.
+void mirror(const uint8_t* from, size_t count, uint8_t* to) {
+  size_t done = 0;
+  for (uint64_t word; done + 8 <= count; done += 8) {
+    std::memcpy(&word, from + count - done - 8, 8);
+    word = (word & 0x00FF00FF00FF00FF) << 8 | (word >> 8 & 0x00FF00FF00FF00FF);
+    word = (word & 0x0000FFFF0000FFFF) << 16 | (word >> 16 & 0x0000FFFF0000FFFF);
+    word = word << 32 | word >> 32;
+    std::memcpy(to + done, &word, 8);
+  }
+  std::reverse_copy(from, from + count - done, to + done);
+}
+
+}  // namespace
+
+Target Clip::frame(size_t slot) const {
+  Target target = first;
+  target.data += static_cast<ptrdiff_t>(slot) * frame_stride;
+  return target;
+}
+
+ClipWriter::ClipWriter(const Display& display, const Framing& framing, const Clip& clip,
+                       const std::vector<uint32_t>& frames)
+    : display_(display), framing_(framing), clip_(clip) {
+  if (frames.size() != static_cast<size_t>(clip.frames))
+    throw std::invalid_argument("the frames do not fit the clip");
+  for (size_t slot = 0; slot < frames.size(); ++slot) slots_.emplace(frames[slot], slot);
+}
+
+void ClipWriter::write(const std::vector<uint32_t>& frames, int width, int height, const Image& image) {
+  saw_other_size_ |= width != display_.width || height != display_.height;
+  for (const uint32_t frame : frames) {
+    for (auto [slot, end] = slots_.equal_range(frame); slot != end; ++slot) {
+      Target target = clip_.frame(slot->second);
+      if (display_.orientation.transposed) std::swap(target.row_stride, target.column_stride);
+      resizer(width, height).resize(image, target);
+    }
+  }
+}
+
+void ClipWriter::copy(uint32_t frame, std::array<int, 2> scaled, const uint8_t* planes) const {
+  if (scaled[0] < clip_.width || scaled[1] < clip_.height)
+    throw std::invalid_argument("the picture is too small");
+  const auto [across, down] = framing_.spans(scaled, clip_.width, clip_.height);
+  std::vector<uint8_t> mirrored(framing_.flip ? static_cast<size_t>(across.size) : 0);
+  for (auto [slot, end] = slots_.equal_range(frame); slot != end; ++slot) {
+    const Target target = clip_.frame(slot->second);
+    for (ptrdiff_t channel = 0; channel < 3; ++channel) {
+      for (ptrdiff_t y = 0; y < down.size; ++y) {
+        const uint8_t* row =
+            planes + (channel * down.scaled + down.offset + y) * across.scaled + across.offset;
+        if (framing_.flip) mirror(row, mirrored.size(), mirrored.data());
+        store_row(framing_.flip ? mirrored.data() : row, across.size,
+                  target.data + channel * target.channel_stride + y * target.row_stride, target);
+      }
+    }
+  }
+}
+
+// The kernel works on the stored picture, so the upright spans are turned back.
+Resizer& ClipWriter::resizer(int width, int height) {
+  if (resizer_ && resizer_size_ == std::array{width, height}) return *resizer_;
+  const Orientation& turn = display_.orientation;
+  const auto [across, down] =
+      framing_.spans({width, height, display_.pixel_aspect, turn}, clip_.width, clip_.height);
+  const auto axis = [](int source, const Span& span, bool mirrored, bool flip) {
+    const int offset = mirrored ? span.scaled - span.size - span.offset : span.offset;
+    return Axis{source, span.scaled, offset, span.size, mirrored != flip};
+  };
+  const Axis x = axis(turn.transposed ? height : width, across, turn.mirror_x, framing_.flip);
+  const Axis y = axis(turn.transposed ? width : height, down, turn.mirror_y, false);
+  resizer_size_ = {width, height};
+  return resizer_.emplace(turn.transposed ? y : x, turn.transposed ? x : y);
+}
+
+}  // namespace clipfeed::pixels

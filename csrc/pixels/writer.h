@@ -1,0 +1,48 @@
+// Writes decoded pictures into a clip.
+#pragma once
+
+#include <map>
+
+#include "pixels/framing.h"
+#include "pixels/resizer.h"
+
+namespace clipfeed::pixels {
+
+// [frames, 3, height, width], with any strides.
+struct Clip {
+  Target first;
+  ptrdiff_t frame_stride = 0;
+  int frames = 0, width = 0, height = 0;
+
+  Target frame(size_t slot) const;
+};
+
+// It serves one thread at a time.
+class ClipWriter {
+ public:
+  // The clip's slot i gets the video's frame `frames[i]`.
+  ClipWriter(const Display& display, const Framing& framing, const Clip& clip,
+             const std::vector<uint32_t>& frames);
+
+  // Writes the picture wherever this clip has one of `frames`.
+  void write(const std::vector<uint32_t>& frames, int width, int height, const Image& image);
+  // The same for an upright picture that is already at the clip's scale, as three dense planes.
+  void copy(uint32_t frame, std::array<int, 2> scaled, const uint8_t* planes) const;
+
+  const std::multimap<uint32_t, size_t>& slots() const { return slots_; }
+  // Whether a picture had another size than the display's.
+  bool saw_other_size() const { return saw_other_size_; }
+
+ private:
+  Resizer& resizer(int width, int height);
+
+  Display display_;
+  Framing framing_;
+  Clip clip_;
+  std::multimap<uint32_t, size_t> slots_;  // by frame
+  std::optional<Resizer> resizer_;
+  std::array<int, 2> resizer_size_{};
+  bool saw_other_size_ = false;
+};
+
+}  // namespace clipfeed::pixels

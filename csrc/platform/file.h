@@ -1,0 +1,21 @@
+// A local file as a byte source.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "io/byte_source.h"
+
+namespace clipfeed {
+
+class File : public ByteSource {
+ public:
+  // Nothing unless it is a regular file that opens.
+  static std::unique_ptr<File> open(const std::filesystem::path& path);
+
+  Bytes read(uint64_t offset, uint64_t size) final;
+  // Throws unless it fills `out`.
+  virtual void read_into(uint64_t offset, std::span<uint8_t> out) = 0;
+};
+
+}  // namespace clipfeed

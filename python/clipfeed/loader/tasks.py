@@ -1,0 +1,125 @@
+"""One sample's windows, on their way into the same slot of one or more batches."""
+
+import threading
+import time
+
+from clipfeed._native import clip
+from clipfeed.index.record import Record
+from clipfeed.loader.batch import PendingBatch
+from clipfeed.loader.clips import Clip, ClipReader, Reading
+from clipfeed.loader.faults import LoaderStats
+from clipfeed.loader.threads import Workers
+from clipfeed.storage.urls import local_path
+from clipfeed.streams.media import RemoteMedia
+
+_DECODER_BYTES_PER_PIXEL = 20  # 170 MB at 4K
+_ORDINARY_PIXELS = 1920 * 1088
+
+
+def decoder_bytes(record: Record) -> int:
+    """What a decoder of this video takes beyond one of an ordinary video."""
+    return (
+        _DECODER_BYTES_PER_PIXEL
+        * max(0, record.width * record.height - _ORDINARY_PIXELS)
+        * (record.num_frames > 1)
+    )
+
+
+class Task:
+    """It goes through the fetchers if it is remote, then through the workers, and the trainer collects it."""
+
+    def __init__(
+        self, reader: ClipReader, batches: list[PendingBatch], slot: int, remote: RemoteMedia | None
+    ) -> None:
+        self._reader, self._batches, self._slot = reader, batches, slot
+        reading = reader.begin([batch.requests[slot] for batch in batches], remote)
+        self._reading: Reading | None = reading
+        self.key, self.remote, self.memory = reading.record.key, reading.remote, decoder_bytes(reading.record)
+        self.is_local = local_path(reading.record.location) is not None
+        self._job = reading.job if reader.options.device.type == "cpu" else None
+        if self._job:
+            reader.aim(reading, [batch.pixels[slot] for batch in batches])
+        self.done = clip.Event()
+        self.error: BaseException | None = None
+        self._clips: list[Clip] = []
+        self._seconds = LoaderStats()
+        self._lock, self._ticket = threading.Lock(), -1
+        self._epoch_begun = self._held_back = False
+
+    def start(self, workers: Workers, fetchers: Workers) -> None:
+        if self.is_local:
+            self._decode(workers)
+        else:  # a latent needs no decoder, so fetching it is all there is to do
+            fetchers.submit((lambda: self._fetch(workers)) if self.remote else self._work)
+
+    def begin_epoch(self, workers: Workers) -> None:
+        """The user's transform waits for this, since scripts change state between epochs."""
+        with self._lock:
+            self._epoch_begun, held_back, self._held_back = True, self._held_back, False
+        if held_back:
+            workers.submit(self._work)
+
+    def collect(self, workers: Workers, stats: LoaderStats) -> None:
+        """Once it is done, in the trainer's thread. Raises what went wrong."""
+        if self.error:
+            raise self.error
+        if (reading := self._reading) is None:
+            return
+        if self._batches:  # the job did it all
+            self._deliver(reading)
+        stats.fetching_seconds += (
+            self.remote.seconds if self.remote else reading.job.seconds_reading if reading.job else 0
+        )
+        stats.decoding_seconds += self._seconds.decoding_seconds + (
+            reading.job.seconds_decoding if reading.job else 0
+        )
+        stats.transforming_seconds += self._seconds.transforming_seconds
+        workers.forget(self._ticket)
+        self._reading = self._job = self.remote = None
+
+    def _fetch(self, workers: Workers) -> None:
+        assert self.remote and self._reading and self._reading.job
+        try:
+            self.remote.fetch(self._reading.job)
+        except BaseException as error:
+            return self._fail(error)
+        self._decode(workers)
+
+    def _decode(self, workers: Workers) -> None:
+        alone = self._reader.options.transform is None
+        self._ticket = workers.new_ticket()  # before the trainer can collect it
+        workers.submit(self._work, self._job, self.done if alone else None, self.memory, self._ticket)
+
+    def _work(self) -> None:
+        assert self._reading
+        try:
+            if self._deliver(self._reading):
+                self.done.set()
+        except BaseException as error:
+            self._fail(error)
+
+    def _deliver(self, reading: Reading) -> bool:
+        if not self._clips:
+            began, written = time.perf_counter(), bool(self._job and self._job.succeeded)
+            self._clips = self._reader.finish(
+                reading, [batch.slots(self._slot, written) for batch in self._batches]
+            )
+            self._seconds.decoding_seconds = time.perf_counter() - began
+        if self._reader.options.transform:
+            with self._lock:
+                if not self._epoch_begun:
+                    self._held_back = True
+                    return False
+            began = time.perf_counter()
+            self._clips = list(map(self._reader.transform, self._clips))
+            self._seconds.transforming_seconds = time.perf_counter() - began
+        for batch, read in zip(self._batches, self._clips, strict=True):
+            batch.fill(self._slot, read)
+        self._batches, self._clips = [], []
+        return True
+
+    def _fail(self, error: BaseException) -> None:
+        self.error = error  # the trainer's thread raises it when the batch is due
+        self.done.set()
+        if not isinstance(error, Exception) and threading.current_thread() is threading.main_thread():
+            raise error  # Ctrl-C, where the caller decodes

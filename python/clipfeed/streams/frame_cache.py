@@ -1,0 +1,175 @@
+"""A folder of videos that are decoded at their bucket's scale, before crop and flip. Processes share it.
+
+An entry is written under another name, with a lock that the system frees when its holder dies, and is renamed
+once it is whole. A native job copies clips out of it.
+"""
+
+import hashlib
+import json
+import mmap
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock, Timeout
+from numpy.typing import NDArray
+
+from clipfeed._native import clip
+from clipfeed.errors import StorageError, on_bad_sample, warn
+from clipfeed.index.record import Record
+from clipfeed.plan.options import Bucket
+from clipfeed.storage.urls import is_url
+from clipfeed.system import reserve
+from clipfeed.video.clip import decode_into
+from clipfeed.video.containers.base import Video
+from clipfeed.video.decoders.choice import DecodeOptions
+from clipfeed.video.framing import Fit, Framing
+from clipfeed.video.info import Display, Orientation
+from clipfeed.video.writer import ClipWriter
+
+# A longer video takes many epochs to repay its first visit, and keeps the trainer waiting meanwhile.
+_FRAMES_ALWAYS_WORTH, _WINDOWS_WORTH = 1000, 16
+_LARGEST_ENTRY = 4 << 30
+
+
+def local_folder(name: str, folder: str | os.PathLike[str]) -> str:
+    if not isinstance(folder, str | os.PathLike) or not os.fspath(folder) or is_url(os.fspath(folder)):
+        raise ValueError(f"{name} must be a local folder, not {folder!r}")
+    return str(Path(folder).expanduser().absolute())
+
+
+def scaled_size(aspect: float, bucket: Bucket, fit: Fit) -> tuple[int, int]:
+    across, down = Framing(fit).spans(Display(1, 1, aspect, Orientation(), 0), bucket.width, bucket.height)
+    return across.scaled, down.scaled
+
+
+def entry_bytes(num_frames: Any, size: Any, length: Any) -> NDArray[np.int64]:
+    """About the size of each video's entry, or 0 for one that is too long to be worth it."""
+    nbytes = num_frames * (3 * size[0] * size[1] + 12) + 32
+    worth = (num_frames <= _FRAMES_ALWAYS_WORTH) | (num_frames <= _WINDOWS_WORTH * length)
+    return np.asarray(
+        nbytes * (worth & (nbytes <= _LARGEST_ENTRY) & (size[0] <= 1 << 16) & (size[1] <= 1 << 16))
+    )
+
+
+class FrameCache:
+    def __init__(self, folder: str, limit: int, fit: Fit, options: DecodeOptions) -> None:
+        if options.device.type != "cpu":
+            raise ValueError("frame_cache holds frames that the CPU decoded; leave out device")
+        self._folder, self._limit, self._fit, self._options = Path(folder, "frames-v1"), limit, fit, options
+        self._refused: set[Path] = set()
+        self._counted = self._full = False
+
+    def offer(self, job: clip.Job, record: Record, shape: Bucket) -> None:
+        """Have the job copy from the entry, and ask for it to be made if it should be."""
+        path, size = self._entry(record, shape)
+        wanted = (
+            not self._full
+            and path not in self._refused
+            and entry_bytes(record.num_frames, size, shape.frames)
+        )
+        job.use_cache(path, _identity(record), required=bool(wanted))
+
+    def add(
+        self,
+        record: Record,
+        shape: Bucket,
+        open_video: Callable[[], AbstractContextManager[Video]],
+        used: set[str],
+    ) -> bool:
+        """Whether the entry is there now. A failure costs only time: the clip is then decoded as usual."""
+        path, size = self._entry(record, shape)
+        nbytes = int(entry_bytes(record.num_frames, size, shape.frames))
+        if self._full or path in self._refused or not nbytes:
+            return False
+        draft, made = path.with_suffix(".partial"), False
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(path.with_suffix(".lock"), timeout=0):
+                try:
+                    with on_bad_sample(lambda _: None), open_video() as video:
+                        made = self._claim(path, draft, nbytes) and self._write(
+                            draft, record, size, video, used
+                        )
+                    if made:
+                        draft.replace(path)
+                finally:
+                    if draft.exists():
+                        draft.unlink()
+                        self._counted = False
+        except Timeout:  # another worker is at it
+            return False
+        except StorageError:
+            raise
+        except OSError as error:
+            self._stop(f"cannot be written ({error.strerror or error})")
+        if not made:
+            self._refused.add(path)
+        return made
+
+    def _entry(self, record: Record, shape: Bucket) -> tuple[Path, tuple[int, int]]:
+        size, options = scaled_size(record.aspect, shape, self._fit), self._options
+        parts = [record.location, record.member, *size, options.decoder, options.strict]
+        return self._folder / hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32], size
+
+    def _claim(self, path: Path, draft: Path, nbytes: int) -> bool:
+        """Count the entry in the ledger, in place of any that an earlier version of the file left."""
+        ledger = self._folder / "bytes"
+        with FileLock(self._folder / "bytes.lock", timeout=60):
+            held = -1
+            with suppress(OSError, ValueError):
+                held = int(ledger.read_text()) if self._counted and not path.exists() else -1
+            if held < 0:
+                path.unlink(missing_ok=True)
+                held, self._counted = self._count(draft), True
+            if held + nbytes > self._limit:
+                if 10 * nbytes < self._limit:  # smaller videos may yet fit after a large one
+                    self._stop(f"has reached frame_cache_bytes={self._limit}")
+                return False
+            ledger.write_text(str(held + nbytes))
+            with draft.open("wb") as file:
+                file.truncate(nbytes)  # so that a count finds it
+        return True
+
+    def _count(self, own: Path) -> int:
+        """The bytes in the folder, once the drafts of killed processes are gone."""
+        total = 0
+        for path in self._folder.iterdir():
+            with suppress(FileNotFoundError):
+                if path.suffix == ".partial" and path != own:
+                    with suppress(Timeout), FileLock(path.with_suffix(".lock"), timeout=0):
+                        path.unlink()
+                total += path.stat().st_size * (path != own)
+        return total
+
+    def _write(
+        self, draft: Path, record: Record, size: tuple[int, int], video: Video, used: set[str]
+    ) -> bool:
+        info = video.info
+        if info.num_frames != record.num_frames:
+            return False
+        header = clip.cache_header(_identity(record), size, info.times.tolist(), info.keyframes)
+        shape = (info.num_frames, 3, size[1], size[0])
+        with draft.open("r+b") as file:
+            file.write(header)
+            reserve(file, file.truncate(len(header) + int(np.prod(shape))))
+            pages = mmap.mmap(file.fileno(), 0)
+            frames = torch.frombuffer(pages, dtype=torch.uint8, offset=len(header)).view(shape)
+            writer = ClipWriter(video.display, range(info.num_frames), frames, Framing("stretch"))
+            used |= decode_into(video, [writer], self._options)
+            pages.flush()
+        return not writer.native.saw_other_size  # such pictures are cropped at another scale
+
+    def _stop(self, why: str) -> None:
+        full, self._full = self._full, True
+        if not full:
+            warn(f"the frame cache in {self._folder.parent} {why}; further videos are decoded at each visit")
+
+
+def _identity(record: Record) -> int:
+    """Changes when the file does."""
+    return (record.signature ^ record.digest ^ record.size << 32) % 2**64
