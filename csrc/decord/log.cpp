@@ -34,12 +34,16 @@ Record* record_of(void* context) {
   return record.in_use ? &record : nullptr;
 }
 
+// Concealment is logged as mere information. After an entry into an open GOP, a sound stream lets go of
+// references that were never decoded, which is logged as an error.
+bool tells_of_damage(int level, std::string_view format) {
+  return level <= error_level ? !format.starts_with("mmco: unref short") : format.starts_with("concealing");
+}
+
 void on_message(void* context, int level, const char* format, va_list arguments) {
   if (!current && (current = record_of(context))) current->heard = true;
   if (!current) return default_callback.load()(context, level, format, arguments);
-  // Concealment is logged as mere information.
-  const std::string_view text = format;
-  if (level <= error_level || text.starts_with("concealing")) current->has_errors = true;
+  if (tells_of_damage(level, format)) current->has_errors = true;
 }
 
 }  // namespace
