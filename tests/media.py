@@ -79,11 +79,20 @@ def remux(source, path, *, edit=None, format=None, muxer=None):
     return path
 
 
+def to_rgb(frame):
+    """PyAV 19's FFmpeg rounds very narrow pictures in another way than all others, so those are widened."""
+    if frame.width >= 16 or frame.format.name != "yuv420p":
+        return frame.to_ndarray(format="rgb24")
+    wide = av.VideoFrame(16, frame.height, "yuv420p")
+    wide.colorspace, wide.color_range = frame.colorspace, frame.color_range
+    for old, new in zip(frame.planes, wide.planes, strict=True):
+        rows = np.frombuffer(old, "u1").reshape(old.height, -1)[:, : old.width]
+        new.update(np.pad(rows, ((0, 0), (0, new.line_size - old.width))))
+    return wide.to_ndarray(format="rgb24")[:, : frame.width]
+
+
 def decode_all(source):
     """Every frame of a plain FFmpeg decode, rotated upright, as uint8 `[T, 3, H, W]`."""
     with av.open(io.BytesIO(source) if isinstance(source, bytes) else str(source)) as container:
-        frames = [
-            np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-            for frame in container.decode(video=0)
-        ]
+        frames = [np.rot90(to_rgb(frame), round(frame.rotation / 90)) for frame in container.decode(video=0)]
     return torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)

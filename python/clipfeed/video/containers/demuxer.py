@@ -36,6 +36,8 @@ class Demuxer:
 
     def __init__(self, source: ByteSource, hardware: HWAccel | None = None) -> None:
         self._source, self._head = source, source.read(0, 40)
+        if self._head[8:16] == b"WEBPVP8X" and int.from_bytes(self._head[20:21], "big") & 2:
+            raise FormatError("it is an animated WebP, which is unsupported")
         try:
             self.container = self._open(hardware)
         except av.FFmpegError as error:
@@ -104,8 +106,6 @@ class Demuxer:
 
     def undecodable(self, seen_cut: bool = False) -> FormatError:
         """The error for a file that gives no picture at all."""
-        if self._head[8:16] == b"WEBPVP8X" and int.from_bytes(self._head[20:21], "big") & 2:
-            return FormatError("it is an animated WebP, which FFmpeg cannot decode")
         cause = "damaged"
         if seen_cut or self.truncated:
             cause = "truncated"
