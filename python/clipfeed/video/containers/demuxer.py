@@ -60,7 +60,10 @@ class Demuxer:
         options = {"format_whitelist": _FORMATS, "max_pixels": str(media.MAX_FRAME_PIXELS)}
         # FFmpeg's own guess fails on a photo that has a video appended, as phones write them.
         known = "jpeg_pipe" if self._head.startswith(b"\xff\xd8\xff") else None
-        return av.open(self._source.as_file(), "r", known, options=options, hwaccel=hardware, **_ANY_METADATA)
+        file = self._source.as_file()
+        return cast(
+            InputContainer, av.open(file, "r", known, options=options, hwaccel=hardware, **_ANY_METADATA)
+        )
 
     def _choose_stream(self) -> av.VideoStream:
         streams = [

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterable
 from fractions import Fraction
+from typing import cast
 
 import av
 from av.filter import Graph
@@ -14,7 +15,7 @@ from clipfeed.video.info import Orientation
 def orientation_of(frame: av.VideoFrame, codec: str) -> Orientation:
     # PyAV frees an entry's metadata twice. Only PNG's colour profile has any: its name.
     if codec in ("png", "apng"):
-        frame = _without(frame, [Type.ICC_PROFILE.value])
+        frame = _without(frame, [cast(int, Type.ICC_PROFILE.value)])
     try:
         entries = frame.side_data
     except ValueError:
