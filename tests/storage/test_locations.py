@@ -9,7 +9,7 @@ from clipfeed import ClipfeedError, StorageError
 from clipfeed.storage import locations
 from clipfeed.storage.locations import expand, is_folder, read_bytes, stat, walk
 from clipfeed.storage.urls import join, parent, plain_path
-from tests.servers import serve_http, serve_s3
+from tests.servers import serve_bucket, serve_http, serve_hub, serve_s3
 
 NAMES = ["a/deep/é #1 100%.mp4", "a/x.tar", "a.txt", "empty", "s-08.tar", "s-09.tar", "s-10.tar"]
 
@@ -29,6 +29,8 @@ PLACES = {
     "memory": in_memory,
     "http": serve_http,
     "s3": serve_s3,
+    "bucket": serve_bucket,
+    "hub": serve_hub,
 }
 
 
@@ -72,6 +74,7 @@ def test_what_is_missing_is_named(root, use):
         ("s-{08..10}.tar", NAMES[4:]),
         ("s-{10,08}.tar", ["s-10.tar", "s-08.tar"]),
         ("s-*.tar", NAMES[4:]),
+        ("*/*.tar", ["a/x.tar"]),
         ("**/*.tar", ["a/x.tar", *NAMES[4:]]),
         ("{a,a/deep}/*.*", ["a/x.tar", NAMES[0]]),
     ],
@@ -123,8 +126,9 @@ def test_the_stamp_follows_the_file(tmp_path):
         ("s3://b/d/", "./a?.mp4", "s3://b/d/a?.mp4"),
         ("s3://b/d", "gs://c/a.mp4", "gs://c/a.mp4"),
         ("https://h", "a #1.mp4", "https://h/a%20%231.mp4"),
-        ("https://h/d?sign=1", "/v/a.mp4", "https://h/v/a.mp4"),
+        ("https://h/d?sign=1", "/v/a.mp4", "https://h/v/a.mp4?sign=1"),
         ("simplecache::s3://b/d", "a.mp4", "simplecache::s3://b/d/a.mp4"),
+        ("zip://::/d/c.zip", "a.mp4", "zip://a.mp4::/d/c.zip"),
         ("zip://d::s3://b/c.zip", "a.mp4", "zip://d/a.mp4::s3://b/c.zip"),
     ],
 )
@@ -135,4 +139,4 @@ def test_names_join_urls(base, relative, joined):
 def test_parents():
     assert parent("index.json") == "."
     assert parent("s3://b/d/i.json") == "s3://b/d"
-    assert parent("https://h/d/i.json?sign=a/b") == "https://h/d"
+    assert parent("https://h/d/i.json?sign=a/b") == "https://h/d?sign=a/b"

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from clipfeed.errors import StorageError, on_bad_sample
 from clipfeed.index.record import Record
-from clipfeed.storage.faults import is_lasting
+from clipfeed.storage.access import has_lost_access
+from clipfeed.storage.faults import is_lasting, is_missing
 
 
 class Job(NamedTuple):
@@ -25,19 +26,26 @@ class Job(NamedTuple):
             with on_bad_sample(lambda error: records.append(Record(reason=str(error)))):
                 records += self.examine(verify)
         except StorageError as error:
-            return [unavailable(error)]  # without a signature: granting access changes no stamp
+            # Without a signature: granting access changes no stamp.
+            return [unavailable(error, self.location, self.embeddings)]
         return [record._replace(signature=self.signature) for record in records]
 
 
 Found = Job | Record  # a record, where there is nothing to open
 
 
-def unavailable(error: StorageError) -> Record:
-    """Reject a file that is missing or closed to us.
+def unavailable(error: StorageError, *locations: str) -> Record:
+    """Reject a file, at one of the `locations`, that is missing or closed to us.
 
     Any other fault is raised. It may pass or strike one rank alone, so it must not shape the dataset.
     """
     if not is_lasting(error.__cause__):
         raise error
-    missing = isinstance(error.__cause__, FileNotFoundError | NotADirectoryError)
-    return Record(reason=f"{'missing' if missing else 'unreadable'}: {error}")
+    if is_missing(error.__cause__):
+        return Record(reason=f"missing: {error}")
+    if any(map(has_lost_access, locations)):
+        raise StorageError(
+            f"{error}; access that was granted is now refused, as when a token expires. "
+            "Renew it and build again: the files indexed so far are kept"
+        )
+    return Record(reason=f"unreadable: {error}")

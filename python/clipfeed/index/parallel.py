@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 from typing import TypeVar
+
+from clipfeed.storage.overlap import overlapped
+from clipfeed.storage.urls import is_remote
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -14,11 +15,17 @@ _QUICK = 0.0005  # seconds per item; below this, threads spend more on passing t
 _PATIENCE = 0.05  # seconds that the items may fall behind that pace
 
 
-def map_in_order(function: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
-    """Like `map`, but turns to threads once the items prove slow, as on a network or a cold disk.
+def map_in_order(
+    function: Callable[[T], R], items: Iterable[T], locations: Iterable[str] = ()
+) -> Generator[R, None, None]:
+    """Like `map`, but turns to threads once the items prove slow, as on a cold or mounted disk.
 
+    If any of the items' `locations` is remote, it starts with many threads, since they mostly wait.
     An executor has no such turn, and takes nine times as long to `stat` files that the system has cached.
     """
+    if any(map(is_remote, locations)):
+        yield from overlapped(function, items)
+        return
     items = iter(items)
     behind = 0.0
     for item in items:
@@ -31,9 +38,4 @@ def map_in_order(function: Callable[[T], R], items: Iterable[T]) -> Generator[R,
             break
     else:
         return
-    pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="clipfeed-index")
-    try:
-        while chunk := list(islice(items, 64 * _THREADS)):  # `map` would make a future of every item at once
-            yield from pool.map(function, chunk)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    yield from overlapped(function, items, _THREADS)

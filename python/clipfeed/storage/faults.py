@@ -27,6 +27,10 @@ class Refused(OSError):
     """An answer that asking again would not change."""
 
 
+class Forbidden(Refused):
+    """HTTP 401 or 403."""
+
+
 class Busy(OSError):
     """A passing fault. `pause` is the wait that the server asked for, in seconds."""
 

@@ -12,6 +12,8 @@ from typing import NamedTuple
 from braceexpand import braceexpand
 
 from clipfeed.errors import ClipfeedError, StorageError
+from clipfeed.storage.access import has_lost_access, note_access
+from clipfeed.storage.faults import is_lasting, is_missing
 from clipfeed.storage.names import is_hidden
 from clipfeed.storage.overlap import overlapped
 from clipfeed.storage.retry import retrying
@@ -40,7 +42,9 @@ def stat(location: str) -> Entry:
         with storage_errors(location):
             status = os.stat(path)  # noqa: PTH116 (several times quicker than pathlib)
         return Entry(location, status.st_size, str(status.st_mtime_ns))
-    size, stamp = retrying(redact(location), lambda: store_for(location).stat(location))
+    store = store_for(location)
+    size, stamp = retrying(redact(location), lambda: store.stat(location))
+    note_access(location, store.stat)
     if size is None:
         with open_source(location) as source:
             size = source.size
@@ -64,6 +68,7 @@ def walk(folder: str) -> Iterator[Entry]:
     if not is_folder(folder):
         raise StorageError(f"{redact(folder)}: No such folder") from FileNotFoundError
     found = retrying(redact(folder), lambda: store_for(folder).find(folder))
+    note_access(folder, store_for(folder).is_folder)
     names = sorted((name for name in found if not is_hidden(name)), key=lambda name: name.split("/"))
 
     def describe(name: str) -> Entry:
@@ -73,7 +78,7 @@ def walk(folder: str) -> Iterator[Entry]:
         try:
             return stat(location)
         except StorageError as error:
-            if isinstance(error.__cause__, FileNotFoundError):
+            if is_missing(error.__cause__) or (is_lasting(error.__cause__) and not has_lost_access(location)):
                 return Entry(location, -1, "")
             raise
 
@@ -97,7 +102,7 @@ def expand(pattern: str) -> list[str]:
 
 
 def _glob(pattern: str) -> list[str]:
-    is_glob = "*" in plain_path(pattern) if is_http(pattern) else any(sign in pattern for sign in "*?[")
+    is_glob = any(sign in plain_path(pattern) for sign in ("*" if is_http(pattern) else "*?["))
     if not is_glob or _exists_locally(pattern):
         return [pattern]
     if (path := local_path(pattern)) is not None:

@@ -5,6 +5,7 @@ import uuid
 from functools import partial
 from typing import BinaryIO
 
+from clipfeed.storage.access import note_access
 from clipfeed.storage.blocks import Block, gaps, pieces
 from clipfeed.storage.downloads import DownloadCache
 from clipfeed.storage.names import quoted
@@ -72,6 +73,8 @@ class RemoteSource(ByteSource):
     def _open(self) -> int:
         self._version, head = retrying(self.name, lambda: self._store.open(self._url, READ_AHEAD))
         self._head = (Block(0, head),)
+        if head:
+            note_access(self._url, self._store.touch)
         self._copy = self._downloads().find(str(self.identity))
         return self._download().seek(0, 2) if self._version.size is None else self._version.size
 
@@ -110,6 +113,7 @@ class RemoteSource(ByteSource):
             self._hold_to(self._store.stat(self._url))
         version, data = self._store.read(self._url, offset, size)
         self._hold_to(version)
+        note_access(self._url, self._store.touch)
         if data is None:
             raise RangesIgnored
         if not data:

@@ -13,11 +13,21 @@ from clipfeed.errors import ClipfeedError
 
 _URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
 _LINK = re.compile(r"::(?=[\w+.-]+://)")
-_LINKS = re.compile(r"((?:\w+::)*[^:]+://)(.*?)(::[\w+.-]+(?:::|://).*)?", re.DOTALL)
+# Fields that tie a query to one file: presigned by S3 or Google, a blob's SAS, or a version.
+_FOR_ONE_FILE = re.compile(
+    r"[?&]((x-amz-signature|x-goog-signature|awsaccesskeyid|googleaccessid|versionid|generation)=|sr=b)",
+    re.IGNORECASE,
+)
+_CANNED_POLICY = re.compile(r"(?!.*[?&]Policy=).*[?&]Key-Pair-Id=")  # CloudFront's, likewise
+_LINKS = re.compile(r"((?:\w+::)*[^:]+://)(.*?)(::.*)?", re.DOTALL)
 
 
 def is_url(location: str) -> bool:
     return _URL.match(location) is not None
+
+
+def is_remote(location: str) -> bool:
+    return "://" in location and is_url(location) and not location.startswith("file://")
 
 
 def is_http(location: str) -> bool:
@@ -38,51 +48,65 @@ def local_path(location: str) -> str | None:
 
 
 def join(base: str, relative: str) -> str:
-    """The location of a file name under the folder `base`. A URL or an absolute path stands for itself."""
+    """The location of a file name under the folder `base`. A URL or an absolute path stands for itself.
+
+    A query of `base`, such as a SAS token, goes to every file on its host that has none of its own.
+    """
     if is_url(relative) or relative.startswith("pipe:"):
+        if "?" in base and "?" not in relative and is_http(base) and host(base) == host(relative):
+            return "".join(split_url(relative)[:2]) + _shared(split_url(base)[2])
         return relative
     if not is_url(base):
         return os.path.join(base, relative)  # noqa: PTH118 (several times quicker than pathlib)
     if os.path.isabs(relative) and not is_http(base):  # noqa: PTH117
         return relative
-    root, path, rest = _split(base)
+    root, path, rest = split_url(base)
     path = posixpath.join(path or "/" * is_http(base), quote(relative) if is_http(base) else relative)
-    return root + posixpath.normpath(path) + rest
+    return root + posixpath.normpath(path) + (_shared(rest) if is_http(base) else rest)
 
 
 def parent(location: str) -> str:
     """The folder that holds a location."""
     if not is_url(location):
         return os.path.dirname(location) or os.curdir  # noqa: PTH120
-    root, path, rest = _split(location)
-    return root + posixpath.dirname(path.rstrip("/")) + rest
+    root, path, rest = split_url(location)
+    return root + posixpath.dirname(path.rstrip("/")) + (_shared(rest) if is_http(location) else rest)
 
 
 def plain_path(location: str) -> str:
     """The path as its owner would write it: no protocol, query or percent-encoding, and forward slashes."""
     if not is_url(location):
         return location.replace(os.sep, "/")
-    path = _split(location)[1]
+    path = split_url(location)[1]
     return unquote(path) if is_http(location) else path
 
 
 def redact(url: str) -> str:
     """The URL without its password or signature, fit for messages."""
     url = re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", url)
-    return url.partition("?")[0] if is_http(url) else url
+    return (
+        re.sub(r"((?:^|::)https?://[^?]*)\?.*", r"\1", url, flags=re.IGNORECASE | re.DOTALL)
+        if "?" in url
+        else url
+    )
 
 
 def host(url: str) -> str:
     """The protocol with the server or bucket that holds a URL's bytes."""
-    protocol, _, rest = _LINK.split(url)[-1].partition("://")
+    protocol, _, rest = (url if is_http(url) else _LINK.split(url)[-1]).partition("://")
     return f"{protocol}://{re.split('[/?#]', rest)[0].rpartition('@')[2]}".lower()
 
 
-def _split(url: str) -> tuple[str, str, str]:
-    """What comes before the path, the path, and the outer links of a chain (zip://a.mp4::s3://b/c.zip)."""
+def split_url(url: str) -> tuple[str, str, str]:
+    """What comes before the path, the path, and a query or a chain's outer links (zip://a::s3://b/c.zip)."""
     if is_http(url):
         parts = urlsplit(url)
-        return f"{parts.scheme}://{parts.netloc}", parts.path, ""
+        return f"{parts.scheme}://{parts.netloc}", parts.path, "?" * bool(parts.query) + parts.query
     match = _LINKS.fullmatch(url)
     assert match
     return match[1], match[2], match[3] or ""
+
+
+def _shared(query: str) -> str:
+    """The query, unless other files, even public ones, would be refused with it."""
+    return "" if not query or _FOR_ONE_FILE.search(query) or _CANNED_POLICY.match(query) else query

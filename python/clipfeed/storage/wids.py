@@ -95,7 +95,8 @@ def _resolve(base: str, url: str) -> str:
     if is_url(url) or not is_http(base):
         return join(base, url)
     path, mark, query = url.partition("?")  # a relative URL, unlike a file name, is already encoded
-    return join(base, unquote(path)) + mark + query
+    joined = join(base, unquote(path))
+    return joined.partition("?")[0] + mark + query if mark else joined
 
 
 def _inherit(shards: list[Shard], fields: Mapping[str, Any]) -> list[Shard]:

@@ -14,6 +14,7 @@ from clipfeed.index.record import Record
 from clipfeed.index.tables.captions import SIDECAR_SUFFIXES
 from clipfeed.storage.locations import Entry, stat
 from clipfeed.storage.names import group_files, split_suffix
+from clipfeed.storage.urls import redact
 from clipfeed.video.containers import MEDIA_SUFFIXES
 
 T = TypeVar("T")
@@ -60,12 +61,12 @@ def stat_all(locations: Iterable[str]) -> dict[str, Entry | Record]:
         try:
             return _stat(location)
         except StorageError as error:
-            return unavailable(error)
+            return unavailable(error, location)
         except ValueError as error:  # a path that no file can have, or an unknown protocol
-            return Record(reason=f"unreadable: {location!r}: {error}")
+            return Record(reason=f"unreadable: {redact(location)!r}: {error}")
 
     distinct = list(dict.fromkeys(locations))
-    return dict(zip(distinct, map_in_order(look, distinct), strict=True))
+    return dict(zip(distinct, map_in_order(look, distinct, distinct), strict=True))
 
 
 def _stat(location: str) -> Entry:

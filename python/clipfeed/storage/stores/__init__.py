@@ -1,5 +1,6 @@
 """One `Store` for each kind of remote storage."""
 
+from clipfeed.storage.stores.archive import ArchiveStore
 from clipfeed.storage.stores.base import Store
 from clipfeed.storage.stores.s3 import S3Store
 from clipfeed.storage.urls import is_http
@@ -10,6 +11,8 @@ def store_for(url: str) -> Store:
         from clipfeed.storage.stores.http import HttpStore  # aiohttp is slow to import
 
         return HttpStore()
+    if url.startswith(("zip://", "tar://")) and "::" in url:
+        return ArchiveStore()
     if url.startswith("hf://"):
         from clipfeed.storage.stores.hub import HubStore
 

@@ -5,6 +5,7 @@ Each method makes one attempt; callers retry.
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -13,12 +14,13 @@ from fsspec import AbstractFileSystem
 from clipfeed.errors import ClipfeedError
 from clipfeed.storage.faults import Refused
 from clipfeed.storage.stores.filesystems import call, filesystem
+from clipfeed.storage.urls import split_url
 
 CHUNK = 1 << 20  # each must arrive within the time-out, which also ends an answer that trickles
 
 # A library's listing is one call however many pages it has, so it gets this many time-outs.
 LISTING_TIMEOUTS = 20
-_STAMPS = ("ETag", "etag", "blob_id", "mtime", "LastModified", "last_modified", "modify", "created")
+_STAMPS = ("ETag", "etag", "blob_id", "mtime", "LastModified", "last_modified", "modify", "created", "CRC")
 
 
 class Version(NamedTuple):
@@ -73,8 +75,8 @@ class Store:
 
     def find(self, url: str) -> dict[str, Version | None]:
         """The files below a folder by relative name, with their versions if the listing has them."""
-        system, path = self._uncached(url)
-        found = call(system, "find", path, detail=True, timeouts=LISTING_TIMEOUTS)
+        with self._using(url, fresh=True) as (system, path):
+            found = call(system, "find", path, detail=True, timeouts=LISTING_TIMEOUTS)
         return {
             name.lstrip("/")[len(path.lstrip("/")) :].lstrip("/"): version_in(info)
             for name, info in found.items()
@@ -82,33 +84,37 @@ class Store:
         }
 
     def glob(self, pattern: str) -> list[str]:
-        system, path = self._uncached(pattern)
-        found = call(system, "glob", path, timeouts=LISTING_TIMEOUTS)
+        with self._using(pattern, fresh=True) as (system, path):
+            found = call(system, "glob", path, timeouts=LISTING_TIMEOUTS)
         # File systems strip or rewrite the start of a URL, such as an account, so keep the pattern's.
-        folder = len(fixed_folder(path).lstrip("/"))
-        chain = re.search(r"::[\w+.-]+(::|://).*|$", pattern[pattern.index("://") :])
-        return [
-            fixed_folder(pattern) + name.lstrip("/")[folder:] + (chain[0] if chain else "") for name in found
-        ]
+        protocol, inner, outer = split_url(pattern)
+        folder, stripped = protocol + _fixed_folder(inner), len(_fixed_folder(path).lstrip("/"))
+        return [folder + name.lstrip("/")[stripped:] + outer for name in found]
+
+    def touch(self, url: str) -> None:
+        """Raise unless the file's bytes are open to us now."""
+        self.read(url, 0, 1)
 
     def _filesystem(self, url: str) -> tuple[Any, str]:
         return filesystem(url)
 
-    def _uncached(self, url: str) -> tuple[Any, str]:
-        """The file system, having forgotten its listings: they would hide that a file has changed."""
+    @contextmanager
+    def _using(self, url: str, fresh: bool = False) -> Iterator[tuple[Any, str]]:
+        """The file system and the path in it. Unless `fresh`, old listings may hide that a file changed."""
         system, path = self._filesystem(url)
-        system.invalidate_cache()
-        return system, path
+        if fresh:
+            system.invalidate_cache()
+        yield system, path
 
     def _info(self, url: str) -> Any:
-        system, path = self._uncached(url)
-        return call(system, "info", path)
+        with self._using(url, fresh=True) as (system, path):
+            return call(system, "info", path)
 
     def _cat(self, url: str, size: int, **options: Any) -> bytes:
-        system, path = self._filesystem(url)
-        if not system.async_impl and type(system).cat_file is AbstractFileSystem.cat_file:
-            options["cache_type"] = "none"  # it opens a file, which would read megabytes ahead
-        return bytes(call(system, "cat_file", path, timeouts=1 + size / CHUNK, **options))
+        with self._using(url) as (system, path):
+            if not system.async_impl and type(system).cat_file is AbstractFileSystem.cat_file:
+                options["cache_type"] = "none"  # it opens a file, which would read megabytes ahead
+            return bytes(call(system, "cat_file", path, timeouts=1 + size / CHUNK, **options))
 
 
 def fixed_start(pattern: str) -> str:
@@ -116,7 +122,7 @@ def fixed_start(pattern: str) -> str:
     return re.split(r"[*?\[]", pattern, maxsplit=1)[0]
 
 
-def fixed_folder(pattern: str) -> str:
+def _fixed_folder(pattern: str) -> str:
     return pattern[: fixed_start(pattern).rfind("/") + 1]
 
 

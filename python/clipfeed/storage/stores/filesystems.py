@@ -1,9 +1,10 @@
 """fsspec's file systems, made safe to use: every call has a deadline, and a fork breaks none."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from functools import cache
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any
 
 import fsspec
@@ -50,12 +51,16 @@ def call(system: Any, method: str, *args: Any, timeouts: float = 1, **options: A
     """Call a file system's method, and give up after that many `timeouts`."""
     if system.async_impl:
         return wait(system, getattr(system, f"_{method}"), *args, timeouts=timeouts, **options)
+    return within(timeouts, partial(getattr(system, method), *args, **options))
 
+
+def within(timeouts: float, function: Callable[[], Any]) -> Any:
+    """Call a blocking function, and give up after that many `timeouts`."""
     result: Future[Any] = Future()
 
     def run() -> None:
         try:
-            result.set_result(getattr(system, method)(*args, **options))
+            result.set_result(function())
         except BaseException as error:
             result.set_exception(error)
 
@@ -66,3 +71,14 @@ def call(system: Any, method: str, *args: Any, timeouts: float = 1, **options: A
     if not result.done():
         raise TimeoutError
     return result.result()
+
+
+@contextmanager
+def turn(lock: threading.Lock, timeouts: float) -> Iterator[None]:
+    """Hold a lock that others may hold while they wait for a server."""
+    if not lock.acquire(timeout=settings.timeout() * timeouts):
+        raise TimeoutError
+    try:
+        yield
+    finally:
+        lock.release()

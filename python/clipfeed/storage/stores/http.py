@@ -17,7 +17,7 @@ from clipfeed.storage.faults import Refused
 from clipfeed.storage.names import is_hidden
 from clipfeed.storage.stores.base import CHUNK, UNKNOWN, Store, Version
 from clipfeed.storage.stores.web import Answer, configured_client, get
-from clipfeed.storage.urls import join, parent, plain_path
+from clipfeed.storage.urls import join, parent, plain_path, split_url
 
 _DEEPEST = 32  # a link loop on the server looks like endless folders
 _LINK = re.compile(r"""<a\s[^>]*?href=(["'])(.*?)\1""", re.IGNORECASE)
@@ -45,6 +45,9 @@ class WebStore(Store):
             version.expect(answer.version)
             while chunk := answer.read(CHUNK):
                 yield chunk
+
+    def touch(self, url: str) -> None:
+        self._ask(url)
 
     def _ask(self, url: str) -> Version:
         """Not with HEAD, which a URL signed for GET does not allow."""
@@ -74,7 +77,8 @@ class HttpStore(WebStore):
         """Follows folder pages' links. fsspec's listing takes sort links for files, and follows loops."""
         if depth > _DEEPEST:
             raise Refused(f"folders are nested more than {_DEEPEST} deep")
-        url = url.rstrip("/") + "/"
+        root, path, query = split_url(url)
+        url = root + path.rstrip("/") + "/" + query
         page = b"".join(self.download(url, UNKNOWN)).decode(errors="replace")
         found: dict[str, Version | None] = {}
         for link in {urljoin(url, unescape(match[2])) for match in _LINK.finditer(page)}:
@@ -89,6 +93,7 @@ class HttpStore(WebStore):
         return found
 
     def glob(self, pattern: str) -> list[str]:
-        folder = parent(pattern.partition("*")[0] + "*")
+        root, path, query = split_url(pattern)
+        folder = parent(root + path.partition("*")[0] + "*" + query)
         wanted = re.compile(glob_translate(plain_path(pattern).removeprefix(plain_path(folder)).lstrip("/")))
         return [join(folder, name) for name in self.find(folder) if wanted.match(name)]

@@ -7,18 +7,18 @@ plain requests: its own reads list the file's folder, read megabytes ahead and f
 import threading
 import urllib.request
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote
 
 import fsspec.config
 from yarl import URL
 
-from clipfeed.storage import settings
-from clipfeed.storage.faults import Refused
+from clipfeed.errors import StorageError
+from clipfeed.storage.faults import Forbidden, Refused, describe, is_missing, status_of
 from clipfeed.storage.memo import remembered
 from clipfeed.storage.stores.base import LISTING_TIMEOUTS
-from clipfeed.storage.stores.filesystems import call, filesystem
+from clipfeed.storage.stores.filesystems import call, filesystem, turn
 from clipfeed.storage.stores.http import WebStore
 from clipfeed.storage.stores.web import Answer, Client, get, new_session
 
@@ -30,6 +30,7 @@ class _Hub:
         self.system, _ = filesystem("hf://", skip_instance_cache=True)
         self._listings: dict[str, dict[str, Any]] = {}
         self._roots: tuple[str, ...] = ()  # of the repositories that are known to exist
+        # Threads that start together would each spend the quota on the same question.
         self._resolving, self._listing = threading.Lock(), threading.Lock()
 
     def resolve(self, url: str) -> Any:
@@ -37,7 +38,7 @@ class _Hub:
         try:
             if url.removeprefix("hf://").startswith(self._roots):
                 return self.system.resolve_path(url)
-            with _turn(self._resolving, 1):
+            with turn(self._resolving, 1):
                 file = call(self.system, "resolve_path", url)
                 root = file.unresolve().removesuffix(_inner(file)).rstrip("/") + "/"
                 self._roots = tuple({*self._roots, root})
@@ -67,7 +68,7 @@ class _Hub:
             return {"type": "directory"}
         path = file.unresolve()
         folder = path.rpartition("/")[0]
-        with _turn(self._listing, LISTING_TIMEOUTS):
+        with turn(self._listing, LISTING_TIMEOUTS):
             if folder not in self._listings:
                 try:
                     found = call(self.system, "ls", folder, timeouts=LISTING_TIMEOUTS)
@@ -87,24 +88,38 @@ class _Hub:
 
 
 class HubStore(WebStore):
-    def _filesystem(self, url: str) -> tuple[Any, str]:
+    @contextmanager
+    def _using(self, url: str, fresh: bool = False) -> Iterator[tuple[Any, str]]:
         hub = _hub()
-        return hub.system, hub.resolve(url).unresolve()
-
-    def _uncached(self, url: str) -> tuple[Any, str]:
-        system, path = self._filesystem(url)
-        system.dircache.clear()  # `invalidate_cache` would also forget which repositories exist
-        return system, path
+        hub.system.dircache.clear()  # `invalidate_cache` would also forget which repositories exist
+        yield hub.system, hub.resolve(url).unresolve()
 
     def _info(self, url: str) -> Any:
-        return _hub().info(url)
+        with _whole_repository(url):
+            return _hub().info(url)
 
-    def _get(
-        self, url: str, span: range | None = None, afresh: bool = False
-    ) -> AbstractContextManager[Answer]:
+    @contextmanager
+    def _get(self, url: str, span: range | None = None, afresh: bool = False) -> Iterator[Answer]:
         hub = _hub()
         web, _ = filesystem("http://", client_kwargs={}, get_client=new_session)
-        return get(Client(web, hub.options), hub.address(url), span, afresh=afresh)
+        with (
+            _whole_repository(url),
+            get(Client(web, hub.options), hub.address(url), span, afresh=afresh) as answer,
+        ):
+            yield answer
+
+
+@contextmanager
+def _whole_repository(url: str) -> Iterator[None]:
+    """The Hub forbids no single files, so its refusal gets no cause for which an index would reject one."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, Forbidden) or (status_of(error) in (401, 403) and not is_missing(error)):
+            raise StorageError(
+                f"{url}: {describe(error)}; the repository is gated or private, and no valid token opens it"
+            ) from None
+        raise
 
 
 def _inner(file: Any) -> str:
@@ -126,14 +141,3 @@ def _proxy(scheme: str, host: str) -> str | None:
     """huggingface_hub heeds HTTPS_PROXY, so these requests do."""
     proxies = urllib.request.getproxies()
     return None if urllib.request.proxy_bypass(host) else proxies.get(scheme) or proxies.get("all")
-
-
-@contextmanager
-def _turn(lock: threading.Lock, timeouts: float) -> Iterator[None]:
-    """Threads that start together would each spend the quota on the same question."""
-    if not lock.acquire(timeout=settings.timeout() * timeouts):
-        raise TimeoutError
-    try:
-        yield
-    finally:
-        lock.release()

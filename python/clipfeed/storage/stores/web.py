@@ -18,7 +18,7 @@ from fsspec.config import apply_config
 from fsspec.implementations.http import HTTPFileSystem
 from yarl import URL
 
-from clipfeed.storage.faults import Busy, Refused, is_passing_status, pause_in
+from clipfeed.storage.faults import Busy, Forbidden, Refused, is_passing_status, pause_in
 from clipfeed.storage.memo import remembered
 from clipfeed.storage.stores.base import CHUNK, Version
 from clipfeed.storage.stores.filesystems import filesystem, wait
@@ -199,6 +199,8 @@ def _error(response: aiohttp.ClientResponse) -> OSError:
     message = f"HTTP {response.status} {response.reason}"
     if response.status in (404, 410):
         return FileNotFoundError(message)
+    if response.status in (401, 403):
+        return Forbidden(message)
     return (
         Busy(message, pause_in(response.headers)) if is_passing_status(response.status) else Refused(message)
     )

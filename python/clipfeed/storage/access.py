@@ -1,0 +1,33 @@
+"""Tells one forbidden file from credentials that have expired: only the latter also close what was open."""
+
+from collections.abc import Callable
+
+from clipfeed.errors import StorageError
+from clipfeed.storage.faults import is_lasting, is_missing
+from clipfeed.storage.memo import remembered
+from clipfeed.storage.retry import retrying
+from clipfeed.storage.urls import host, is_url, redact
+
+
+def note_access(url: str, request: Callable[[str], object]) -> None:
+    """`request(url)` has just been granted."""
+    _latest(host(url))[:] = [(url, request)]
+
+
+def has_lost_access(location: str) -> bool:
+    """After a refusal of this location: whether its host now refuses what it last granted, too."""
+    if not is_url(location) or not (latest := _latest(host(location))):
+        return False
+    url, request = latest[0]
+    try:
+        retrying(redact(url), lambda: request(url))
+    except StorageError as error:
+        if not is_lasting(error.__cause__):
+            raise
+        return not is_missing(error.__cause__)
+    return False
+
+
+@remembered(1024)
+def _latest(_host: str) -> list[tuple[str, Callable[[str], object]]]:
+    return []
