@@ -37,6 +37,8 @@ def _records(found: Iterable[Found], results: Results) -> Iterator[Record]:
             yield Record(unique(item.key), *item[1:])
             continue
         for record in results[item.signature]:
+            if record.location and (record.location, record.embeddings) != (item.location, item.embeddings):
+                record = record._replace(location=item.location, embeddings=item.embeddings)  # a new token
             yield Record(
                 unique(f"{item.key}/{record.member}" if record.member else item.key),
                 record.text if item.text is None else item.text,

@@ -12,6 +12,7 @@ from typing import Any
 
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.names import quoted
+from clipfeed.storage.queries import unsigned
 
 _ALWAYS_NAMED = ("root", "path_column", "text_column", "embedding_column", "latents", "latent_layout")
 _name = cache(quoted)  # layouts and columns are few
@@ -33,8 +34,10 @@ def shard_signature(shard: Entry, latents: bool, layout: str, texts: Sequence[st
 def cache_name(sources: Sequence[str], changed: Mapping[str, object]) -> str:
     """`changed` holds the options that differ from their defaults, so a new option orphans no index."""
     options = dict.fromkeys(_ALWAYS_NAMED) | {"latents": False} | dict(sorted(changed.items()))
-    listed = ", ".join(f"{name}={quoted(x) if isinstance(x, str) else x}" for name, x in options.items())
-    text = f"([{', '.join(map(quoted, sources))}], Options({listed}))"
+    listed = ", ".join(
+        f"{name}={quoted(unsigned(x)) if isinstance(x, str) else x}" for name, x in options.items()
+    )
+    text = f"([{', '.join(map(quoted, map(unsigned, sources)))}], Options({listed}))"
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
@@ -42,7 +45,7 @@ def _entry(entry: Entry | None) -> str:
     if entry is None:
         return "None"
     stamp = entry.stamp or uuid.uuid4().hex  # nothing tells whether the file has changed
-    return f"Entry(location={quoted(entry.location)}, size={entry.size}, stamp={quoted(stamp)})"
+    return f"Entry(location={quoted(unsigned(entry.location))}, size={entry.size}, stamp={quoted(stamp)})"
 
 
 def _tuple(spell: Callable[[Any], str], items: Sequence[Any]) -> str:
