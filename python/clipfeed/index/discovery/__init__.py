@@ -14,6 +14,7 @@ from clipfeed.index.index import Index
 from clipfeed.index.jobs import Found
 from clipfeed.index.options import SourceOptions
 from clipfeed.index.paths import absolute, base_name, suffix
+from clipfeed.storage import memo
 from clipfeed.storage.locations import expand, is_folder
 from clipfeed.storage.names import is_hidden
 from clipfeed.storage.urls import is_http, is_url, redact
@@ -40,6 +41,7 @@ def listed(source: Any) -> list[OneSource]:
 
 
 def discover(sources: list[OneSource], options: SourceOptions) -> list[Found]:
+    memo.forget()  # redirects and listings of an earlier build would hide changes
     found: list[Found] = []
     expanded = [one for source in sources for one in _expand(source, options)]
     for kind, group in groupby(expanded, _kind):

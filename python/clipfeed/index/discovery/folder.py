@@ -129,7 +129,7 @@ def _manifests(files: dict[str, Entry], options: SourceOptions) -> Iterator[tupl
                 ignored.append(error)
         if len(lists) > 1:
             raise ClipfeedError(
-                f"{' and '.join(lists)} each list the samples; give one of them as the source"
+                f"{' and '.join(map(redact, lists))} each list the samples; give one of them as the source"
             )
         for location, items in lists.items():
             claimed.add(prefix)

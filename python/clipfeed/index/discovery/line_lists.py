@@ -12,7 +12,7 @@ from clipfeed.index.tables.columns import NotAManifest, Rows
 from clipfeed.index.tables.json_rows import json_values
 from clipfeed.index.tables.text import decode
 from clipfeed.storage.locations import Entry, read_bytes
-from clipfeed.storage.urls import join, parent
+from clipfeed.storage.urls import join, parent, redact
 
 PROMPT_LISTS = ("prompt.txt", "prompts.txt", "caption.txt", "captions.txt")
 
@@ -30,7 +30,7 @@ def pair_with_prompts(videos: str, location: str) -> Rows | None:
     if other is None:
         return None
     paths = [(i, line) for i, line in enumerate(videos.split("\n"), 1) if line.strip()]
-    lines = decode(read_bytes(other), other).removesuffix("\n").split("\n")
+    lines = decode(read_bytes(other), redact(other)).removesuffix("\n").split("\n")
     prompts = [line for line in lines if line.strip()]
     if len(prompts) != len(paths):
         # Blank lines may be empty captions, if the two files then agree line by line.
@@ -38,8 +38,8 @@ def pair_with_prompts(videos: str, location: str) -> Rows | None:
         if len(beside) < len(paths) or [line for line in beside if line.strip()] != prompts:
             line = paths[len(prompts)][0] if len(prompts) < len(paths) else len(paths) + 1
             raise ClipfeedError(
-                f"{location} has {len(paths)} videos and {other} has {len(prompts)} prompts; "
-                f"line {line} has no partner"
+                f"{redact(location)} has {len(paths)} videos and {redact(other)} has "
+                f"{len(prompts)} prompts; line {line} has no partner"
             )
         prompts = beside
     return [(i, {"path": path, "text": text}) for (i, path), text in zip(paths, prompts, strict=True)]
@@ -47,10 +47,11 @@ def pair_with_prompts(videos: str, location: str) -> Rows | None:
 
 def find_in_id_list(location: str, options: SourceOptions) -> list[Found]:
     """For each id, a latent [T,C,H,W] in `videos/`, its embedding in `prompts/` and a `metadata/` file."""
-    values = [value for _, value in json_values(decode(read_bytes(location), location), location)]
+    shown = redact(location)
+    values = [value for _, value in json_values(decode(read_bytes(location), shown), shown)]
     ids = values[0] if len(values) == 1 else None
     if not isinstance(ids, list) or not all(isinstance(x, str | int) for x in ids):
-        raise NotAManifest(f"{location}: expected a list of ids")
+        raise NotAManifest(f"{shown}: expected a list of ids")
     base = options.root or parent(location)
     kinds = ("videos/{}.npy", "prompts/{}.npy", "metadata/{}.json")
     files = [(name, [join(base, kind.format(name)) for kind in kinds]) for name in ids]

@@ -83,7 +83,9 @@ def _find_in_rows(rows: Rows, manifest: str, unit: str, options: SourceOptions) 
     listed = list(_read_rows(rows, manifest, unit, options))
     rows.clear()
     written = dict.fromkeys(path for row in listed for path in (row.path, row.embeddings) if path)
-    locations = {path: path if _ABSOLUTE.match(path) else join(base, path) for path in written}
+    locations = {
+        path: path if _ABSOLUTE.match(path) and not is_url(path) else join(base, path) for path in written
+    }
     entries: dict[str, Any] = stat_all(locations.values())
     outside = list({row.path: None for row in listed if _ABSOLUTE.match(row.path)})
     keys = dict(zip(outside, short_names(outside, base), strict=True))
