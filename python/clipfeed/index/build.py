@@ -158,7 +158,8 @@ class Build:
         if not pending:
             return results
         bar = self._progress.bar("Verifying" if self._verify else "Indexing", len(jobs), len(results))
-        outcomes = map_in_order(run, pending)
+        waits = () if self._verify else (job.location for job in pending)  # verifying mostly decodes
+        outcomes = map_in_order(run, pending, waits)
         with bar, self._workspace.journal(self._verify) as save, closing(outcomes):
             for job, records in zip(pending, outcomes, strict=True):
                 save(records)

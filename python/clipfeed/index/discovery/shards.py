@@ -20,12 +20,14 @@ from clipfeed.index.signatures import shard_signature
 from clipfeed.index.tables.captions import read_captions
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.names import is_hidden, split_first_dot, split_suffix
+from clipfeed.storage.overlap import overlapped
 from clipfeed.storage.source import ByteSource, Part, open_source
 from clipfeed.storage.tar import Member, TruncatedTar, list_members
 from clipfeed.storage.urls import plain_path
 
 # Compressed ones count, so that they get a message and are not passed over.
 _ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".tar.lz4")
+_MEMBERS_AT_ONCE = 4  # of each remote shard; more gain little, since its listing cannot overlap
 _THUMBNAILS = (".jpg", ".jpeg", ".png", ".webp")
 
 
@@ -57,10 +59,12 @@ def _examine_shard(
             members = list_members(source)
         except TruncatedTar as error:
             members, cut = error.members, str(error)
-        records: list[Record] = []
         samples = list(_samples(members, latents))
         most_sidecars = max((len(sidecars) for _, sidecars, _ in samples), default=0)
-        for member, sidecars, replaced in samples:
+
+        def examine(sample: tuple[Member, list[Member], bool]) -> Record:
+            member, sidecars, replaced = sample
+            records: list[Record] = []
             part = _part(source, member)
             with on_bad_sample(lambda error: records.append(Record(reason=str(error)))):
                 if replaced:
@@ -72,9 +76,12 @@ def _examine_shard(
                     ((_part(source, x), split_suffix(x.name)[1]) for x in sidecars), texts
                 )
                 records.append(record._replace(text=text, extra=extra))
-            records[-1] = records[-1]._replace(
+            return records[-1]._replace(
                 location=shard.location, file_size=source.size, member=member.name, offset=member.offset
             )
+
+        waits = source.remote and not verify
+        records = list(overlapped(examine, samples, _MEMBERS_AT_ONCE) if waits else map(examine, samples))
     if cut or not records:
         kinds = "latents" if latents else "videos, images or latents"
         reason = cut or f"{source.name}: no {kinds} among its {len(members):,} files"
