@@ -29,14 +29,14 @@ FASTEST_PEERS = ["torchcodec", "plain PyAV"]
 class RandomClips(Dataset):
     """Reads the very windows that VideoLoader's random starts give, in the same order."""
 
-    def __init__(self, windows, read):
-        self.windows, self.read = windows, read
+    def __init__(self, windows, read, size=SIZE):
+        self.windows, self.read, self.size = windows, read, size
 
     def __len__(self):
         return len(self.windows)
 
     def __getitem__(self, i):
-        return self.read(*self.windows[i], SIZE)
+        return self.read(*self.windows[i], self.size)
 
 
 def serve(connection, folder, name, windows, start_method="fork"):
@@ -53,9 +53,10 @@ def serve(connection, folder, name, windows, start_method="fork"):
             multiprocessing_context=start_method,
         )
     while connection.recv():
+        clips = sum(len(batch["video"] if name in OURS else batch) for batch in batches)
         if name in OURS:
-            batches.set_epoch(0)
-        connection.send(sum(len(batch["video"] if name in OURS else batch) for batch in batches))
+            batches.set_epoch(0)  # which also stops it reading ahead during the others' turns
+        connection.send(clips)
 
 
 class Contender:
@@ -87,12 +88,22 @@ def pss_mb(root):
     return sum(process.memory_full_info().pss for process in (root, *root.children())) / 2**20
 
 
-@pytest.fixture
-def dataset(paths, tmp_path):
+def linked(paths, folder, count):
+    for i, path in enumerate(itertools.islice(itertools.cycle(paths), count)):
+        (folder / f"{i}{path.suffix}").symlink_to(path.resolve())
+    return folder
+
+
+@pytest.fixture(params=[CLIPS, 12], ids=["48 clips", "12 clips"])
+def dataset(request, paths, tmp_path):
     """A folder of links to the videos, and the windows of its first epoch."""
-    for i, path in enumerate(itertools.islice(itertools.cycle(paths), CLIPS)):
-        (tmp_path / f"{i}.mp4").symlink_to(path.resolve())
-    batches = VideoLoader(tmp_path, sizes=[(8, 8)], frames=FRAMES, batch_size=BATCH, decoder="pyav")
+    batches = VideoLoader(
+        linked(paths, tmp_path, request.param),
+        sizes=[(8, 8)],
+        frames=FRAMES,
+        batch_size=BATCH,
+        decoder="pyav",
+    )
     starts = [
         (key, int(frames[0]))
         for batch in batches
@@ -116,6 +127,7 @@ def test_clips_per_second(race, report, dataset):
         report(f"{name} over the best peer", rates[name] / best, "x")
 
 
+@pytest.mark.parametrize("dataset", [CLIPS], indirect=True, ids=["48 clips"])
 def test_memory(benchmark, report, dataset):
     """One contender at a time, so that they share no pages."""
     folder, windows = dataset
@@ -171,7 +183,7 @@ def test_latent_files(race, tmp_path, height, width):
     theirs = plain_latents(inner, 16)
     race(
         {
-            "VideoLoader": lambda: sum(1 for _ in ours),
+            "VideoLoader": lambda: (sum(1 for _ in ours), ours.set_epoch(0)),
             "DataLoader, torch.load, plain bucketer": lambda: sum(
                 1 for _ in itertools.islice(theirs, len(ours))
             ),

@@ -8,8 +8,11 @@ import re
 import pytest
 from click.testing import CliRunner
 
-from clipfeed import VideoLoader, probe
+from clipfeed import VideoLoader, build_index, probe
 from clipfeed.cli import main, plan
+from clipfeed.cli._advice import advise
+from clipfeed.loader.options import LoaderOptions
+from clipfeed.loader.pipeline import Pipeline
 from tests.media import write_image, write_video
 
 BUCKETS = ["--sizes", "96x48,24x32", "--frames", "1,9", "--batch-size", "2"]
@@ -99,3 +102,35 @@ def test_bad_values_get_a_message_and_no_traceback(folder, command, flags, messa
 def test_the_flags_are_named_as_the_loaders_options():
     keywords = set(inspect.signature(VideoLoader).parameters) - {"transform", "columns"}
     assert keywords <= {parameter.name for parameter in plan.command.params}
+
+
+def test_the_plan_says_how_large_the_frame_cache_would_be(folder, tmp_path):
+    expected = json.loads(run("plan", folder, *BUCKETS, "--json").stdout)["frame_cache_bytes"]
+    run("bench", folder, *BUCKETS, "--frame-cache", tmp_path / "cache")
+    stored = sum(path.stat().st_size for path in (tmp_path / "cache").glob("*/*"))
+    assert stored == pytest.approx(expected, rel=0.01) and "Frame cache" in run("plan", folder).stdout
+
+
+@pytest.mark.parametrize(
+    "waiting,options,advice",
+    [
+        (0.01, {}, "nothing"),
+        (0.5, {"num_workers": 0}, "--num-workers"),
+        (0.5, {"prefetch_bytes": 1500}, "--prefetch-bytes 3000"),
+        (0.5, {}, "--frame-cache FOLDER"),
+        (0.5, {"frame_cache_bytes": 0}, "--start keyframe"),
+        (0.5, {"frame_cache_bytes": 0, "start": "keyframe"}, "--decoder pyav"),
+    ],
+)
+def test_the_advice_follows_what_starves_the_trainer(tmp_path, waiting, options, advice):
+    index = build_index(write_video(tmp_path / "a.mp4", 60, gop=60))
+    pipeline = Pipeline(index, LoaderOptions(**{"frames": 5, "num_workers": 16} | options))
+    pipeline.stats.decoders.add("decord")
+    assert advise(pipeline, waiting, 1000).startswith(advice)
+
+
+def test_bench_plays_a_trainer_and_ends_with_advice(folder):
+    lines = run("bench", folder, *BUCKETS, "--steps", 3, "--step-ms", 100).stdout.splitlines()
+    assert lines[-1].startswith("What would help most: ")
+    assert float(re.search(r"clips in ([\d.]+) s", "".join(lines))[1]) >= 0.3
+    assert re.search(r"Waited .* s fetching, .* s decoding, .* s transforming", "".join(lines))

@@ -62,14 +62,14 @@ def test_too_many_bad_samples_stop_it(tmp_path, workers):
 
 @pytest.mark.parametrize("workers", WORKERS)
 def test_workers_share_one_decode_of_each_video(data, tmp_path, monkeypatch, workers):
-    want, read = plain(loader_of(data, clips_per_video=3)), video_stream.VideoReader.open
+    want, read = plain(loader_of(data, clips_per_video=3)), video_stream.VideoReader.job
 
-    def noting(self, record):
+    def noting(self, record, *rest):
         with (tmp_path / "opened").open("a") as file:
             file.write(record.key + "\n")
-        return read(self, record)
+        return read(self, record, *rest)
 
-    monkeypatch.setattr(video_stream.VideoReader, "open", noting)
+    monkeypatch.setattr(video_stream.VideoReader, "job", noting)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     batches = wrapped(loader_of(data, clips_per_video=3), **workers)
     assert plain(batches) == want and not list(tmp_path.rglob("*.pt"))

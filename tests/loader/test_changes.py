@@ -56,7 +56,7 @@ def test_a_file_that_was_touched_or_copied_is_the_same(own_data):
 
 def test_noticing_costs_no_request(own_data):
     with serve_http(own_data) as server:
-        loader = loader_of([f"{server.url}/0{i}.mp4" for i in (3, 4)])
+        loader = loader_of([f"{server.url}/0{i}.mp4" for i in (3, 4)], num_workers=0)
         before = len(server.requests)
         assert not changed(loader) and len(server.requests) - before == 2
         write_video(own_data / "04.mp4", 30, seed=99)

@@ -100,9 +100,10 @@ def test_a_passing_io_error_is_retried(data, monkeypatch, call):
     assert plain(loader_of(index, num_workers=0)) == want and not errors
 
 
-def test_retries_do_not_multiply(data):
+def test_retries_do_not_multiply(data, monkeypatch):
+    monkeypatch.setenv("CLIPFEED_RETRIES", "5")
     with serve_http(data) as server:
-        loader = loader_of(server.url + "/03.mp4")
+        loader = loader_of(server.url + "/03.mp4", prefetch_bytes=0)
         server.always, before = "503", len(server.requests)
         with pytest.raises(StorageError, match="attempts: 6"):
             list(loader)
@@ -111,6 +112,7 @@ def test_retries_do_not_multiply(data):
 
 def test_a_stall_ends_in_an_error_that_names_the_file(data, monkeypatch):
     release, open_media = threading.Event(), readers.open_media
+    monkeypatch.setattr(readers, "native_decoders", lambda *_: None)
     monkeypatch.setattr(readers, "open_media", lambda *args: release.wait() and open_media(*args))
     with pytest.raises(StorageError, match=r"gave up after 0\.1 s of waiting for 00\.mp4"):
         list(loader_of(data, shuffle=False, timeout=0.1))

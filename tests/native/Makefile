@@ -4,7 +4,7 @@ BUILD := $(ROOT)/build/native
 PYTHON ?= $(ROOT)/.venv/bin/python
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 SECONDS ?= 600
-TARGETS ?= mp4 nal tar
+TARGETS ?= mp4 nal stored tar
 # The tests' environment has CMake and Ninja.
 export PATH := $(ROOT)/.venv/bin:$(PATH)
 
@@ -14,10 +14,15 @@ CONFIGURE = cmake -S . -B $(BUILD)/$@ -G Ninja --log-level=WARNING
 COMPILE = cmake --build $(BUILD)/$@ --parallel $(JOBS)
 TEST = ctest --test-dir $(BUILD)/$@ --parallel $(JOBS) --output-on-failure --no-tests=error
 
-.PHONY: sanitize neon fuzz
+.PHONY: sanitize threads neon fuzz
 
-sanitize: $(BUILD)/seeds/ready
+sanitize: threads $(BUILD)/seeds/ready
 	$(CONFIGURE) -DCMAKE_CXX_COMPILER=g++ -DCMAKE_CXX_FLAGS="$(SANITIZERS)" -DSEEDS=$(BUILD)/seeds
+	$(COMPILE)
+	$(TEST)
+
+threads:
+	$(CONFIGURE) -DCMAKE_CXX_COMPILER=g++ -DCMAKE_CXX_FLAGS="-g1 -fsanitize=thread"
 	$(COMPILE)
 	$(TEST)
 

@@ -11,9 +11,12 @@ import pytest
 import torch
 
 from clipfeed import VideoError, probe, read_clip
+from clipfeed._native.clip import Decoders
+from clipfeed.video import clip as clip_module
 from clipfeed.video.containers import open_video
 from clipfeed.video.containers.base import SlicedVideo
 from clipfeed.video.decoders import libavcodec
+from clipfeed.video.decoders.decord_library import functions
 from tests.media import decode_all, remux, write_image, write_video
 from tests.video.boxes import set_matrix
 from tests.video.kinds import H264_IN_MP4, KINDS, OTHER_H264_AND_HEVC, UNSLICED, joined
@@ -64,6 +67,7 @@ def test_decord_is_the_default_for_h264_in_mp4_and_probing_decodes_nothing(made,
     capfd.readouterr()
     monkeypatch.delattr(libavcodec, "new_context")
     monkeypatch.delattr(av, "open")
+    monkeypatch.setattr(clip_module, "native_decoders", lambda *_: Decoders(functions(), None, False, False))
     assert probe(path).num_frames == len(want)
     for window in windows(len(want)):
         assert distance(read_clip(path, window), want[list(window)]).max() <= LEVELS, window

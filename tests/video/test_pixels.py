@@ -98,10 +98,13 @@ def test_colour_is_converted_as_ffmpeg_does(isa, format, matrix, color_range):
 
 
 def test_buffers_that_do_not_fit_are_refused():
-    axis = pixels.Axis(8, 4, 0, 4, False)
-    resizer = pixels.Resizer(axis, axis, np.empty((1, 3, 4, 4), np.uint8), None)
-    for plane, slot in (((bytes(8 * 24 - 1), 24), 0), ((bytes(999), 23), 0), ((bytes(999), 24), 1)):
+    def writer(*shape):
+        display, framing = pixels.Display(8, 8, 1, Orientation()), Framing().native()
+        return pixels.Writer(display, framing, [0], np.empty(shape, np.uint8), None)
+
+    for plane in ((bytes(8 * 24 - 1), 24), (bytes(999), 23)):
         with pytest.raises(ValueError, match="do not fit"):
-            resizer.resize([plane], None, 0, slot)
-    with pytest.raises(ValueError, match="do not fit"):
-        pixels.Resizer(axis, axis, np.empty((1, 2, 4, 4), np.uint8), None)
+            writer(1, 3, 4, 4).write([0], 8, 8, [plane], None, 0)
+    for shape in ((1, 2, 4, 4), (2, 3, 4, 4)):
+        with pytest.raises(ValueError, match="do not fit"):
+            writer(*shape)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 import click
+from tqdm import tqdm
 
 
 def echo_lines(lines: Iterable[str], err: bool = False) -> None:
@@ -24,3 +25,7 @@ def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def reason_lines(reasons: Sequence[str], most: int, more: str) -> list[str]:
     return [f"  {reason}" for reason in reasons[:most]] + [f"  ... {more}"] * (len(reasons) > most)
+
+
+def size_text(nbytes: float) -> str:
+    return str(tqdm.format_sizeof(nbytes, "B"))

@@ -11,13 +11,14 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from clipfeed.cli._advice import advise
 from clipfeed.cli._options import ALONE, flags, given
 from clipfeed.cli._output import echo_lines, fact_lines, reason_lines
 from clipfeed.cli._sample_set import SIZES, write_sample_set
 from clipfeed.index.build import build_index
 from clipfeed.index.options import BuildOptions
-from clipfeed.loader.loader import VideoLoader
 from clipfeed.loader.options import LoaderOptions
+from clipfeed.loader.pipeline import Pipeline
 
 
 @click.command(
@@ -25,44 +26,61 @@ from clipfeed.loader.options import LoaderOptions
 )
 @click.argument("source", nargs=-1)
 @click.option("--steps", type=click.IntRange(1), default=20, show_default=True, help="Batches to load.")
-def command(source: tuple[str, ...], steps: int, **options: Any) -> None:
+@click.option(
+    "--step-ms",
+    type=click.FloatRange(0, 3.6e6),
+    default=0,
+    help="Run Python this long for each batch, as a trainer would.",
+)
+def command(source: tuple[str, ...], steps: int, step_ms: float, **options: Any) -> None:
     """Load batches with a VideoLoader, and say how fast they come.
 
     With no SOURCE, it first writes a small set of sample videos.
     """
     if source:
-        return _measure(source, options, steps)
+        return _measure(source, options, steps, step_ms)
     with TemporaryDirectory(prefix="clipfeed-") as folder:
         click.echo("Writing sample videos", err=True)
         write_sample_set(Path(folder))
         defaults = {"sizes": SIZES, "index_path": str(Path(folder, ".index.arrow"))}
-        return _measure(folder, options | {name: options[name] or defaults[name] for name in defaults}, steps)
+        return _measure(
+            folder, options | {name: options[name] or defaults[name] for name in defaults}, steps, step_ms
+        )
 
 
-def _measure(source: Any, options: dict[str, Any], steps: int) -> None:
+def _measure(source: Any, options: dict[str, Any], steps: int, step_ms: float) -> None:
     index = build_index(source, progress=True, **given(BuildOptions, options))
-    loader = VideoLoader(index, **ALONE | given(LoaderOptions, options))
+    loader = Pipeline(index, LoaderOptions(**ALONE | given(LoaderOptions, options)))
     shapes: Counter[str] = Counter()
-    frames, device = 0, None
+    frames, device, largest, first = 0, None, 0, 0.0
     began = time.perf_counter()
     with tqdm(desc="Loading", total=steps, unit="batch") as bar:
         while shapes.total() < steps:
-            with closing(iter(loader)) as batches:
+            with closing(loader.batches(loader.num_workers)) as batches:
                 for batch in itertools.islice(batches, steps - shapes.total()):
                     video, device = batch["video"], batch["video"].device
                     shapes[f"{str(video.dtype).removeprefix('torch.')} {list(video.shape)}"] += 1
                     frames += batch["frame_indices"].numel()
+                    largest, first = max(largest, video.nbytes), first or loader.stats.waiting_seconds
                     bar.update()
+                    end = time.perf_counter() + step_ms / 1000
+                    while time.perf_counter() < end:  # it holds the GIL, unlike a sleep
+                        pass
                 seconds = time.perf_counter() - began
 
     stats = loader.stats
+    waiting = (stats.waiting_seconds - first) / (seconds - first) if steps > 1 else 1
     reasons = [item.reason for item in loader.left_out] + list(stats.failures.values())
     facts = {
         "Speed": f"{stats.samples / seconds:,.1f} clips/s, {frames / seconds:,.0f} frames/s",
         "Loaded": f"{stats.samples:,} clips in {seconds:.2f} s, with {loader.num_workers} worker(s)",
+        "Waited": f"{stats.waiting_seconds:.2f} s; {waiting:.1%} of the time after the first batch",
+        "Threads": f"{stats.fetching_seconds:.2f} s fetching, {stats.decoding_seconds:.2f} s decoding, "
+        f"{stats.transforming_seconds:.2f} s transforming",
         "Decoder": ", ".join(sorted(stats.decoders)) or "none",
         "Device": device,
         "Skipped": f"{len(loader.left_out):,} left out, {len(stats.failures):,} replaced",
     }
     lines = [*(f"{count:>5} x {shape}" for shape, count in shapes.most_common()), *fact_lines(facts)]
     echo_lines(lines + reason_lines(reasons, 20, "`clipfeed plan` lists all that are left out"))
+    echo_lines([f"What would help most: {advise(loader, waiting, largest)}"])

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from clipfeed.cli._options import ALONE, flags, given
-from clipfeed.cli._output import echo_lines, fact_lines, table_lines
+from clipfeed.cli._output import echo_lines, fact_lines, size_text, table_lines
 from clipfeed.cli._plan_page import render_page
 from clipfeed.index.build import build_index
 from clipfeed.index.options import BuildOptions
@@ -14,6 +14,7 @@ from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.pipeline import Pipeline
 from clipfeed.plan.summary import summarise
 from clipfeed.storage.atomic import atomic_write
+from clipfeed.streams.frame_cache import cache_bytes
 
 
 @click.command(
@@ -28,6 +29,7 @@ def command(source: tuple[str, ...], as_json: bool, html: str | None, **options:
     options["on_error"] = "raise"  # the page shows no stand-ins
     pipeline = Pipeline(index, LoaderOptions(**ALONE | given(LoaderOptions, options)))
     summary = summarise(pipeline.planner, pipeline.schedule.whole_epoch())
+    summary["frame_cache_bytes"] = cache_bytes(pipeline.planner) if pipeline.planner.resizes else None
     left_out = summary["left_out"] = [item._asdict() for item in pipeline.left_out]
     facts, table = _facts(summary), _table(summary)
     if as_json:
@@ -53,6 +55,11 @@ def _facts(summary: dict[str, Any]) -> dict[str, str]:
         "Upscaled": f"{summary['upscaled']:,} samples",
         "One frame": f"{summary['reduced_to_one_frame']:,} videos are too short for any longer bucket",
         "One start": f"{summary['one_possible_start']:,} videos give the same window in every epoch",
+        **(
+            {"Frame cache": f"would hold {size_text(cached)}"}
+            if (cached := summary["frame_cache_bytes"])
+            else {}
+        ),
         "Left out": f"{len(summary['left_out']):,}",
     }
 

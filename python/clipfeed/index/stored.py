@@ -18,7 +18,7 @@ from clipfeed.errors import ClipfeedError
 from clipfeed.index.record import Record
 from clipfeed.storage.locations import read_bytes
 from clipfeed.storage.source import open_source, storage_errors
-from clipfeed.storage.urls import local_path
+from clipfeed.storage.urls import local_path, redact
 
 VERSION = 2
 MAGIC = b"ARROW1"
@@ -106,7 +106,7 @@ class IndexTable:
         if descriptor is None:
             with open_source(location) as source:
                 if not MAGIC.startswith(source.read(0, len(MAGIC))):
-                    raise ClipfeedError(f"{location}: not a clipfeed index")
+                    raise ClipfeedError(f"{redact(location)}: not a clipfeed index")
         if (path := local_path(location)) is None:
             return cls._checked(read_bytes(location), location, trusted)
         with storage_errors(location), open(path if descriptor is None else descriptor, "rb") as file:  # noqa: PTH123
@@ -125,18 +125,20 @@ class IndexTable:
             if table.about != trusted and table.about["checksum"] != table._checksum():
                 raise ValueError("its checksum is wrong")
         except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
-            raise DamagedIndex(f"{location}: the index is damaged ({error}); build it again") from None
+            raise DamagedIndex(
+                f"{redact(location)}: the index is damaged ({error}); build it again"
+            ) from None
         return table
 
     @classmethod
     def _parse(cls, reader: Any, location: str) -> "IndexTable":
         metadata = reader.schema.metadata or {}
         if b"clipfeed.index" not in metadata:
-            raise ClipfeedError(f"{location}: an Arrow file, but not a clipfeed index")
+            raise ClipfeedError(f"{redact(location)}: an Arrow file, but not a clipfeed index")
         about = json.loads(metadata[b"clipfeed.index"])
         if (version := about.pop("version") if isinstance(about, dict) else 0) > VERSION:
             raise ClipfeedError(
-                f"{location}: an index of format version {version}, and this clipfeed reads up to "
+                f"{redact(location)}: an index of format version {version}, and this clipfeed reads up to "
                 f"{VERSION}; upgrade clipfeed, or build an index at another path"
             )
         if version not in _SCHEMAS or not reader.schema.equals(_SCHEMAS[version]):

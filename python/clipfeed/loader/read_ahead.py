@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,7 +11,7 @@ from functools import partial
 from clipfeed.collate import Batch
 from clipfeed.errors import StorageError, warn
 from clipfeed.loader.batch import PendingBatch
-from clipfeed.loader.clips import ClipReader
+from clipfeed.loader.clips import ClipReader, Reading
 from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.tasks import Task
 from clipfeed.loader.threads import Workers
@@ -38,7 +39,9 @@ class ReadAhead:
     def __del__(self) -> None:
         self.stop()
 
-    def stop(self) -> None:
+    def stop(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if finalizing():  # the threads have been stopped, and modules may be gone
+            return
         self._workers.cancel()
         self._fetchers.stop()
         self._workers.stop()
@@ -142,7 +145,11 @@ class ReadAhead:
         family = [
             at for at in run.family(step, self._options.clips_per_video) if (epoch, at) not in self._pending
         ]
-        free = self._room() - sum(media.nbytes for media in self._fetched.get((epoch, step), ()) if media)
+        fetched = self._fetched.get((epoch, step)) or [None] * len(requests)
+        copies = 1 if (epoch, step) in self._fetched else 2
+        if self._remote and not due and copies == 2:
+            fetched = [reading.remote for reading in self._readings(run, family)]
+        free = self._room() - copies * sum(media.nbytes for media in fetched if media)
         if self._pending:  # the first comes before the decoders of large videos, and those before the rest
             free -= self.num_workers * max(
                 task.memory for _, tasks in self._pending.values() for task in tasks
@@ -156,7 +163,6 @@ class ReadAhead:
         batches = [
             PendingBatch(self._reader, requests if at == step else run.batch(at), shapes) for at in family
         ]
-        fetched = self._fetched.get((epoch, step)) or [None] * len(requests)
         tasks = [Task(self._reader, batches, slot, media) for slot, media in enumerate(fetched)]
         for at, batch in zip(family, batches, strict=True):
             self._pending[epoch, at] = batch, tasks
@@ -180,7 +186,7 @@ class ReadAhead:
                 return
             if (epoch, step) not in self._pending and (epoch, step) not in self._fetched:
                 family = [at for at in run.family(step, windows) if (epoch, at) not in self._pending]
-                readings = [self._reader.begin(x) for x in zip(*map(run.batch, family), strict=True)]
+                readings = self._readings(run, family)
                 if (room := room - 2 * sum(x.remote.nbytes for x in readings if x.remote)) < 0:
                     return
                 self._fetched |= {(epoch, at): [x.remote for x in readings] for at in family}
@@ -189,6 +195,9 @@ class ReadAhead:
                         self._fetchers.submit(partial(reading.remote.fetch_ahead, reading.job))
             clips += len(self._fetched.get((epoch, step), ()))
             self._fetchers.start(clips + sum(len(tasks) for _, tasks in self._pending.values()))
+
+    def _readings(self, run: EpochRun, family: list[int]) -> list[Reading]:
+        return [self._reader.begin(requests) for requests in zip(*map(run.batch, family), strict=True)]
 
     def _warn_if_too_large(self, nbytes: int) -> None:
         if self.num_workers and 0 < self._options.prefetch_bytes < nbytes and not self._reader.warned_of_size:

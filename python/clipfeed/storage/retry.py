@@ -4,7 +4,6 @@ import math
 import random
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,7 +11,7 @@ from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception
 
-from clipfeed.errors import ClipfeedError, StorageError
+from clipfeed.errors import ClipfeedError, StorageError, warn
 from clipfeed.storage import settings
 from clipfeed.storage.faults import asked_pause, describe, is_lasting, is_outage, is_untrusted
 from clipfeed.storage.urls import host
@@ -123,7 +122,7 @@ class _Retries:
         noticed, self._noticed = self._noticed, True
         if not noticed and _outages.setdefault(host(self._name), self) is self:
             plan = f"waiting {asked:.0f} s, as the server asks" if asked else "still trying"
-            warnings.warn(f"{self._name}: {describe(self._error)}; {plan}", stacklevel=1)
+            warn(f"{self._name}: {describe(self._error)}; {plan}")
 
     def _failure(self, remark: str) -> StorageError:
         failure = StorageError(f"{self._name}: {describe(self._error)} ({remark})")

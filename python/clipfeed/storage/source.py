@@ -191,7 +191,7 @@ def storage_errors(name: str) -> Iterator[None]:
 def expect_size(name: str, expected: int | None, found: int | None) -> None:
     if expected is not None and found not in (None, expected):
         raise ChangedFileError(
-            f"{name}: the file has changed since it was indexed, from {expected:,} to {found:,} bytes"
+            f"{name}: it has changed since it was indexed, from {expected:,} to {found:,} bytes"
         )
 
 

@@ -22,6 +22,7 @@ from clipfeed._native import clip
 from clipfeed.errors import StorageError, on_bad_sample, warn
 from clipfeed.index.record import Record
 from clipfeed.plan.options import Bucket
+from clipfeed.plan.planner import Planner
 from clipfeed.storage.urls import is_url
 from clipfeed.system import reserve
 from clipfeed.video.clip import decode_into
@@ -62,7 +63,7 @@ class FrameCache:
             raise ValueError("frame_cache holds frames that the CPU decoded; leave out device")
         self._folder, self._limit, self._fit, self._options = Path(folder, "frames-v1"), limit, fit, options
         self._refused: set[Path] = set()
-        self._counted = self._full = False
+        self._counted = self._full = self._warned = False
 
     def offer(self, job: clip.Job, record: Record, shape: Bucket) -> None:
         """Have the job copy from the entry, and ask for it to be made if it should be."""
@@ -106,7 +107,8 @@ class FrameCache:
         except StorageError:
             raise
         except OSError as error:
-            self._stop(f"cannot be written ({error.strerror or error})")
+            self._full = True
+            self._warn(f"cannot be written ({error.strerror or error})")
         if not made:
             self._refused.add(path)
         return made
@@ -127,8 +129,8 @@ class FrameCache:
                 path.unlink(missing_ok=True)
                 held, self._counted = self._count(draft), True
             if held + nbytes > self._limit:
-                if 10 * nbytes < self._limit:  # smaller videos may yet fit after a large one
-                    self._stop(f"has reached frame_cache_bytes={self._limit}")
+                self._full = 10 * nbytes < self._limit  # smaller videos may yet fit after a large one
+                self._warn(f"has reached frame_cache_bytes={self._limit}")
                 return False
             ledger.write_text(str(held + nbytes))
             with draft.open("wb") as file:
@@ -164,12 +166,26 @@ class FrameCache:
             pages.flush()
         return not writer.native.saw_other_size  # such pictures are cropped at another scale
 
-    def _stop(self, why: str) -> None:
-        full, self._full = self._full, True
-        if not full:
+    def _warn(self, why: str) -> None:
+        warned, self._warned = self._warned, True
+        if not warned:
             warn(f"the frame cache in {self._folder.parent} {why}; further videos are decoded at each visit")
 
 
 def _identity(record: Record) -> int:
     """Changes when the file does."""
     return (record.signature ^ record.digest ^ record.size << 32) % 2**64
+
+
+def cache_bytes(planner: Planner) -> int:
+    """About how large the cache would grow for the buckets of the first epoch."""
+    assigned, shapes = planner.assign(0), planner.shapes
+    usable = assigned >= 0
+    width, height, length = np.array(planner.buckets, np.int64)[assigned[usable]].T
+    if planner.options.fit == "crop":
+        aspect = shapes["aspect"][usable]
+        width, height = (
+            np.maximum(width, (height * aspect).round()),
+            np.maximum(height, (width / aspect).round()),
+        )
+    return int(entry_bytes(shapes["num_frames"][usable].astype(np.int64), (width, height), length).sum())

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import av
 
+from clipfeed._native import clip, media
+from clipfeed.storage.source import MemorySource
 from tests.video.kinds import KINDS
 
 CODECS = ["h264", "hevc", "mpeg4", "vp8", "vp9", "av1"]  # as in nal_fuzz.cpp
@@ -58,10 +60,13 @@ def seeds(scratch):
     """Each seed's target, name and bytes."""
     for name, data in archives():
         yield "tar", name, data
+    yield "stored", "frames", clip.cache_header(1, (2, 2), [0, 0.5, 1], [0, 2]) + bytes(36)
     for name, make in KINDS.items():
         path = make(scratch / name)
         if path.suffix in (".mp4", ".mov"):
             yield "mp4", name, path.read_bytes()
+            if track := media.read_mp4(MemorySource(path.read_bytes())):
+                yield "stored", name, track.table()
         if data := stream(path):
             yield "nal", name, data
 

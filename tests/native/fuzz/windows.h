@@ -14,7 +14,7 @@ inline void check_window(const media::Track& track, media::PacketReader& reader,
   std::multiset<uint32_t> planned;
   for (const media::Slice& slice : media::plan_slices(track, reader, frames, strict)) {
     require(!slice.packets.empty() && slice.display_indices.size() == slice.packets.size(),
-            "each packet has a display_index");
+            "each packet has a display index");
     for (const auto& [display_index, shown] : slice.wanted) {
       require(display_index < slice.packets.size(), "a wanted picture is in its slice");
       planned.insert(shown.begin(), shown.end());

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import av
 
 from clipfeed._native import FormatError, media
-from clipfeed.errors import StorageError, UnreachableVideoError, VideoError
+from clipfeed.errors import StorageError, UnreachableVideoError, VideoError, printable
 from clipfeed.storage.source import ByteSource
 from clipfeed.video.info import Display, VideoInfo
 
@@ -55,8 +55,9 @@ class Video(ABC):
         """Refuse frames that the video does not have."""
         count = self.info.num_frames
         if first < 0 or last >= count:
+            wrong = first if first < 0 else last
             raise IndexError(
-                f"{self.source.name}: frame {first if first < 0 else last} is out of range for {count} frames"
+                printable(f"{self.source.name}: frame {wrong} is out of range for {count} frames")
             )
 
     def close(self) -> None:  # noqa: B027 (most hold nothing)

@@ -1,0 +1,63 @@
+"""The one option that would speed a measured loader up most."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from clipfeed.cli._output import size_text
+from clipfeed.errors import ClipfeedError
+from clipfeed.loader.pipeline import Pipeline
+from clipfeed.streams.frame_cache import cache_bytes
+from clipfeed.streams.media import open_media
+from clipfeed.system import usable_cores
+from clipfeed.video.containers import open_video
+
+_KEEPS_UP = 0.03  # of the time spent waiting
+_SAMPLED = 8
+
+
+def advise(pipeline: Pipeline, waiting_share: float, batch_bytes: int) -> str:
+    options, stats, workers = pipeline.options, pipeline.stats, pipeline.num_workers
+    if waiting_share < _KEEPS_UP:
+        return "nothing: the loader keeps up with these steps"
+    if not workers or (
+        workers < min(usable_cores(), 16) and stats.decoding_seconds > stats.waiting_seconds / 2
+    ):
+        return f"--num-workers {usable_cores()}, as cores are idle"
+    if options.prefetch_bytes < 2 * batch_bytes:
+        return f"--prefetch-bytes {3 * batch_bytes}, as too little is read ahead"
+    if not pipeline.planner.resizes:
+        return "--num-workers higher, or faster storage: latents need only be read"
+    if not options.frame_cache and 0 < (nbytes := cache_bytes(pipeline.planner)) <= options.frame_cache_bytes:
+        return (
+            f"--frame-cache FOLDER, which takes {size_text(nbytes)} and spares decoding after the first epoch"
+        )
+    if options.frame_cache and stats.decoders:
+        return "running again: videos were still decoded, as they are until --frame-cache holds them"
+    if stats.decoding_seconds < workers * stats.waiting_seconds / 2:
+        return f"--num-workers {2 * workers}, as the workers mostly wait for storage"
+    if options.start == "random" and (share := _lead_in_share(pipeline)) > 0.5:
+        return f"--start keyframe, as {share:.0%} of the frames decoded only lead up to a window; starts vary less"
+    if "decord" in stats.decoders and options.decoder != "pyav":
+        return "--decoder pyav, which is faster on a CPU"
+    return "no option: decoding fills the cores, so only more cores or smaller videos would"
+
+
+def _lead_in_share(pipeline: Pipeline) -> float:
+    """Of what random windows decode, judged by a few videos."""
+    assigned, lead_in, wanted = pipeline.planner.assign(0), 0.0, 1
+    usable = np.flatnonzero(assigned >= 0)
+    for sample in usable[:: -(-len(usable) // _SAMPLED)]:
+        with (
+            suppress(ClipfeedError),
+            open_media(pipeline.view.record(sample)) as source,
+            open_video(source) as video,
+        ):
+            length, keyframes = (
+                pipeline.planner.buckets[assigned[sample]].frames,
+                np.array([0, *video.info.keyframes]),
+            )
+            starts = np.arange(max(1, video.info.num_frames - length))
+            lead_in += float((starts - keyframes[keyframes.searchsorted(starts, "right") - 1]).mean())
+            wanted += length
+    return lead_in / (lead_in + wanted)
