@@ -1,6 +1,6 @@
 """Other ways to read a clip, each at its best settings on one thread and resized by torch.
 
-Each takes a path, a range of frames and a (width, height), and returns uint8 `[T, 3, H, W]`.
+Each takes a path, a range or list of frames and a (width, height), and returns uint8 `[T, 3, H, W]`.
 """
 
 import av
@@ -21,6 +21,8 @@ def torchcodec(path, frames, size):
     from torchcodec.decoders import VideoDecoder
 
     decoder = VideoDecoder(path, seek_mode="approximate", num_ffmpeg_threads=1)
+    if not isinstance(frames, range):
+        return resize(decoder.get_frames_at(frames).data, size)
     return resize(decoder.get_frames_in_range(frames.start, frames.stop, frames.step).data, size)
 
 

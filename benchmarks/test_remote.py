@@ -23,7 +23,7 @@ DELAY, CLIPS, PREFETCH_BYTES = 0.08, 48, 256 << 20
 
 @contextmanager
 def apart(serve, folder):
-    """A server in a process of its own, which leaves this one its GIL. Yields its URL and a way to call it."""
+    """A server in its own process, which leaves this one its GIL. Yields its URL and a way to call it."""
     ours, theirs = multiprocessing.Pipe()
     with serve(folder) as server:
         server.shutdown()

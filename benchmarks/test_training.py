@@ -31,11 +31,12 @@ def windows_of(folder, **options):
     loader = VideoLoader(
         folder, **OPTIONS | options | {"sizes": [(8, 8)], "decoder": "pyav", "num_workers": 2}
     )
-    return [
-        (folder / key, x.tolist())
+    clips = [
+        (key, x.tolist())
         for batch in loader
         for key, x in zip(batch["key"], batch["frame_indices"], strict=True)
     ]
+    return [(folder / key, x if "fps" in options else range(x[0], x[-1] + 1)) for key, x in clips]
 
 
 def our_pass(loader, step=lambda: None):

@@ -5,6 +5,8 @@
 #include <optional>
 
 #include "bindings/topics.h"
+#include "platform/huge_pages.h"
+#include "platform/prefetch.h"
 #include "tokens/exact_sampler.h"
 #include "tokens/jsonl.h"
 #include "tokens/uniform_sampler.h"
@@ -43,23 +45,32 @@ Array<Token> sample(Sampler& sampler, const Array<int64_t>& offsets) {
 class SharedInts {
  public:
   SharedInts(std::span<const Token> ids, size_t vocab_size) : objects_(std::min(vocab_size, most_shared)) {
-    std::vector<size_t> uses(objects_.size());
+    // Two bytes for each count keep the table in the processor's cache. The few that wrap round are noted.
+    std::vector<uint16_t> uses(objects_.size());
+    std::vector<size_t> wrapped;
     for (const size_t id : ids) {
-      if (id < uses.size()) ++uses[id];
+      if (id < uses.size() && ++uses[id] == 0) wrapped.push_back(id);
     }
+    const auto use = [&](size_t id, size_t count) {
+      if (!objects_[id]) objects_[id] = py::int_(id).release().ptr(), --count;
+      for (PyObject* const object = objects_[id]; count > 0; --count) Py_INCREF(object);
+    };
     for (size_t id = 0; id < uses.size(); ++id) {
-      if (uses[id] == 0) continue;
-      PyObject* const object = objects_[id] = py::int_(id).release().ptr();
-      for (size_t more = uses[id] - 1; more > 0; --more) Py_INCREF(object);
+      if (uses[id]) use(id, uses[id]);
     }
+    for (const size_t id : wrapped) use(id, size_t{1} << 16);
   }
 
-  py::list spend(std::span<const Token> ids) const {
-    py::list list(ids.size());
-    PyObject** item = PySequence_Fast_ITEMS(list.ptr());
+  // The list has room for the ids, and is empty.
+  void spend(std::span<const Token> ids, PyListObject& list) const {
+    constexpr size_t ahead = 24;
     const std::span objects(objects_);
-    for (const size_t id : ids) *item++ = id < objects.size() ? objects[id] : py::int_(id).release().ptr();
-    return list;
+    for (size_t i = 0; i < ids.size(); ++i) {
+      const auto id = static_cast<size_t>(ids[i]);
+      if (i + ahead < ids.size()) prefetch(objects.data() + std::min<size_t>(ids[i + ahead], objects.size()));
+      list.ob_item[i] = id < objects.size() ? objects[id] : py::int_(id).release().ptr();
+    }
+    Py_SET_SIZE(&list, std::ssize(ids));
   }
 
  private:
@@ -67,11 +78,15 @@ class SharedInts {
   std::vector<PyObject*> objects_;
 };
 
-void swap_items(const py::list& a, const py::list& b) {
-  auto &x = *reinterpret_cast<PyListObject*>(a.ptr()), &y = *reinterpret_cast<PyListObject*>(b.ptr());
-  std::swap(x.ob_item, y.ob_item);
-  std::swap(x.allocated, y.allocated);
-  std::swap(x.ob_base.ob_size, y.ob_base.ob_size);
+// Unlike a new list's, the memory is not cleared. Its pages are asked for together, which beats a fault each.
+PyListObject& with_room(const py::list& empty, size_t items) {
+  auto& list = *reinterpret_cast<PyListObject*>(empty.ptr());
+  if (list.ob_item) throw std::invalid_argument("the lists must be new");
+  list.ob_item = PyMem_New(PyObject*, items + 1);
+  if (!list.ob_item) throw std::bad_alloc();
+  list.allocated = static_cast<Py_ssize_t>(items + 1);
+  populate(list.ob_item, items * sizeof(PyObject*));
+  return list;
 }
 
 // The caller makes the lists, empty, because making many sets off the garbage collector, and a walk through
@@ -81,7 +96,7 @@ void fill_lists(const std::vector<py::list>& lists, Array<Token> ids, const Arra
   const Requests requests = requests_of(ids, offsets);
   if (lists.size() != requests.size()) throw std::invalid_argument("every request needs one list");
   const SharedInts ints(requests.tokens(), vocab_size);
-  for (size_t i = 0; i < lists.size(); ++i) swap_items(lists[i], ints.spend(requests[i]));
+  for (size_t i = 0; i < lists.size(); ++i) ints.spend(requests[i], with_room(lists[i], requests[i].size()));
 }
 
 // The JSON of a list of plain ints that fit a token. Anything else is left to the json module.

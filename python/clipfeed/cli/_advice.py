@@ -37,7 +37,9 @@ def advise(pipeline: Pipeline, waiting_share: float, batch_bytes: int) -> str:
     if stats.decoding_seconds < workers * stats.waiting_seconds / 2:
         return f"--num-workers {2 * workers}, as the workers mostly wait for storage"
     if options.start == "random" and (share := _lead_in_share(pipeline)) > 0.5:
-        return f"--start keyframe, as {share:.0%} of the frames decoded only lead up to a window; starts vary less"
+        return (
+            f"--start keyframe, as {share:.0%} of decoded frames only lead up to a window; starts vary less"
+        )
     if "decord" in stats.decoders and options.decoder != "pyav":
         return "--decoder pyav, which is faster on a CPU"
     return "no option: decoding fills the cores, so only more cores or smaller videos would"
