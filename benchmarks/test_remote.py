@@ -49,8 +49,8 @@ def needed_bytes(loader, batches, folder):
     for batch in batches:
         for key, frames in zip(batch["key"], batch["frame_indices"], strict=True):
             with open_video(folder / key.rpartition("/")[2]) as video:
-                (part,) = media.plan_slices(video.track, video.reader, frames.tolist())
-                packets = range(part.packets[0], part.packets[-1] + 1)
+                parts = media.plan_slices(video.track, video.reader, frames.tolist())
+                packets = range(parts[0].packets[0], parts[-1].packets[-1] + 1)
                 total += records[key].header_size + sum(len(video.reader.read(i)) for i in packets)
     return total
 

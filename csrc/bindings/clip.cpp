@@ -80,6 +80,13 @@ void register_samples(py::module_& m) {
       },
       "source"_a, "record"_a);
   m.def(
+      "find_parameter_sets",
+      [](const py::object& source, media::Track& track) {
+        PythonSource bytes(source);
+        return find_parameter_sets(bytes, track);
+      },
+      "source"_a, "track"_a);
+  m.def(
       "find_sufficient_header",
       [](const py::object& source, const media::Track& track) {
         PythonSource bytes(source);

@@ -37,6 +37,10 @@ uint32_t digest(ByteSource& source, uint64_t header_offset, uint64_t header_size
 // from the file. Nothing if that is no MP4.
 std::optional<media::Track> open_track(ByteSource& source, const Record& record, bool remote);
 
+// Unmarks the keyframes that hold no parameter sets, which a clip would spend a request each to look at. Returns
+// whether there were any.
+bool find_parameter_sets(ByteSource& source, media::Track& track);
+
 // The offset and size of the `moov` box, if it gives this very track without another byte of the file.
 std::optional<std::array<uint64_t, 2>> find_sufficient_header(ByteSource& source, const media::Track& track);
 

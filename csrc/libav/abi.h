@@ -1,12 +1,14 @@
-// The parts of libavcodec 62 and libavutil 60 that we touch. Everything else is set through named options.
+// The parts of libavcodec and libavutil that we touch. Everything else is set through named options.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 namespace clipfeed::libav {
 
-inline constexpr unsigned avcodec_major = 62, avutil_major = 60;
+// The major versions of both, in the releases whose structures have been checked: PyAV 17 to 19.
+inline constexpr std::pair<unsigned, unsigned> known_releases[] = {{62, 60}, {63, 61}};
 inline constexpr size_t padding = 64;  // that decoders may read past their input
 
 struct Parameters {

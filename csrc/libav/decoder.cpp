@@ -83,8 +83,8 @@ Library::Library(const std::function<uintptr_t(const char*)>& address_of) {
   unsigned (*avcodec_version)(), (*avutil_version)();
   link(avcodec_version, "avcodec_version");
   link(avutil_version, "avutil_version");
-  check(avcodec_version() >> 16 == avcodec_major && avutil_version() >> 16 == avutil_major,
-        "an unknown release");
+  const std::pair release(avcodec_version() >> 16, avutil_version() >> 16);
+  check(std::ranges::count(known_releases, release), "an unknown release");
   Functions av{};
   link(av.find_decoder, "avcodec_find_decoder_by_name");
   link(av.new_context, "avcodec_alloc_context3");

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <set>
 
+#include "io/read_ahead.h"
 #include "media/limits.h"
 #include "media/packet_reader.h"
 #include "mp4/description.h"
@@ -12,11 +13,12 @@ namespace clipfeed::mp4 {
 namespace {
 
 constexpr int max_boxes_between_indexes = 4096;
+constexpr uint64_t small_fragment = 256 << 10;  // fetching it costs less than a request to skip it
 
 // Walks the top level, reading only box headers.
 class TopLevel {
  public:
-  explicit TopLevel(ByteSource& source) : source_(source) {}
+  explicit TopLevel(ByteSource& source, uint64_t from = 0) : source_(source), end_(from) {}
 
   bool looks_like_mp4() {
     static const std::set<std::string> openers{"ftyp", "styp", "moov", "mdat",
@@ -50,6 +52,8 @@ class TopLevel {
     return {};
   }
 
+  uint64_t end() const { return end_; }
+
   uint64_t start = 0;  // of the box last returned
   bool cut_short = false;
   bool holds_image = false;
@@ -60,7 +64,7 @@ class TopLevel {
   }
 
   ByteSource& source_;
-  uint64_t end_ = 0;
+  uint64_t end_;
 };
 
 // The number after a header's two dates: a track's id, or a timescale.
@@ -187,8 +191,10 @@ std::optional<media::Track> read_track(ByteSource& source, bool remote) {
   if (in_tables > 0) track.edits = read_edits(trak, scale / movie_scale);  // FFmpeg cuts no fragments
   if (mvex) {
     samples.read_fragment_defaults(*mvex);
-    while (const auto moof = file.next("moof")) samples.read_fragment({"moof", *moof}, file.start, track_id);
-    track.truncated = file.cut_short;
+    ReadAhead blocks(source, small_fragment);
+    TopLevel rest(remote ? blocks : source, file.end());
+    while (const auto moof = rest.next("moof")) samples.read_fragment({"moof", *moof}, rest.start, track_id);
+    track.truncated = rest.cut_short;
     if (track.truncated) samples.forget_unordered();
     if (track.packets.size() > in_tables && !track.edits.empty()) track.edits.back().end = INT64_MAX;
   }

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "io/read_ahead.h"
 #include "tar/header.h"
 
 namespace clipfeed::tar {
@@ -14,34 +15,6 @@ using namespace std::string_view_literals;
 constexpr uint64_t max_extension = 16 << 20;  // of PAX records or a long name
 constexpr uint64_t max_padding = 16 << 20;    // more zeros are the unwritten part of a download
 constexpr uint64_t max_trailer = 16 << 20;    // after the end marker, such as a signature
-
-// Reads more at a time while headers lie close together, and little again after a large member.
-class ReadAhead {
- public:
-  ReadAhead(ByteSource& source, uint64_t cheap_gap) : source_(source), cheap_gap_(cheap_gap) {}
-
-  // Offsets never decrease. The view lasts until the next call, and is cut short by the end.
-  ByteView view(uint64_t offset, uint64_t size) {
-    const uint64_t end = start_ + buffer_.size();
-    if (offset + size > end) {
-      ahead_ = offset <= end + cheap_gap_ ? std::min(ahead_ * 2, most) : least;
-      buffer_ = source_.read(offset, std::max(size, ahead_));
-      start_ = offset;
-    }
-    const ByteView rest = ByteView(buffer_).subspan(offset - start_);
-    return rest.first(std::min<uint64_t>(size, rest.size()));
-  }
-
- private:
-  static constexpr uint64_t least = 8 << 10;  // a caption, its metadata and the next video's header
-  static constexpr uint64_t most = 4 << 20;
-
-  ByteSource& source_;
-  uint64_t cheap_gap_;
-  uint64_t ahead_ = least;
-  uint64_t start_ = 0;
-  Bytes buffer_;
-};
 
 [[noreturn]] void damaged(const std::string& cause, uint64_t offset) {
   throw FormatError("the tar archive is damaged: " + cause + " at byte " + std::to_string(offset));

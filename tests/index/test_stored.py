@@ -103,7 +103,7 @@ def test_pyarrow_reads_what_is_written(lay_out):
     index = build_index(lay_out({"a.mp4": 5, "a.txt": "é"}))
     table = pa.ipc.open_file(index.path).read_all()
     table.validate(full=True)
-    assert table.column_names == [*VERSION_1, "header_offset", "header_size", "digest", "packets"] and table[
+    assert table.column_names == [*VERSION_1, "header_offset", "header_size", "digest", "packing", "stored_size", "packets", "sound"] and table[
         "text"
     ].to_pylist() == ["é"]
 

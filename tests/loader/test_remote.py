@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from clipfeed import StorageError, build_index
+from clipfeed import StorageError, build_index, probe
 from clipfeed.loader import read_ahead
 from clipfeed.streams import media
 from tests.index.common import write_tar
@@ -37,6 +37,7 @@ def long(tmp_path_factory):
         codec="libvpx-vp9",
         options={"deadline": "realtime", "b": "900k"},
     )
+    write_video(folder / "hev1.mp4", 300, 160, 96, gop=10, codec="libx265", options={"crf": "8"})
     for path in list(folder.iterdir()):
         write_tar(path.with_name(f"{path.name}.tar"), [("0.txt", "x" * 999), (path.name, path)])
     return folder
@@ -44,7 +45,7 @@ def long(tmp_path_factory):
 
 @pytest.mark.parametrize("serve", [serve_http, serve_bucket])
 @pytest.mark.parametrize("packed", ["", ".tar"])
-@pytest.mark.parametrize("name", [*FORMS, "a.webm"])
+@pytest.mark.parametrize("name", [*FORMS, "a.webm", "hev1.mp4"])
 def test_a_clip_takes_two_requests_and_only_its_stretch(long, serve, name, packed):
     size = (long / name).stat().st_size
     assert size > media._SMALL
@@ -56,6 +57,12 @@ def test_a_clip_takes_two_requests_and_only_its_stretch(long, serve, name, packe
             server.reset_counts()
             assert plain(loader) == plain(local)
             assert len(server.requests) <= 2 and server.bytes_sent < size / 6
+
+
+def test_small_fragments_are_probed_in_blocks(long):
+    with serve_http(long) as server:
+        assert probe(f"{server.url}/fragments.mp4") == probe(long / "fragments.mp4")
+        assert len(server.requests) <= 8
 
 
 @pytest.mark.parametrize("name", ["a.mkv", "a.webm"])
@@ -86,7 +93,7 @@ def test_fetching_ahead_keeps_within_the_bound(long, tmp_path, monkeypatch):
 
     def noting(self, *arguments, **options):
         admit(self, *arguments, **options)
-        rooms.append((self._room(), len(self._fetched)))
+        rooms.append((self._room(), len(self._fetching.fetched)))
 
     monkeypatch.setattr(read_ahead.ReadAhead, "_admit", noting)
     with serve_http(long) as server:

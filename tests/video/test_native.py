@@ -1,11 +1,14 @@
 """Native code takes the usual case and Python the rest. No result may depend on which of them read a clip."""
 
 import random
+import zlib
 
 import pytest
 import torch
 
 from clipfeed import VideoError, VideoLoader, build_index, probe, read_clip
+from clipfeed._native.clip import DIGESTED_BYTES, digest
+from clipfeed.storage.source import MemorySource
 from clipfeed.loader.clips import ClipReader
 from clipfeed.video import clip
 from clipfeed.video.decoders import libavcodec
@@ -65,3 +68,9 @@ def test_damage_gets_pythons_verdict(made, name):
         assert outcome(read_clip, bytes(data)) == verdict
         refused += isinstance(verdict, str)
     assert refused
+
+
+@pytest.mark.parametrize("size", [0, 1, 7, 8, 9, 4099, DIGESTED_BYTES + 5])
+def test_the_digest_is_the_crc_of_the_headers_end(size):
+    data = random.Random(size).randbytes(size + 10)
+    assert digest(MemorySource(data), 3, size) == zlib.crc32(data[3 : 3 + size][-DIGESTED_BYTES:])

@@ -91,7 +91,8 @@ def _shortcut(video: Video) -> Record:
     """What lets a clip open the video without a scan, or with one request."""
     table = video.table() if isinstance(video, SeekableVideo) else b""
     if isinstance(video, Mp4Video) and video.source.remote:
-        if header := clip.find_sufficient_header(video.source, video.track):
+        knows_more = clip.find_parameter_sets(video.source, video.track)
+        if not knows_more and (header := clip.find_sufficient_header(video.source, video.track)):
             return Record(header_offset=header[0], header_size=header[1])
         table = video.track.table()
     return Record(packets=table, header_size=min(_HEAD_BYTES, video.source.size) if table else 0)

@@ -29,4 +29,7 @@ class Record(NamedTuple):
     header_offset: int = 0  # within the sample, of the bytes that opening it needs
     header_size: int = 0  # 0 in a row from version 1
     digest: int = 0  # of the header; which tells the file from another of its size
+    packing: str = ""  # how the sample is stored, unless it is a plain range of its file
+    stored_size: int = 0  # of a sample that is packed
     packets: bytes = b""  # the packet table of a video that cannot be opened cheaply
+    sound: bytes = b""  # what reading its audio needs; empty if it has none

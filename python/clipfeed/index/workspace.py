@@ -65,7 +65,7 @@ class Workspace:
                 with suppress(ValueError, TypeError):  # the line that was being written
                     signature, verified, records = json.loads(line)
                     if verified or not (verify or signature in results):
-                        results[signature] = [Record._make([*x[:-1], b64decode(x[-1])]) for x in records]
+                        results[signature] = [Record._make([*x[:-2], *map(b64decode, x[-2:])]) for x in records]
         return results
 
     @contextmanager

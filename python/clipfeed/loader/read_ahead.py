@@ -13,16 +13,16 @@ from clipfeed.errors import StorageError, warn
 from clipfeed.loader.batch import PendingBatch
 from clipfeed.loader.clips import ClipReader, Reading
 from clipfeed.loader.faults import LoaderStats
+from clipfeed.loader.fetch_ahead import FetchAhead, Step, bytes_of
 from clipfeed.loader.tasks import Task
 from clipfeed.loader.threads import Workers
 from clipfeed.plan.schedule import EpochRun
 from clipfeed.plan.state import Position
 from clipfeed.storage.overlap import REQUESTS_AT_ONCE
-from clipfeed.streams.media import RemoteMedia
+from clipfeed.storage.retry import patience
 
 _CLIPS_PER_WORKER = 3
 _SIGNAL_SECONDS = 0.1  # a wait in native code hears no Ctrl-C
-_Step = tuple[int, int]  # an epoch, and a step in it
 
 
 class ReadAhead:
@@ -43,37 +43,32 @@ class ReadAhead:
         if finalizing():  # the threads have been stopped, and modules may be gone
             return
         self._workers.cancel()
-        self._fetchers.stop()
+        self._fetching.stop()
         self._workers.stop()
         self._pending.clear()
-        self._fetched.clear()
 
     def has_read_ahead(self, run: EpochRun) -> bool:
         """Whether what it holds is the beginning of this pass, and sound."""
         if not self.following or self._workers.process != os.getpid():
             return False
         mine, theirs = ((x.origin, x.rank, x.ranks) for x in (self.following, run))
-        return mine == theirs and not any(task.error for _, tasks in self._pending.values() for task in tasks)
+        return mine == theirs and not any(task.error for task in self._tasks())
 
     def batches(self, run: EpochRun) -> Iterator[tuple[Batch, dict[str, str]]]:
         """Each batch, with the failures that were replaced in it."""
         self.following = None
-        for _, tasks in self._pending.values():
-            for task in tasks:
-                task.begin_epoch(self._workers)
+        for task in self._tasks():
+            task.begin_epoch(self._workers)
         for step in run.steps:
             yield self._take(run, step)
 
     def _reset(self) -> None:
         self._workers = Workers(self.num_workers, self._options.timeout)
-        self._fetchers = Workers(
-            REQUESTS_AT_ONCE * bool(self.num_workers), self._options.timeout, "clipfeed-fetch"
-        )
-        self._pending: dict[_Step, tuple[PendingBatch, list[Task]]] = {}
-        self._fetched: dict[_Step, list[RemoteMedia | None]] = {}  # of batches that have no memory yet
+        self._fetching = FetchAhead(self._reader, bool(self.num_workers))
+        self._pending: dict[Step, tuple[PendingBatch, list[Task]]] = {}
         self._each = 0  # the bytes of the latest batch
         self._remote = False  # whether any sample has been
-        self._workers.start(self.num_workers)
+        self._workers.add(self.num_workers)
 
     def _take(self, run: EpochRun, step: int) -> tuple[Batch, dict[str, str]]:
         began = time.perf_counter()
@@ -117,43 +112,40 @@ class ReadAhead:
             busy = count > 2 * windows and clips >= wanted * windows
             if busy or not (key in self._pending or self._start(later, step, begun=later is run, due=False)):
                 if self._remote:
-                    self._fetch_ahead(itertools.chain([(later, step)], steps))
+                    rest, room = itertools.chain([(later, step)], steps), self._room() - self._each
+                    self._fetching.extend(rest, self._pending, len(self._tasks()), room)
                 break
             clips += len(self._pending[key][0].requests)
         self._workers.limit(max(0, self._room()))
 
+    def _tasks(self) -> list[Task]:
+        return [task for _, tasks in self._pending.values() for task in tasks]
+
     def _room(self) -> int:
         """What is left of `prefetch_bytes`. A started job holds a copy of the bytes that it has fetched."""
-        batches = self._pending.values()
-        held = sum(batch.nbytes for batch, _ in batches)
+        held = sum(batch.nbytes for batch, _ in self._pending.values())
         if self._remote:
-            held += 2 * sum(
-                media.nbytes for media in {task.remote for _, tasks in batches for task in tasks} if media
-            )
-            held += sum(
-                media.nbytes for media in {x for slots in self._fetched.values() for x in slots} if media
-            )
+            held += 2 * bytes_of(task.remote for task in self._tasks()) + self._fetching.nbytes
         return self._options.prefetch_bytes - held
 
     def _start(self, run: EpochRun, step: int, begun: bool, due: bool) -> bool:
         """Start a batch together with the later ones that show the same videos."""
         epoch, requests = run.origin.epoch, run.batch(step)
-        shapes = self._reader.stream.shapes(requests[0].sample, requests[0].bucket)
+        with patience(self._options.timeout):  # a latent's shapes may take a request
+            shapes = self._reader.stream.shapes(requests[0].sample, requests[0].bucket)
         each = self._each = len(requests) * sum(
             math.prod(shape) * dtype.itemsize for shape, dtype in shapes.values()
         )
         family = [
             at for at in run.family(step, self._options.clips_per_video) if (epoch, at) not in self._pending
         ]
-        fetched = self._fetched.get((epoch, step)) or [None] * len(requests)
-        copies = 1 if (epoch, step) in self._fetched else 2
+        fetched = self._fetching.fetched.get((epoch, step)) or [None] * len(requests)
+        copies = 1 if (epoch, step) in self._fetching.fetched else 2
         if self._remote and not due and copies == 2:
-            fetched = [reading.remote for reading in self._readings(run, family)]
-        free = self._room() - copies * sum(media.nbytes for media in fetched if media)
+            fetched = [reading.remote for reading in self._fetching.readings(run, family)]
+        free = self._room() - copies * bytes_of(fetched)
         if self._pending:  # the first comes before the decoders of large videos, and those before the rest
-            free -= self.num_workers * max(
-                task.memory for _, tasks in self._pending.values() for task in tasks
-            )
+            free -= self.num_workers * max(task.memory for task in self._tasks())
         room = free // each if each else 0
         if due:
             self._warn_if_too_large(each)
@@ -166,38 +158,16 @@ class ReadAhead:
         tasks = [Task(self._reader, batches, slot, media) for slot, media in enumerate(fetched)]
         for at, batch in zip(family, batches, strict=True):
             self._pending[epoch, at] = batch, tasks
-            self._fetched.pop((epoch, at), None)
+            self._fetching.fetched.pop((epoch, at), None)
         self._workers.limit(max(0, self._room()))
         if not all(task.is_local for task in tasks):
             self._remote = True
-            self._fetchers.start(sum(len(tasks) for _, tasks in self._pending.values()))
+            self._fetching.workers.add(len(self._tasks()))
         for task in tasks:
             if begun:
                 task.begin_epoch(self._workers)
-            task.start(self._workers, self._fetchers)
+            task.start(self._workers, self._fetching.workers)
         return True
-
-    def _fetch_ahead(self, steps: Iterator[tuple[EpochRun, int]]) -> None:
-        """Bytes are small beside pixels, so they are fetched for many more batches than have memory."""
-        windows, clips, room = self._options.clips_per_video, 0, self._room() - self._each
-        for run, step in steps:
-            epoch = run.origin.epoch
-            if clips >= REQUESTS_AT_ONCE * windows:
-                return
-            if (epoch, step) not in self._pending and (epoch, step) not in self._fetched:
-                family = [at for at in run.family(step, windows) if (epoch, at) not in self._pending]
-                readings = self._readings(run, family)
-                if (room := room - 2 * sum(x.remote.nbytes for x in readings if x.remote)) < 0:
-                    return
-                self._fetched |= {(epoch, at): [x.remote for x in readings] for at in family}
-                for reading in readings:
-                    if reading.remote and reading.job:
-                        self._fetchers.submit(partial(reading.remote.fetch_ahead, reading.job))
-            clips += len(self._fetched.get((epoch, step), ()))
-            self._fetchers.start(clips + sum(len(tasks) for _, tasks in self._pending.values()))
-
-    def _readings(self, run: EpochRun, family: list[int]) -> list[Reading]:
-        return [self._reader.begin(requests) for requests in zip(*map(run.batch, family), strict=True)]
 
     def _warn_if_too_large(self, nbytes: int) -> None:
         if self.num_workers and 0 < self._options.prefetch_bytes < nbytes and not self._reader.warned_of_size:

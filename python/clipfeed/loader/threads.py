@@ -26,7 +26,7 @@ class Workers:
         self._stopped, self._threads = threading.Event(), list[threading.Thread]()
         self.limit = self._queue.limit
 
-    def start(self, count: int) -> None:
+    def add(self, count: int) -> None:
         """Have so many threads running, as far as allowed."""
         if count and self.count and not self._threads:
             # A daemon that returns from torch's native code while Python shuts down aborts the process.

@@ -23,6 +23,7 @@ from clipfeed.errors import StorageError, on_bad_sample, warn
 from clipfeed.index.record import Record
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.planner import Planner
+from clipfeed.storage.queries import unsigned
 from clipfeed.storage.urls import is_url
 from clipfeed.system import reserve
 from clipfeed.video.clip import decode_into
@@ -115,7 +116,7 @@ class FrameCache:
 
     def _entry(self, record: Record, shape: Bucket) -> tuple[Path, tuple[int, int]]:
         size, options = scaled_size(record.aspect, shape, self._fit), self._options
-        parts = [record.location, record.member, *size, options.decoder, options.strict]
+        parts = [unsigned(record.location), record.member, *size, options.decoder, options.strict]
         return self._folder / hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32], size
 
     def _claim(self, path: Path, draft: Path, nbytes: int) -> bool:
