@@ -5,6 +5,9 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+
+_said: ContextVar[dict[str, str] | None] = ContextVar("said", default=None)
 
 
 class ClipfeedError(Exception):
@@ -47,12 +50,25 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda code: f"\\x{ord(code[0]):02x}", text)
 
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn at the first caller outside this package."""
+def warn(message: str, category: type[Warning] = UserWarning, topic: str = "") -> None:
+    """Warn at the first caller outside this package. While `noting`, a topic gets one warning."""
+    if (said := _said.get()) is not None and said.setdefault(topic or message, message) is not message:
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("clipfeed."):
         frame, level = frame.f_back, level + 1
     warnings.warn(printable(message), category, stacklevel=level)
+
+
+@contextmanager
+def noting() -> Iterator[dict[str, str]]:
+    """Gives the warnings of the block, by topic."""
+    said: dict[str, str] = {}
+    token = _said.set(said)
+    try:
+        yield said
+    finally:
+        _said.reset(token)
 
 
 @contextmanager

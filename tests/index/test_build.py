@@ -15,7 +15,6 @@ from clipfeed import ClipfeedError, Index, StorageError, build_index
 from clipfeed.index import build as building
 from clipfeed.index import probing, workspace
 from clipfeed.index.parallel import map_in_order
-from clipfeed.index.stored import IndexTable
 from tests.index.common import build, rows
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
@@ -106,7 +105,6 @@ def test_a_file_without_permission_is_tried_again(data, monkeypatch):
 KILLED = """
 import os, signal, sys
 from clipfeed.index.build import build_index
-from clipfeed.index import stored
 from clipfeed.index import workspace
 
 def write(table, file):
@@ -114,7 +112,7 @@ def write(table, file):
     file.flush()
     os.kill(os.getpid(), signal.SIGKILL)
 
-stored.IndexTable.write = write
+workspace.write_table = write
 build_index(sys.argv[1], index_path=sys.argv[2])
 """
 
@@ -159,7 +157,7 @@ def test_a_current_index_needs_no_place_to_write(data, tmp_path, monkeypatch):
     work = path.with_name(".index.arrow.work")
     work.rename(tmp_path / "away")
     work.touch()  # blocks the folder for every user, as a read-only disk would
-    monkeypatch.setattr(IndexTable, "write", None)
+    monkeypatch.setattr(workspace, "write_table", None)
     assert len(build_index(data, index_path=path)) == 6
 
 
@@ -188,7 +186,7 @@ def test_those_who_wait_share_one_look_at_the_files(data, lay_out, monkeypatch):
     arrived = threading.Semaphore(0)
 
     def look(*arguments):
-        looks.append(discover(*arguments))
+        looks.append(list(discover(*arguments)))
         if len(looks) == 1:
             lay_out({"late.mp4": 5})
             monkeypatch.setattr(workspace, "FileLock", lambda path: arrived.release() or FileLock(path))

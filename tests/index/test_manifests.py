@@ -2,6 +2,7 @@ import csv
 import datetime
 import io
 import json
+from contextlib import nullcontext
 
 import pyarrow as pa
 import pytest
@@ -10,8 +11,10 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from clipfeed import ClipfeedError, build_index
+from clipfeed.index.arrays import batch_of
 from clipfeed.index.discovery.files import is_sample
 from clipfeed.index.tables.delimited import read_delimited
+from clipfeed.index.tables.table import Table
 from tests.index.common import build, rows
 
 TABLE = [
@@ -75,7 +78,10 @@ def manifest(lay_out):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", AS_SAVED)
 def test_files_as_people_save_them(manifest, name):
-    index = build_index(manifest(name, AS_SAVED[name]))
+    with (
+        pytest.warns(UserWarning, match="Windows-1252.*encoding") if name == "windows.csv" else nullcontext()
+    ):
+        index = build_index(manifest(name, AS_SAVED[name]))
     assert [(row.key, row.text, row.id, row.score) for row in index] == EXPECTED
     assert index.columns == ["id", "score"] and [row.num_frames for row in index] == [5, 7, 5]
 
@@ -213,13 +219,22 @@ def test_absolute_paths_stay_out_of_keys(lay_out):
     assert [row.key for row in apart] == ["v/a.mp4", "w/b.mp4"] and beside.fingerprint == apart.fingerprint
 
 
+def cells_of(blocks):
+    table = read_delimited(
+        lambda: iter(blocks), lambda: Table("m.csv", "line", []), ["path"], ["text"], is_sample
+    )
+    chunks = (
+        zip(lines.tolist(), batch_of(columns).to_pylist(), strict=True) for lines, columns in table.chunks()
+    )
+    return [row for chunk in chunks for row in chunk]
+
+
 @given(st.lists(st.text(' ,;\t|"\nab1é', max_size=12), min_size=1, max_size=4), st.sampled_from(",;\t|"))
 def test_any_caption_survives_any_delimiter(captions, delimiter):
     text = io.StringIO()
     writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
     writer.writerows([("text", "path"), *((caption, f"{i}.mp4") for i, caption in enumerate(captions))])
-    read = read_delimited(text.getvalue(), "m.csv", ["path"], ["text"], is_sample)
-    assert [row for _, row in read] == [
+    assert [row for _, row in cells_of([text.getvalue()])] == [
         {"text": x.strip(), "path": f"{i}.mp4"} for i, x in enumerate(captions)
     ]
 

@@ -38,7 +38,9 @@ VERSION_1 = {
 }
 
 
-def write_version_1(path, version=1):
+def write_version_1(path, version=1, columns=VERSION_1, names=("score",)):
+    samples = columns["reason"].count("")
+
     def raw(values):
         if isinstance(values[0], int | float):
             return struct.pack(f"<{len(values)}{'q' if isinstance(values[0], int) else 'd'}", *values)
@@ -46,19 +48,19 @@ def write_version_1(path, version=1):
         return raw(list(itertools.accumulate(map(len, encoded), initial=0))) + b"".join(encoded)
 
     hashed = ("key", "text", "num_frames", "width", "height", "fps", "aspect", "size", "layout")
-    fingerprint = hashlib.sha256(b"".join(raw(VERSION_1[name][:2]) for name in hashed)).hexdigest()
+    fingerprint = hashlib.sha256(b"".join(raw(columns[name][:samples]) for name in hashed)).hexdigest()
     checksum = zlib.crc32(
-        f'[2, ["score"], "{fingerprint}"]'.encode() + b"".join(map(raw, VERSION_1.values()))
+        json.dumps([samples, names, fingerprint]).encode() + b"".join(map(raw, columns.values()))
     )
     about = {
         "version": version,
-        "samples": 2,
-        "columns": ["score"],
+        "samples": samples,
+        "columns": names,
         "fingerprint": fingerprint,
         "checksum": checksum,
     }
     types = {str: pa.large_string(), bytes: pa.large_binary(), int: pa.int64(), float: pa.float64()}
-    arrays = {name: pa.array(values, types[type(values[0])]) for name, values in VERSION_1.items()}
+    arrays = {name: pa.array(values, types[type(values[0])]) for name, values in columns.items()}
     table = pa.table(arrays, metadata={"clipfeed.index": json.dumps(about)})
     with pa.ipc.new_file(str(path), table.schema) as writer:
         writer.write_table(table)
@@ -103,9 +105,16 @@ def test_pyarrow_reads_what_is_written(lay_out):
     index = build_index(lay_out({"a.mp4": 5, "a.txt": "é"}))
     table = pa.ipc.open_file(index.path).read_all()
     table.validate(full=True)
-    assert table.column_names == [*VERSION_1, "header_offset", "header_size", "digest", "packing", "stored_size", "packets", "sound"] and table[
-        "text"
-    ].to_pylist() == ["é"]
+    assert table.column_names == [
+        *(x for x in VERSION_1 if x != "extra"),
+        "header_offset",
+        "header_size",
+        "digest",
+        "packing",
+        "stored_size",
+        "packets",
+        "sound",
+    ] and table["text"].to_pylist() == ["é"]
 
 
 def test_a_pickle_holds_the_path_and_notices_other_data(lay_out):

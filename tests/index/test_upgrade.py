@@ -1,34 +1,21 @@
 """Indexes and states of the first release, whose probing was wrong about some files."""
 
-import json
-import zlib
 from pathlib import Path
 
-import pyarrow as pa
 import pytest
 
 from clipfeed import Index, VideoLoader
-from clipfeed.index.stored import IndexTable
 from tests.index.common import build, write_tar
+from tests.index.test_stored import VERSION_1, write_version_1
 
 
 def downgrade(index, edit=lambda record: record):
     """Replace a cached index by the one that the first release would have stored."""
-    records = list(map(edit, index._table))
-    table = IndexTable.pack([x for x in records if not x.reason], [x for x in records if x.reason], [])
-    with (sink := pa.BufferOutputStream()):
-        table.write(sink)
-    old, about = pa.ipc.open_file(sink.getvalue()).read_all().select(range(19)), dict(table.about, version=1)
-    about["checksum"] = zlib.crc32(json.dumps([about["samples"], [], about["fingerprint"]]).encode())
-    for column in list(table.data.values())[:19]:
-        for buffer in column.buffers(table.length):
-            about["checksum"] = zlib.crc32(buffer, about["checksum"])
-    old, path = (
-        old.replace_schema_metadata({"clipfeed.index": json.dumps(about)}),
-        index.path.replace(".v2.", ".v1."),
-    )
-    with pa.ipc.new_file(path, old.schema) as writer:
-        writer.write_table(old)
+    records = sorted(map(edit, index._table), key=lambda record: bool(record.reason))
+    columns = dict(zip(VERSION_1, map(list, zip(*records, strict=True)), strict=False))
+    columns |= {name: [x.encode() for x in columns[name]] for name in ("location", "embeddings")}
+    path = index.path.replace(".v2.", ".v1.")
+    write_version_1(path, columns=columns, names=[])
     Path(index.path).unlink()
     return Index.open(path)
 

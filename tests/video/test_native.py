@@ -8,8 +8,8 @@ import torch
 
 from clipfeed import VideoError, VideoLoader, build_index, probe, read_clip
 from clipfeed._native.clip import DIGESTED_BYTES, digest
-from clipfeed.storage.source import MemorySource
 from clipfeed.loader.clips import ClipReader
+from clipfeed.storage.source import MemorySource
 from clipfeed.video import clip
 from clipfeed.video.decoders import libavcodec
 from tests.video.kinds import KINDS

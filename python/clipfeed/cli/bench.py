@@ -22,7 +22,8 @@ from clipfeed.loader.pipeline import Pipeline
 
 
 @click.command(
-    params=flags(BuildOptions, ["verify", "progress"]) + flags(LoaderOptions, ["columns", "transform"])
+    params=flags(BuildOptions, ["verify", "progress"])
+    + flags(LoaderOptions, ["refresh", "columns", "transform"])
 )
 @click.argument("source", nargs=-1)
 @click.option("--steps", type=click.IntRange(1), default=20, show_default=True, help="Batches to load.")

@@ -29,7 +29,7 @@ def command(source: tuple[str, ...], list_rows: bool, list_rejected: bool, **opt
         raise click.UsageError("give --list or --rejected, not both")
     rank = launched_rank()
     build = Build(source, BuildOptions(progress=not rank, **given(BuildOptions, options)))
-    index = build.run() if rank is None else build_together(build)
+    index = build.run() if rank is None else build_together(build, bool(options["verify"]))
     if index is None or rank:
         return
     if list_rows or list_rejected:
@@ -61,7 +61,7 @@ def _summary(index: Index) -> list[str]:
             for i in np.argsort(-counts, kind="stable")[:4]
         ]
         facts["Sizes"] = ", ".join(common) + (f" and {len(sizes) - 4:,} more" if len(sizes) > 4 else "")
-        facts["Captions"] = f"{view.count_captions():,}"
+        facts["Captions"] = f"{index._count_captions():,}"
     if index.columns:
         facts["Columns"] = ", ".join(index.columns)
     facts |= {"Index": index.path, "Fingerprint": index.fingerprint, "Rejected": f"{len(index.rejected):,}"}

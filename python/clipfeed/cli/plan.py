@@ -18,7 +18,8 @@ from clipfeed.streams.frame_cache import cache_bytes
 
 
 @click.command(
-    params=flags(BuildOptions, ["verify", "progress"]) + flags(LoaderOptions, ["columns", "transform"])
+    params=flags(BuildOptions, ["verify", "progress"])
+    + flags(LoaderOptions, ["refresh", "columns", "transform"])
 )
 @click.argument("source", nargs=-1, required=True)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, for scripts.")

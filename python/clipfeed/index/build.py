@@ -1,35 +1,42 @@
 """Find the samples of a source, open those that are new or changed, and store the table."""
 
+import hashlib
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
-from functools import cache, cached_property, partial
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from clipfeed.errors import ClipfeedError, LeftOutWarning, printable, warn
-from clipfeed.index.assemble import assemble
-from clipfeed.index.discovery import discover, listed
+from clipfeed.errors import ClipfeedError, LeftOutWarning, noting, printable, warn
+from clipfeed.index import snapshot
+from clipfeed.index.assemble import Draft
+from clipfeed.index.discovery import Sources, discover, expand_all, listed, name_of
+from clipfeed.index.discovery.files import look_at
+from clipfeed.index.discovery.search import Search
 from clipfeed.index.discovery.shards import is_shard
+from clipfeed.index.examiner import Examiner
 from clipfeed.index.index import Index
-from clipfeed.index.jobs import Found, Job
+from clipfeed.index.jobs import Chunk
 from clipfeed.index.options import BuildOptions, SourceOptions
-from clipfeed.index.parallel import map_in_order
 from clipfeed.index.paths import absolute, suffix
 from clipfeed.index.progress import Progress
-from clipfeed.index.record import Record
+from clipfeed.index.relocation import relocate
 from clipfeed.index.signatures import cache_name
-from clipfeed.index.stored import VERSION, DamagedIndex, IndexTable
-from clipfeed.index.upgrade import former_identity, keeping_verdicts
-from clipfeed.index.view import IndexView
-from clipfeed.index.workspace import Results, Unwritable, Workspace
+from clipfeed.index.spool import Spool
+from clipfeed.index.stored import VERSION, DamagedIndex, checksum, read_table
+from clipfeed.index.table import IndexTable
+from clipfeed.index.tables.memory import InMemory
+from clipfeed.index.upgrade import former_identity
+from clipfeed.index.workspace import Unwritable, Workspace
 from clipfeed.options import keywords_of
 from clipfeed.storage.settings import cache_folder
 from clipfeed.storage.urls import is_url
 
-_OneOf = str | os.PathLike[str] | Mapping[str, Any] | Index
-Sources = _OneOf | Iterable[_OneOf]
+_SLOW_SECONDS = 10.0
+_KINDRED = 4  # earlier indexes of like tables in memory, to take results from
 
 
 @keywords_of(BuildOptions)
@@ -37,17 +44,17 @@ def build_index(source: Sources, **options: Any) -> Index:
     """Index a dataset where it lies. Only files that are new or changed since the last call are opened.
 
     Args:
-        source: A folder, manifest, shard, wids index, media file or stored index, as a path, URL, glob
-            or `{000..127}` range; or a list of them. An `Index` is returned unchanged.
+        source: A folder, manifest, archive, wids index, media file or stored index, as a path, URL, glob
+            or `{000..127}` range; a table in memory; or a list of them. An `Index` is returned unchanged.
     """
     checked = BuildOptions(**options)
     if isinstance(source, Index):
-        return source
+        return Index(source.path, relocate(source._table, checked.root)) if checked.root else source
     index = Build(source, checked).run()
-    if rejected := index.rejected:
+    if (total := index._table.length) > len(index):
         warn(
-            f"{len(rejected):,} of {len(index) + len(rejected):,} samples were left out (see index.rejected, "
-            f"or run `clipfeed index`). The first: {rejected[0].reason}",
+            f"{total - len(index):,} of {total:,} samples were left out (see index.rejected, "
+            f"or run `clipfeed index`). The first: {index._table[len(index)].reason}",
             LeftOutWarning,
         )
     return index
@@ -57,69 +64,128 @@ class Build:
     """One call of `build_index`, in steps that ranks can share."""
 
     def __init__(self, source: Sources, options: BuildOptions) -> None:
-        self._sources, self._options = listed(source), options
-        self._verify, self._progress = options.verify, Progress(options.progress)
+        self._sources, self._options, self._progress = listed(source), options, Progress(options.progress)
         first = self._sources[0]
         self._stored = len(self._sources) == 1 and isinstance(first, str) and suffix(first) == ".arrow"
         self._stored &= options.index_path is None and not options.verify
-        names = [item.path if isinstance(item, Index) else item for item in self._sources]
-        self._request = cache_name(names, options.changed(SourceOptions))
+        self._kind = self._request = cache_name(
+            list(map(name_of, self._sources)), options.changed(SourceOptions)
+        )
+        if contents := [x.digest for x in self._sources if isinstance(x, InMemory)]:
+            self._request += f"-{cache_name(contents, {})}"
         cached = [cache_folder() / "index" / f"{self._request}.v{x}.arrow" for x in range(VERSION, 0, -1)]
         #: Where the index is kept, then where earlier releases kept it.
         self._paths = [absolute(path) for path in ([options.index_path] if options.index_path else cached)]
         if is_url(self._paths[0]):
             raise ValueError(f"index_path must be a local file, not {self._paths[0]}")
-        self._workspace = Workspace(self._paths[0])
+        self.workspace = Workspace(self._paths[0])
 
-    @cached_property
-    def found(self) -> list[Found]:
-        self._progress.say("Finding files")
-        found = discover(self._sources, self._options)
-        if self._verify and any(isinstance(item, Record) and not item.reason for item in found):
-            raise ValueError("verify needs the dataset itself, not a stored index of it")
-        return found
-
-    def run(self, shared: Results | None = None) -> Index:
-        """Bring the index up to date, taking the results that other ranks have `shared`."""
-        if self._stored:
-            return Index.open(str(self._sources[0]))
+    def run(self) -> Index:
+        """Bring the index up to date."""
+        options = self._options
+        if path := str(self._sources[0]) if self._stored else not options.refresh and self._existing():
+            return Index(path, relocate(read_table(path, check=options.refresh), options.root))
         with closing(self._progress):
             try:
-                index = self._refresh(shared)
+                index = self._take_turn()
             except Unwritable as error:
-                if self._options.index_path:
+                if options.index_path:
                     raise
                 warn(f"{error}; the index will last only for this run. Set CLIPFEED_CACHE_DIR to keep it")
                 self._paths.insert(0, str(Path(_scratch().name, Path(self._paths[0]).name)))
-                self._workspace = Workspace(self._paths[0])
-                index = self._refresh(shared)
-        view = IndexView(index)
-        if view.kind == "video" and 2 * (empty := len(view) - view.count_captions()) > len(view):
+                self.workspace = Workspace(self._paths[0])
+                index = self._take_turn()
+        if (
+            len(index)
+            and not index._table[0].layout
+            and 2 * (empty := len(index) - index._count_captions()) > len(index)
+        ):
             warn(
-                f"{empty:,} of {len(view):,} samples have no caption. Put `a.txt` beside `a.mp4`, "
+                f"{empty:,} of {len(index):,} samples have no caption. Put `a.txt` beside `a.mp4`, "
                 "or give a manifest and its text_column"
             )
         return index
 
-    def _refresh(self, shared: Results | None) -> Index:
-        path = self._paths[0]
+    def examine_share(self, rank: int, ranks: int) -> Spool | None:
+        """Open one rank's share of the files. `run` finds the journal, on this machine."""
+        with closing(self._progress):
+            examiner = self._examiner(_stored(self._existing()))
+            for found in self._discover(expand_all(self._sources, self._options), slice(rank, None, ranks)):
+                if isinstance(found, Chunk):
+                    examiner.examine(found)
+        return examiner.journal
+
+    def _take_turn(self) -> Index:
+        path, verify = self._paths[0], self._options.verify
         waiting = partial(self._progress.say, f"Waiting for another process that builds {printable(path)}")
-        with self._workspace.turn(f"{self._request}-{self._verify}", waiting) as answered:
+        # A build that is under way answers this one too, unless the sources have been touched since.
+        request = f"{self._request}-{verify}-{_stamps(self._sources)}"
+        with closing(self.workspace), self.workspace.turn(request, waiting) as answered:
             if answered:
-                return Index.open(path)
-            old = self.previous()
-            table = assemble(self.found, self.examine(self.found, old, shared))
-            self._check_readable(table)
-            if old is not None:
-                self._compare(old, table)
-            if old is not None and old.about == table.about:
-                table, path = old, next(filter(os.path.exists, self._paths))
-            else:
+                return Index(path, read_table(path, check=False))
+            began, existing = time.monotonic(), self._existing()
+            self._progress.say(
+                "Looking for changes (refresh=False skips this)" if existing else "Finding files"
+            )
+            index, changed = self._refresh(expand_all(self._sources, self._options))
+            if not changed and not verify and (seconds := time.monotonic() - began) > _SLOW_SECONDS:
+                warn(
+                    f"finding no change took {seconds:.0f} s; refresh=False trusts the stored index"
+                )
+            return index
+
+    def _refresh(self, sources: list[Any]) -> tuple[Index, bool]:
+        """The index, and whether it has changed."""
+        old, workspace = _stored(path := self._existing()), self.workspace
+        asked = [self._request, cache_name([f"{kind} {name_of(one)}" for kind, one in sources], {})]
+        if old is not None and old.version == VERSION and not self._options.verify:
+            said = snapshot.still_holds(workspace.snapshot, [*asked, old.about["checksum"]], look_at)
+            if said is not None and not any(workspace.unfinished(verify=True)):
+                for message in said:
+                    warn(message)
+                return Index(path, old), False
+        with noting() as warnings, snapshot.recording(workspace.snapshot) as keep:
+            table = self._assemble(sources, old)
+            if changed := old is None or (old.version, old.about) != (VERSION, table.about):
                 del old  # Windows cannot replace a file that is mapped
-                self._workspace.publish(table)
-                table = IndexTable.read(path, trusted=table.about)
-            self._workspace.tidy()
-            return Index(path, table)
+                workspace.publish(table)
+                old = read_table(path := self._paths[0], check=False)
+            keep([*asked, table.about["checksum"]], list(warnings.values()))
+        workspace.tidy()
+        assert old is not None
+        return Index(path, old), changed
+
+    def _assemble(self, sources: list[Any], old: IndexTable | None) -> IndexTable:
+        examiner, draft = self._examiner(old), Draft(self.workspace.spool)
+        for found in self._discover(sources, slice(None)):
+            if isinstance(found, Chunk):
+                examiner.examine(found)
+                draft.add_chunk(found, examiner.results)
+            else:
+                draft.add_records(found)
+        if not examiner.settled:
+            snapshot.give_up()
+        table, checksums = draft.finish(self._options.root)
+        if not table.about["samples"] and all(is_shard(record.key) for record in table):
+            # Shards of which not one can be read are a mistake in the source, not bad samples.
+            raise ClipfeedError(table[0].reason if table.length else "the source holds no samples")
+        if old is not None:
+            self._compare(old, table)
+        table.about["checksum"] = checksum(table.about, checksums)
+        return table
+
+    def _discover(self, sources: list[Any], share: slice) -> Iterator[Any]:
+        search = Search(self._options, self.workspace.spool, share, self._progress.expect)
+        return discover(sources, search, self._options.verify)
+
+    def _examiner(self, old: IndexTable | None) -> Examiner:
+        others = [self.workspace.aside]
+        if self._kind != self._request:
+            with suppress(OSError):
+                kindred = Path(self._paths[0]).parent.glob(f"{self._kind}-*.v{VERSION}.arrow")
+                others += map(str, sorted(kindred, key=lambda path: -path.stat().st_mtime)[:_KINDRED])
+        tables = (table for table in map(_stored, others) if table is not None)
+        return Examiner(self.workspace, self._options.verify, self._progress, old, tables)
 
     def _compare(self, old: IndexTable, new: IndexTable) -> None:
         """Carry over what the old index knows, in case the data is only out of reach."""
@@ -130,47 +196,12 @@ class Build:
                 f"Is the data mounted? The first: {new[0].reason}"
             )
         if 2 * after <= before and old.version == VERSION:
-            self._workspace.set_aside()
+            self.workspace.set_aside()
         if former := former_identity(old, new):
-            new.note(former)
+            new.about["former"] = former
 
-    def previous(self) -> IndexTable | None:
-        """The index to refresh. Raises for a file that is not ours to replace."""
-        return _stored(next(filter(os.path.exists, self._paths), ""))
-
-    def examine(
-        self, found: Sequence[Found], old: IndexTable | None, shared: Results | None = None
-    ) -> Results:
-        """The records of each job, by running only the jobs that no earlier build has run."""
-        jobs = {job.signature: job for job in found if isinstance(job, Job)}
-        known: Results = {}
-        run: Callable[[Job], list[Record]] = partial(Job.run, verify=self._verify)
-        if old is not None and not self._verify:
-            if old.version < VERSION:
-                run = keeping_verdicts(old)
-            elif not (known := _results_in(old)).keys() >= jobs.keys() and (
-                aside := _stored(self._workspace.aside)
-            ):
-                known = _results_in(aside) | known
-        known |= self._workspace.unfinished(self._verify) | (shared or {})
-        results = {signature: known[signature] for signature in jobs if signature in known}
-        pending = [job for job in jobs.values() if job.signature not in results]
-        if not pending:
-            return results
-        bar = self._progress.bar("Verifying" if self._verify else "Indexing", len(jobs), len(results))
-        waits = () if self._verify else (job.location for job in pending)  # verifying mostly decodes
-        outcomes = map_in_order(run, pending, waits)
-        with bar, self._workspace.journal(self._verify) as save, closing(outcomes):
-            for job, records in zip(pending, outcomes, strict=True):
-                save(records)
-                results[job.signature] = records
-                bar.update()
-        return results
-
-    def _check_readable(self, table: IndexTable) -> None:
-        """Shards of which not one can be read are a mistake in the source, not bad samples."""
-        if not table.about["samples"] and all(is_shard(record.key) for record in table):
-            raise ClipfeedError(table[0].reason if table.length else "the source holds no samples")
+    def _existing(self) -> str:
+        return next(filter(os.path.exists, self._paths), "")
 
 
 @cache
@@ -179,22 +210,17 @@ def _scratch() -> TemporaryDirectory[str]:
 
 
 def _stored(path: str) -> IndexTable | None:
+    """An index to take results from. Raises for a file that is not ours to replace."""
     try:
-        return IndexTable.read(path) if os.path.exists(path) else None  # noqa: PTH110 (pathlib's may raise)
+        return read_table(path) if os.path.exists(path) else None  # noqa: PTH110 (pathlib's may raise)
     except DamagedIndex:
         warn(f"{path}: the index is damaged, so it is built again")
         return None
 
 
-def _results_in(table: IndexTable) -> Results:
-    """A job that several rows named has its records in the table several times."""
-    results: Results = {}
-    signatures, members, offsets = (table.data[name] for name in ("signature", "member", "offset"))
-    seen = set()
-    for i in range(table.length):
-        if (identity := (signatures[i], members[i], offsets[i])) not in seen:
-            seen.add(identity)
-            results.setdefault(identity[0], []).append(table[i])
-    for records in results.values():
-        records.sort(key=lambda record: record.offset)
-    return results
+def _stamps(sources: list[Any]) -> str:
+    stamps = []
+    for source in sources:
+        with suppress(OSError, ValueError, TypeError):
+            stamps.append(Path(source).stat().st_mtime_ns)
+    return hashlib.sha256(str(stamps).encode()).hexdigest()[:16]

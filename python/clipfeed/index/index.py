@@ -1,6 +1,5 @@
 """A built index, as its users see it."""
 
-import json
 import operator
 import os
 from collections.abc import Iterator
@@ -10,10 +9,17 @@ from multiprocessing.context import get_spawning_popen
 from types import SimpleNamespace
 from typing import Any, NamedTuple, SupportsIndex, overload
 
+import numpy as np
+
 from clipfeed.errors import ClipfeedError, printable
+from clipfeed.index.arrays import lengths
 from clipfeed.index.paths import absolute
-from clipfeed.index.stored import IndexTable
+from clipfeed.index.record import Record
+from clipfeed.index.stored import read_table
+from clipfeed.index.table import IndexTable
 from clipfeed.index.tables.columns import ROW_FIELDS, column_name
+
+_FIELDS = [Record._fields.index(name) for name in ROW_FIELDS]
 
 
 class Rejected(NamedTuple):
@@ -26,6 +32,8 @@ class Rejected(NamedTuple):
 class Row(SimpleNamespace):
     """One sample. The manifest's other columns are attributes too; `row[name]` and `dict(row)` work."""
 
+    __slots__ = ("_origin",)  # its table and position, so that a list of rows can be a source
+    _origin: tuple[IndexTable, int]
     key: str
     text: str
     num_frames: int
@@ -57,7 +65,6 @@ class Index:
     def __init__(self, path: str, table: IndexTable) -> None:
         self._table = table
         self._length: int = table.about["samples"]
-        self._fields = [(name, table.data[name]) for name in ROW_FIELDS]
         self.path = path
         self.fingerprint: str = table.about["fingerprint"]
         self.columns: list[str] = list(table.about["columns"])
@@ -66,13 +73,13 @@ class Index:
     def open(cls, path: str | os.PathLike[str]) -> "Index":
         """Open a stored index as it is, touching no media."""
         location = absolute(path)
-        return cls(location, IndexTable.read(location))
+        return cls(location, read_table(location))
 
     @cached_property
     def rejected(self) -> list[Rejected]:
         """Every sample that was left out, with its reason."""
-        keys, reasons = self._table.data["key"], self._table.data["reason"]
-        return [Rejected(keys[i], reasons[i]) for i in range(self._length, self._table.length)]
+        records = map(self._table.__getitem__, range(self._length, self._table.length))
+        return [Rejected(record.key, record.reason) for record in records]
 
     def __len__(self) -> int:
         return self._length
@@ -85,11 +92,9 @@ class Index:
         if isinstance(position, slice):
             return [self[i] for i in range(self._length)[position]]
         i = self._resolve(position)
-        values = {name: column[i] for name, column in self._fields}
-        if self.columns:
-            values.update(dict.fromkeys(self.columns))
-            values.update(json.loads(self._table.data["extra"][i] or "{}"))
-        return Row(**values)
+        row = Row(**dict(zip(ROW_FIELDS, self._table.cells(i, _FIELDS), strict=True)) | self._table.extra(i))
+        row._origin = self._table, i
+        return row
 
     def __iter__(self) -> Iterator[Row]:
         return (self[i] for i in range(self._length))
@@ -97,11 +102,19 @@ class Index:
     def __reduce__(self) -> tuple[Any, ...]:
         # A spawned worker gets the open file, since another job may have replaced the one at the path.
         descriptor = self._table.descriptor if get_spawning_popen() and os.name == "posix" else None
-        return _reopen, (self.path, self._table.about, descriptor and reduction.DupFd(descriptor))
+        return _reopen, (
+            self.path,
+            self.fingerprint,
+            self._table.moved,
+            descriptor and reduction.DupFd(descriptor),
+        )
 
     def __repr__(self) -> str:
         rejected = self._table.length - self._length
         return f"<Index of {self._length:,} samples ({rejected:,} rejected) at {self.path}>"
+
+    def _count_captions(self) -> int:
+        return sum(int(np.count_nonzero(lengths(piece))) for piece in self._table.column("text"))
 
     def _resolve(self, position: SupportsIndex) -> int:
         i = operator.index(position)
@@ -110,8 +123,8 @@ class Index:
         return i % self._length
 
 
-def _reopen(path: str, about: dict[str, Any], passed: Any = None) -> Index:
-    index = Index(path, IndexTable.read(path, trusted=about, descriptor=passed and passed.detach()))
-    if index.fingerprint != about["fingerprint"]:
+def _reopen(path: str, fingerprint: str, moved: tuple[str, str] | None, passed: Any = None) -> Index:
+    index = Index(path, read_table(path, check=False, descriptor=passed and passed.detach()).relocated(moved))
+    if index.fingerprint != fingerprint:
         raise ClipfeedError(f"{path}: the index was rebuilt from other data while it was in use")
     return index

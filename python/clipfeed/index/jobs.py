@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from clipfeed.errors import StorageError, on_bad_sample
+from clipfeed.index.arrays import Columns
 from clipfeed.index.record import Record
 from clipfeed.storage.access import has_lost_access
 from clipfeed.storage.faults import is_lasting, is_missing
 
 
 class Job(NamedTuple):
-    """`examine(verify)` reads the files and gives the records. A manifest's row adds `text` and `extra`."""
+    """`examine(verify)` reads the files and gives the records. `text` takes the place of theirs."""
 
     key: str
     signature: int
@@ -18,7 +19,6 @@ class Job(NamedTuple):
     location: str
     embeddings: str = ""
     text: str | None = None
-    extra: str | None = None
 
     def run(self, verify: bool) -> list[Record]:
         records: list[Record] = []
@@ -32,6 +32,14 @@ class Job(NamedTuple):
 
 
 Found = Job | Record  # a record, where there is nothing to open
+
+
+class Chunk(NamedTuple):
+    """What a build works on at a time."""
+
+    items: list[Found]
+    #: Where the items are a table's rows: their `text` and extra columns, under their stored names.
+    listed: Columns | None = None
 
 
 def unavailable(error: StorageError, *locations: str) -> Record:

@@ -16,11 +16,12 @@ _PATIENCE = 0.05  # seconds that the items may fall behind that pace
 
 
 def map_in_order(
-    function: Callable[[T], R], items: Iterable[T], locations: Iterable[str] = ()
+    function: Callable[[T], R], items: Iterable[T], locations: Iterable[str] = (), each: int = 1
 ) -> Generator[R, None, None]:
     """Like `map`, but turns to threads once the items prove slow, as on a cold or mounted disk.
 
     If any of the items' `locations` is remote, it starts with many threads, since they mostly wait.
+    An item may take `each` times as long as one file.
     An executor has no such turn, and takes nine times as long to `stat` files that the system has cached.
     """
     if any(map(is_remote, locations)):
@@ -32,7 +33,7 @@ def map_in_order(
         start = time.perf_counter()
         result = function(item)
         # One stall, such as a late import, says nothing about the other items.
-        behind = max(0.0, behind + min(time.perf_counter() - start, _PATIENCE / 2) - _QUICK)
+        behind = max(0.0, behind + min(time.perf_counter() - start, _PATIENCE / 2) - each * _QUICK)
         yield result
         if behind > _PATIENCE:
             break

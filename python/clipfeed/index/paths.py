@@ -25,8 +25,12 @@ def suffix(location: str) -> str:
 def short_names(locations: Sequence[str], base: str | None = None) -> list[str]:
     """The locations below `base` if all lie there, or else below the deepest folder that they share."""
     names = [plain_path(location) for location in locations]
+    start = shared_length(names, base)
+    return [name[start:] for name in names]
+
+
+def shared_length(names: Sequence[str], base: str | None) -> int:
     shared = os.path.commonprefix(names)  # noqa: RUF071 (cut at a slash below)
     if base is not None and shared.startswith(prefix := plain_path(base).rstrip("/") + "/"):
         shared = prefix
-    start = shared.rfind("/") + 1
-    return [name[start:] for name in names]
+    return shared.rfind("/") + 1

@@ -8,7 +8,7 @@ class Record(NamedTuple):
 
     key: str = ""
     text: str = ""
-    extra: str = ""  # the other columns as a JSON object, so rows may differ in names and types
+    extra: str = ""  # the other columns as a JSON object, on their way to columns of their own
     num_frames: int = 0
     width: int = 0
     height: int = 0

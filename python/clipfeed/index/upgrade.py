@@ -5,7 +5,7 @@ from typing import Any
 
 from clipfeed.index.jobs import Job
 from clipfeed.index.record import Record
-from clipfeed.index.stored import IndexTable
+from clipfeed.index.table import IndexTable
 
 _SHAPE = ("num_frames", "width", "height", "aspect")
 
@@ -39,12 +39,17 @@ def former_identity(old: IndexTable, new: IndexTable) -> dict[str, Any] | None:
         return before.get("former")
     if old.version > 1:
         return None
-    now, same_shapes = {record.key: record for record in new}, before["samples"] == after["samples"]
+    keys = (key for batch in new.batches() for key in batch["key"].to_pylist())
+    places, same_shapes = {key: i for i, key in enumerate(keys)}, before["samples"] == after["samples"]
     for i in range(before["samples"]):
         was = old[i]
-        if not (record := now.get(was.key)) or (not record.reason and record.size != was.size):
+        if was.key not in places or (not (record := new[places[was.key]]).reason and record.size != was.size):
             return None
         if not record.signature or (was.text and not record.reason and record.text != was.text):
             return None
-        same_shapes = same_shapes and all(new.data[x][i] == getattr(was, x) for x in ("key", *_SHAPE))
+        same_shapes = (
+            same_shapes
+            and places[was.key] == i
+            and all(getattr(record, x) == getattr(was, x) for x in _SHAPE)
+        )
     return {"fingerprint": before["fingerprint"], "same_shapes": same_shapes}

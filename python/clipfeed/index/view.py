@@ -31,28 +31,24 @@ class IndexView:
         return self.index[sample]
 
     def shapes(self) -> dict[str, NDArray[Any]]:
-        """One value per sample. The floats are read-only views of the file."""
-        data, length = self.index._table.data, len(self)
-        return {
-            name: data[name].values[:length].astype(np.int32) for name in ("num_frames", "width", "height")
-        } | {name: data[name].values[:length] for name in ("fps", "duration", "aspect")}
+        """One value per sample."""
+        kinds = dict.fromkeys(("num_frames", "width", "height"), np.int32) | dict.fromkeys(
+            ("fps", "duration", "aspect"), float
+        )
+        return {name: self.index._table.values(name, kind) for name, kind in kinds.items()}
 
     def digests(self) -> dict[str, int]:
         """Enough to say why the fingerprint has changed. It leaves out the captions, which are large."""
-        data, length = self.index._table.data, len(self)
 
         def digest(*names: str) -> int:
             return reduce(
                 lambda crc, x: zlib.crc32(x, crc),
-                (x for name in names for x in data[name].buffers(length)),
+                (x for name in names for x in self.index._table.raw(name)),
                 0,
             )
 
         return {
-            "samples": length,
+            "samples": len(self),
             "keys": digest("key"),
             "files": digest("num_frames", "width", "height", "fps", "aspect", "size", "layout"),
         }
-
-    def count_captions(self) -> int:
-        return int(np.count_nonzero(np.diff(self.index._table.data["text"].values[: len(self) + 1])))

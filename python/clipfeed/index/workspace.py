@@ -1,9 +1,8 @@
-"""The hidden folder beside an index: its lock, the journals of unfinished builds, and the draft."""
+"""The hidden folder beside an index: its lock, journals, drafts and snapshot."""
 
-import json
 import os
+import tempfile
 import uuid
-from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,11 +10,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from clipfeed.errors import StorageError
-from clipfeed.index.record import Record
-from clipfeed.index.stored import VERSION, IndexTable
+from clipfeed.index.spool import Spool
+from clipfeed.index.stored import VERSION, write_table
+from clipfeed.index.table import IndexTable
 from clipfeed.storage.atomic import atomic_write
-
-Results = dict[int, list[Record]]  # by the signature of their job
 
 
 class Unwritable(StorageError):
@@ -27,15 +25,13 @@ class Workspace:
         self._name = index_path
         self._target = Path(index_path).resolve()
         self._folder = self._target.with_name(f".{self._target.name}.work")
-        self.aside = str(self._folder / "larger.arrow")
+        self.aside, self.snapshot = str(self._folder / "larger.arrow"), self._folder / "snapshot"
+        self._files = ExitStack()
+        self.close = self._files.close
 
     @contextmanager
     def turn(self, request: str, on_wait: Callable[[], None]) -> Iterator[bool]:
-        """Wait for other builders. Yields whether one of them has just answered the same `request`.
-
-        Only a build that began after this call counts, so none misses a change made before it. However
-        many ranks start together, few look at the files.
-        """
+        """Wait for other builders. Yields whether one of them has meanwhile answered the same `request`."""
         note = self._folder / "latest"
         earlier = _read(note).split()[:1]
         with ExitStack() as stack:
@@ -52,44 +48,39 @@ class Workspace:
             if latest[:1] != earlier and latest[1:] == [request]:
                 yield True
                 return
-            ticket = uuid.uuid4().hex
-            _write(note, ticket)
             yield False
-            _write(note, f"{ticket} {request}")
+            _write(note, f"{uuid.uuid4().hex} {request}")
 
-    def unfinished(self, verify: bool) -> Results:
-        """What interrupted builds had learned."""
-        results: Results = {}
-        for path in sorted(self._folder.glob(f"*.v{VERSION}.journal")):
-            for line in _read(path).splitlines():
-                with suppress(ValueError, TypeError):  # the line that was being written
-                    signature, verified, records = json.loads(line)
-                    if verified or not (verify or signature in results):
-                        results[signature] = [Record._make([*x[:-2], *map(b64decode, x[-2:])]) for x in records]
-        return results
+    def unfinished(self, verify: bool) -> Iterator[Spool]:
+        """The journals of other builds, the verified ones first."""
+        for kind in ("verified", "probed")[: 2 - verify]:
+            for path in sorted(self._folder.glob(f"*.{kind}.v{VERSION}.journal")):
+                with suppress(OSError):
+                    yield Spool.recover(self._files.enter_context(path.open("rb")))
 
-    @contextmanager
-    def journal(self, verify: bool) -> Iterator[Callable[[list[Record]], None]]:
-        """Gives a function that saves one job's records where `unfinished` finds them."""
+    def journal(self, verify: bool) -> Spool:
+        name = f"{uuid.uuid4().hex}.{'verified' if verify else 'probed'}.v{VERSION}.journal"
         with self._writing():
             self._folder.mkdir(parents=True, exist_ok=True)
-            file = (self._folder / f"{uuid.uuid4().hex}.v{VERSION}.journal").open("xb", buffering=0)
+            return Spool(
+                self._files.enter_context((self._folder / name).open("x+b", buffering=0)),
+                self._writing,
+                kept=True,
+            )
 
-        def save(records: list[Record]) -> None:
-            if records[0].signature:
-                with self._writing():
-                    file.write(
-                        json.dumps([records[0].signature, verify, records], default=_text).encode() + b"\n"
-                    )
-
-        with file:
-            yield save
+    def spool(self) -> Spool:
+        """Beside the index, where there must be room anyway, unless nothing can be written there."""
+        folder = self._folder if self._folder.is_dir() and os.access(self._folder, os.W_OK) else None
+        with self._writing():
+            return Spool(
+                self._files.enter_context(tempfile.TemporaryFile(buffering=0, dir=folder)), self._writing
+            )
 
     def publish(self, table: IndexTable) -> None:
         """Replace the index. The draft is written here, where `tidy` finds it after a crash."""
         self._remove("*.partial")
         with self._writing(), atomic_write(self._target, drafts=self._folder) as file:
-            table.write(file)
+            write_table(table, file)
 
     def set_aside(self) -> None:
         """Keep the index as it is now, for when the files that it knows come back."""
@@ -98,6 +89,7 @@ class Workspace:
             os.link(self._target, self.aside)
 
     def tidy(self) -> None:
+        self.close()
         self._remove("*.journal")
         self._remove("*.partial")
 
@@ -112,10 +104,6 @@ class Workspace:
         for path in self._folder.glob(pattern):
             with suppress(OSError):
                 path.unlink()
-
-
-def _text(data: bytes) -> str:
-    return b64encode(data).decode()
 
 
 def _read(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Fetches remote bytes for batches that have no memory yet. Bytes are small beside pixels, so it runs far ahead."""
+"""Fetches remote bytes for batches that have no memory yet. They are small, so it runs far ahead."""
 
 from collections.abc import Container, Iterable, Iterator
 from functools import partial
@@ -30,8 +30,10 @@ class FetchAhead:
         self.workers.stop()
         self.fetched.clear()
 
-    def extend(self, steps: Iterator[tuple[EpochRun, int]], started: Container[Step], busy: int, room: int) -> None:
-        """Fetch for the steps that have not `started`, within `room` bytes. `busy` threads may serve those."""
+    def extend(
+        self, steps: Iterator[tuple[EpochRun, int]], started: Container[Step], busy: int, room: int
+    ) -> None:
+        """Fetch for the steps that have not `started`, within `room` bytes. Those need `busy` threads."""
         windows, clips = self._reader.options.clips_per_video, 0
         for run, step in steps:
             epoch = run.origin.epoch

@@ -5,7 +5,8 @@ from typing import Any, NoReturn
 
 from clipfeed.arguments import switch
 from clipfeed.collate import Batch
-from clipfeed.index.build import Sources, build_index
+from clipfeed.index.build import build_index
+from clipfeed.index.discovery import Sources
 from clipfeed.index.index import Rejected
 from clipfeed.loader import checks
 from clipfeed.loader.adapter import BatchSampler, ClipDataset
@@ -29,7 +30,7 @@ class VideoLoader:
             source: Anything that `build_index` takes, or an `Index`.
         """
         checked = LoaderOptions(**options)
-        self.index = build_index(source, progress=None)
+        self.index = build_index(source, progress=None, refresh=checked.refresh)
         self._pipeline = Pipeline(self.index, checked)
         if "start" not in options:
             checks.warn_of_cut_latents(self._pipeline.view, self._pipeline.planner)

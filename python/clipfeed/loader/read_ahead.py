@@ -6,12 +6,11 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 
 from clipfeed.collate import Batch
 from clipfeed.errors import StorageError, warn
 from clipfeed.loader.batch import PendingBatch
-from clipfeed.loader.clips import ClipReader, Reading
+from clipfeed.loader.clips import ClipReader
 from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.fetch_ahead import FetchAhead, Step, bytes_of
 from clipfeed.loader.tasks import Task

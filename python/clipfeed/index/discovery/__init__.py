@@ -1,67 +1,105 @@
-"""Each kind of source as a list of jobs. Finding them opens manifests, but no media."""
+"""Each kind of source as chunks of jobs. Finding them opens manifests, but no media."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from clipfeed.errors import ClipfeedError
+from clipfeed.index import snapshot
 from clipfeed.index.discovery.files import is_sample, sample_suffixes
 from clipfeed.index.discovery.folder import find_in_files, find_in_folder, unlisted_folder
 from clipfeed.index.discovery.manifest import find_in_manifest
+from clipfeed.index.discovery.rows import find_in_table
+from clipfeed.index.discovery.search import Search
 from clipfeed.index.discovery.shards import find_in_shards, is_shard
-from clipfeed.index.index import Index
-from clipfeed.index.jobs import Found
+from clipfeed.index.index import Index, Row
 from clipfeed.index.options import SourceOptions
 from clipfeed.index.paths import absolute, base_name, suffix
+from clipfeed.index.tables.memory import InMemory, is_table
 from clipfeed.storage import memo
 from clipfeed.storage.locations import expand, is_folder
 from clipfeed.storage.names import is_hidden
 from clipfeed.storage.urls import is_http, is_url, redact
 
-OneSource = str | Index
+OneSource = str | Index | InMemory
+#: Tables of pandas, Arrow and `datasets` count too.
+Sources = str | os.PathLike[str] | Mapping[str, Any] | Index | Iterable[Any]
 
 
 def listed(source: Any) -> list[OneSource]:
     """One source or several, as locations that do not depend on the working folder."""
-    if isinstance(source, Index):
+    if isinstance(source, Index | InMemory):
         return [source]
+    if is_table(source):
+        return [InMemory(source)]
     if isinstance(source, str | os.PathLike):
         if not os.fspath(source):
             raise ValueError("the source is an empty string")
         return [absolute(source)]
     if isinstance(source, Mapping) and "url" in source:  # an entry of a wids shard list
         return listed(source["url"])
-    if isinstance(source, bytes | Mapping) or not isinstance(source, Iterable):
-        raise TypeError(f"a source is a path, a URL or a list of them, not {type(source).__name__}")
-    sources = [one for item in source for one in listed(item)]
+    if isinstance(source, bytes | Mapping | Row) or not isinstance(source, Iterable):
+        raise TypeError(f"a source is a path, a URL, a table or a list of them, not {type(source).__name__}")
+    sources: list[OneSource] = []
+    for kind, group in groupby(source, _kind_of_row):
+        items = list(group)
+        sources += [InMemory(items)] if kind else [one for item in items for one in listed(item)]
     if not sources:
         raise ValueError("the list of sources is empty")
     return sorted(sources, key=str) if isinstance(source, set | frozenset) else sources
 
 
-def discover(sources: list[OneSource], options: SourceOptions) -> list[Found]:
+def name_of(source: OneSource) -> str:
+    """For naming its index."""
+    if isinstance(source, Index):
+        return source.path + "".join(source._table.moved or ())
+    return f"table of {', '.join(source.table.names)}" if isinstance(source, InMemory) else source
+
+
+def expand_all(sources: list[OneSource], options: SourceOptions) -> list[tuple[str, OneSource]]:
+    """What the patterns stand for, each with its kind."""
     memo.forget()  # redirects and listings of an earlier build would hide changes
-    found: list[Found] = []
-    expanded = [one for source in sources for one in _expand(source, options)]
-    for kind, group in groupby(expanded, _kind):
-        if kind == "index":
-            indexes = [one if isinstance(one, Index) else Index.open(one) for one in group]
-            found += [record._replace(signature=0) for index in indexes for record in index._table]
+    return [(_kind(one), one) for source in sources for one in _expand(source, options)]
+
+
+def discover(sources: list[tuple[str, Any]], search: Search, verify: bool) -> Iterator[Any]:
+    """Gives chunks, and the record batches of stored indexes."""
+    for kind, group in groupby(sources, itemgetter(0)):
+        each = [one for _, one in group]
+        if kind in ("shard", "sample"):
+            yield from search.chunks(
+                (find_in_shards if kind == "shard" else find_in_files)(each, search.options)
+            )
             continue
-        locations = [str(one) for one in group]
-        if kind == "shard":
-            found += find_in_shards(locations, options)
-        elif kind == "sample":
-            found += find_in_files(locations, options)
-        else:
-            for location in locations:
-                found += (find_in_folder if kind == "folder" else find_in_manifest)(location, options)
-    return found
+        if verify and kind in ("index", "rows"):
+            raise ValueError("verify needs the dataset itself, not a stored index of it")
+        for one in each:
+            if kind == "index":
+                snapshot.give_up()
+                index = one if isinstance(one, Index) else Index.open(one)
+                yield from index._table.batches()
+            elif kind == "rows":
+                yield from search.chunks(one.records)
+            elif kind == "table":
+                yield from find_in_table(one.table, one.folder, search)
+            else:
+                yield from (find_in_folder if kind == "folder" else find_in_manifest)(one, search)
+
+
+def _kind_of_row(item: Any) -> str:
+    return (
+        "index"
+        if isinstance(item, Row)
+        else "table"
+        if isinstance(item, Mapping) and "url" not in item
+        else ""
+    )
 
 
 def _expand(source: OneSource, options: SourceOptions) -> list[OneSource]:
-    if isinstance(source, Index):
+    if not isinstance(source, str):
         return [source]
     if (matches := expand(source)) == [source]:
         return [unlisted_folder(source) or source] if is_http(source) and not suffix(source) else [source]
@@ -77,6 +115,8 @@ def _expand(source: OneSource, options: SourceOptions) -> list[OneSource]:
 
 
 def _kind(source: OneSource) -> str:
+    if isinstance(source, InMemory):
+        return "rows" if source.records else "table"
     if isinstance(source, Index) or suffix(source) == ".arrow":
         return "index"
     named = "shard" if is_shard(source) else "sample" if is_sample(source) else "manifest"

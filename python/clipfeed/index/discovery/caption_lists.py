@@ -6,10 +6,11 @@ from typing import Any
 
 from clipfeed.errors import ClipfeedError, on_bad_sample, warn
 from clipfeed.index.options import SourceOptions
+from clipfeed.index.snapshot import read_bytes
 from clipfeed.index.tables.columns import PATH_COLUMNS, take_text, with_column_names
 from clipfeed.index.tables.json_rows import json_rows, json_values
 from clipfeed.index.tables.text import decode
-from clipfeed.storage.locations import Entry, read_bytes
+from clipfeed.storage.locations import Entry
 from clipfeed.storage.names import split_suffix
 from clipfeed.storage.urls import redact
 
@@ -42,7 +43,7 @@ class CaptionLists:
         name = redact(location)
         texts: dict[str, str] = {}
         with on_bad_sample(lambda error: warn(f"these captions are not used: {error}")):
-            values = list(json_values(decode(read_bytes(location), name), name))
+            values = list(json_values(decode(read_bytes(location), name, self._options.encoding), name))
             for _, row in json_rows(values, name, _IDS, lambda key: not _is_table(values[0][1][key]))[0]:
                 written = next((str(row[column]) for column in _IDS if row.get(column) is not None), "")
                 if text := take_text(with_column_names(row, name), self._options.texts, name):

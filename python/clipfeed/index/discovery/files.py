@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from clipfeed.errors import StorageError
+from clipfeed.index import snapshot
 from clipfeed.index.jobs import unavailable
 from clipfeed.index.latents import LATENT_SUFFIXES
 from clipfeed.index.parallel import map_in_order
@@ -56,17 +57,19 @@ def sidecars_of(stems: Sequence[str], sidecars: Mapping[str, Mapping[str, T]]) -
 
 def stat_all(locations: Iterable[str]) -> dict[str, Entry | Record]:
     """Each file's entry, or the record that rejects it."""
-
-    def look(location: str) -> Entry | Record:
-        try:
-            return _stat(location)
-        except StorageError as error:
-            return unavailable(error, location)
-        except ValueError as error:  # a path that no file can have, or an unknown protocol
-            return Record(reason=f"unreadable: {redact(location)!r}: {error}")
-
     distinct = list(dict.fromkeys(locations))
-    return dict(zip(distinct, map_in_order(look, distinct, distinct), strict=True))
+    entries = dict(zip(distinct, map_in_order(look_at, distinct, distinct), strict=True))
+    snapshot.note_entries(entries)
+    return entries
+
+
+def look_at(location: str) -> Entry | Record:
+    try:
+        return _stat(location)
+    except StorageError as error:
+        return unavailable(error, location)
+    except ValueError as error:  # a path that no file can have, or an unknown protocol
+        return Record(reason=f"unreadable: {redact(location)!r}: {error}")
 
 
 def _stat(location: str) -> Entry:

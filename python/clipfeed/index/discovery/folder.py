@@ -1,9 +1,11 @@
 """Folders, and media files that are named one by one."""
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from clipfeed.errors import ClipfeedError, StorageError, warn
+from clipfeed.index import snapshot
 from clipfeed.index.discovery.caption_lists import CaptionLists
 from clipfeed.index.discovery.files import (
     caption_stems,
@@ -14,31 +16,42 @@ from clipfeed.index.discovery.files import (
 )
 from clipfeed.index.discovery.line_lists import PROMPT_LISTS
 from clipfeed.index.discovery.manifest import find_in_manifest
+from clipfeed.index.discovery.search import Search
 from clipfeed.index.discovery.shards import is_shard, shard_job
-from clipfeed.index.jobs import Found
+from clipfeed.index.jobs import Chunk, Found, Job
 from clipfeed.index.options import SourceOptions
 from clipfeed.index.paths import base_name, short_names, suffix
 from clipfeed.index.probing import file_job, layout_for
 from clipfeed.index.record import Record
 from clipfeed.index.tables.captions import SIDECAR_SUFFIXES
 from clipfeed.index.tables.columns import NotAManifest
-from clipfeed.storage.locations import Entry, is_folder, walk
+from clipfeed.storage.locations import Entry, is_folder
 from clipfeed.storage.names import split_suffix
 from clipfeed.storage.urls import join, redact
 
+_SPLITS = "train|training|test|testing|val|valid|validation|eval|dev"
+_SPLIT = re.compile(
+    rf"(?<![^/])(?:({_SPLITS})(?=/)|({_SPLITS})(?:[-_][^/]*)?\.(?:tar|zip|parquet)$)", re.IGNORECASE
+)
 _METADATA = {f"metadata.{ending}" for ending in ("csv", "tsv", "jsonl", "json", "parquet")} | {"id_list.json"}
 
 
-def find_in_folder(folder: str, options: SourceOptions) -> list[Found]:
+def find_in_folder(folder: str, search: Search) -> Iterator[Chunk]:
     """A metadata file lists the samples of its folder and those below. Elsewhere, every media file is one."""
-    entries = list(walk(folder))
+    entries, options = snapshot.walk(folder), search.options
     files = dict(zip(short_names([entry.location for entry in entries], folder), entries, strict=True))
     found: list[Found] = []
     claimed: dict[str, str] = {}
-    for prefix, manifest, items in _manifests(files, options):
+    named: set[str] = set()
+    for prefix, manifest, chunks in _manifests(files, search):
         claimed[prefix] = manifest
-        found += [item._replace(key=prefix + item.key) for item in items] if prefix else items
-    named = {location for item in found for location in (item.location, item.embeddings) if location}
+        for items, columns in chunks:
+            named.update(
+                location for item in items for location in (item.location, item.embeddings) if location
+            )
+            yield Chunk(
+                [item._replace(key=prefix + item.key) for item in items] if prefix else items, columns
+            )
     suffixes = sample_suffixes(named or files, options.latents)
     sidecars, listed = sidecars_by_stem(files), CaptionLists(files, options)
     for name, entry in files.items():
@@ -52,10 +65,27 @@ def find_in_folder(folder: str, options: SourceOptions) -> list[Found]:
             found.append(_sample(name, entry, sidecars, options, listed))
         elif is_shard(name):
             found.append(shard_job(name, entry, options))
-    if not found:
+    if not found and not claimed:
         kinds = "latents or shards" if options.latents else "videos, images, latents or shards"
         raise ClipfeedError(f"{redact(folder)}: no {kinds} among its {len(files):,} files")
-    return found
+    _warn_of_splits(folder, [*claimed, *(item.key for item in found if isinstance(item, Job))])
+    yield from search.chunks(found)
+
+
+def _warn_of_splits(folder: str, names: list[str]) -> None:
+    """Splits are folders, or shards such as `train-00000-of-00002.parquet`."""
+    splits: dict[str, dict[str, str]] = {}
+    for name in names:
+        for match in _SPLIT.finditer(name):
+            splits.setdefault(name[: match.start()], {})[(match[1] or match[2]).lower()] = (
+                match[1] or match[2]
+            )
+    for above, found in splits.items():
+        if len(found) > 1 and (train := found.pop("train", None) or found.pop("training", None)):
+            return warn(
+                f"{redact(folder)}: {above}{train} is merged with {' and '.join(found.values())}, "
+                "so those train too; give the split itself as the source"
+            )
 
 
 def unlisted_folder(url: str) -> str | None:
@@ -102,10 +132,10 @@ def _sample(
     captions = sidecars_of(caption_stems(name), sidecars) if sidecars else ()
     layout = layout_for(name, options.layout)
     job = file_job(name, entry, layout, None, captions, options.texts)
-    return job._replace(text=text) if listed and not captions and (text := listed.find(name)) else job
+    return job._replace(text=listed.find(name)) if listed and not captions else job
 
 
-def _manifests(files: dict[str, Entry], options: SourceOptions) -> Iterator[tuple[str, str, list[Found]]]:
+def _manifests(files: dict[str, Entry], search: Search) -> Iterator[tuple[str, str, Iterator[Chunk]]]:
     """For each outermost metadata file: its folder's prefix, its location and what it lists."""
     lowered = {name.lower() for name in files}
     candidates: dict[str, list[str]] = {}
@@ -122,7 +152,7 @@ def _manifests(files: dict[str, Entry], options: SourceOptions) -> Iterator[tupl
         lists = {}
         for location in candidates[prefix]:
             try:
-                lists[location] = find_in_manifest(location, options)
+                lists[location] = find_in_manifest(location, search)
             except NotAManifest as error:
                 if suffix(location) != ".json":  # a metadata.json often describes the dataset instead
                     raise

@@ -8,16 +8,17 @@ from clipfeed.index.jobs import Found
 from clipfeed.index.options import SourceOptions
 from clipfeed.index.probing import file_job
 from clipfeed.index.record import Record
+from clipfeed.index.snapshot import read_bytes
 from clipfeed.index.tables.columns import NotAManifest, Rows
 from clipfeed.index.tables.json_rows import json_values
 from clipfeed.index.tables.text import decode
-from clipfeed.storage.locations import Entry, read_bytes
+from clipfeed.storage.locations import Entry
 from clipfeed.storage.urls import join, parent, redact
 
 PROMPT_LISTS = ("prompt.txt", "prompts.txt", "caption.txt", "captions.txt")
 
 
-def pair_with_prompts(videos: str, location: str) -> Rows | None:
+def pair_with_prompts(location: str, encoding: str | None) -> Rows | None:
     """The lines of `videos.txt` with those of the prompts beside it, or None if there are no prompts."""
     spellings = [
         f"{stem}.{ending}"
@@ -29,8 +30,9 @@ def pair_with_prompts(videos: str, location: str) -> Rows | None:
     other = next((entry.location for entry in entries.values() if isinstance(entry, Entry)), None)
     if other is None:
         return None
+    videos = decode(read_bytes(location), redact(location), encoding)
     paths = [(i, line) for i, line in enumerate(videos.split("\n"), 1) if line.strip()]
-    lines = decode(read_bytes(other), redact(other)).removesuffix("\n").split("\n")
+    lines = decode(read_bytes(other), redact(other), encoding).removesuffix("\n").split("\n")
     prompts = [line for line in lines if line.strip()]
     if len(prompts) != len(paths):
         # Blank lines may be empty captions, if the two files then agree line by line.
@@ -48,7 +50,7 @@ def pair_with_prompts(videos: str, location: str) -> Rows | None:
 def find_in_id_list(location: str, options: SourceOptions) -> list[Found]:
     """For each id, a latent [T,C,H,W] in `videos/`, its embedding in `prompts/` and a `metadata/` file."""
     shown = redact(location)
-    values = [value for _, value in json_values(decode(read_bytes(location), shown), shown)]
+    values = [value for _, value in json_values(decode(read_bytes(location), shown, options.encoding), shown)]
     ids = values[0] if len(values) == 1 else None
     if not isinstance(ids, list) or not all(isinstance(x, str | int) for x in ids):
         raise NotAManifest(f"{shown}: expected a list of ids")

@@ -1,7 +1,5 @@
 """The names of columns, and the values that they may hold."""
 
-import json
-import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -9,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from clipfeed.errors import ClipfeedError
+from clipfeed.index import extras
 
 ROW_FIELDS = ("key", "text", "num_frames", "width", "height", "fps", "duration", "aspect")
 
@@ -64,23 +63,11 @@ def take_text(row: dict[str, Any], names: Iterable[str], place: str) -> str:
     return ""
 
 
+def extra_name(name: str) -> str:
+    """A column that is named like one of a row's own fields gets `manifest_` in front."""
+    return f"manifest_{name}" if name in (*ROW_FIELDS, "keys") else name
+
+
 def encode_extra(row: Mapping[str, Any]) -> str:
-    """The columns that remain, as JSON. Those named like a row's own fields get `manifest_` in front."""
-    if not row:
-        return ""
-    named = {
-        f"manifest_{name}" if name in (*ROW_FIELDS, "keys") else name: value for name, value in row.items()
-    }
-    return _ENCODER.encode(_finite(named))
-
-
-_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str)
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN, and tables use it for a missing value."""
-    if isinstance(value, dict):
-        return {name: _finite(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    """The columns that remain, as a record's `extra`."""
+    return extras.encode({extra_name(name): value for name, value in row.items()}) if row else ""

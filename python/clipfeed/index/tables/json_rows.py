@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from clipfeed.errors import ClipfeedError
@@ -23,17 +23,18 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, strict=False)
 
 
-def json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
+def json_values(text: str, name: str, first_line: int = 1) -> Iterator[tuple[int, Any]]:
     """The values that follow each other in a text, each with the line where it starts."""
-    line, counted, position = 1, 0, 0
+    line, counted, position = first_line, 0, 0
     while (space := _SPACE.match(text, position)) and (start := space.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         try:
             value, position = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            begun = f" (in the value that starts on line {line})" if error.lineno != line else ""
+            at = first_line + error.lineno - 1
+            begun = f" (in the value that starts on line {line})" if at != line else ""
             raise ClipfeedError(
-                f"{name}, line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}{begun}"
+                f"{name}, line {at}, column {error.colno}: not valid JSON: {error.msg}{begun}"
             ) from None
         except (ValueError, RecursionError) as error:
             raise ClipfeedError(f"{name}, line {line}: {error}") from None
@@ -47,6 +48,10 @@ def json_rows(
     unit = "line"
     if len(values) == 1 and (items := _items(values[0][1], name, paths, is_file)) is not None:
         values, unit = list(enumerate(items, 1)), "item"
+    return as_rows(values, name, unit, paths), unit
+
+
+def as_rows(values: Iterable[tuple[int, Any]], name: str, unit: str, paths: Collection[str]) -> Rows:
     rows: Rows = []
     for number, value in values:
         place = f"{name}, {unit} {number}"
@@ -56,7 +61,7 @@ def json_rows(
             raise NotAManifest(f"{place}: expected an object with a path and a caption, not {value!r:.80}")
         if value:
             rows.append((number, with_column_names(value, place)))
-    return rows, unit
+    return rows
 
 
 def _items(

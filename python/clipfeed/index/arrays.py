@@ -1,0 +1,76 @@
+"""Records as Arrow columns, and those columns' raw buffers."""
+
+from collections.abc import Sequence
+from typing import Any, get_type_hints
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from clipfeed.index.record import Record
+
+BATCH_ROWS = 1 << 14
+PATHS = ("location", "embeddings")  # binary, as a file's name need not be UTF-8
+TEXT, BINARY = pa.large_string(), pa.large_binary()
+_TYPES = {str: TEXT, bytes: BINARY, int: pa.int64(), float: pa.float64()}
+RECORDS = pa.schema((x, _TYPES[bytes if x in PATHS else kind]) for x, kind in get_type_hints(Record).items())
+
+Columns = dict[str, Any]  # Arrow arrays of one length
+
+
+def array_of(name: str, values: Sequence[Any]) -> Any:
+    """The column of a record's field."""
+    kind, errors = RECORDS.field(name).type, "surrogateescape" if name in PATHS else "backslashreplace"
+    try:
+        return pa.array(values, kind)
+    except UnicodeEncodeError:
+        return pa.array([x and x.encode("utf-8", errors) for x in values], kind)
+
+
+def pack(records: Sequence[Record]) -> Any:
+    fields = zip(*records, strict=True) if records else [()] * len(RECORDS)
+    return pa.record_batch(list(map(array_of, RECORDS.names, fields)), schema=RECORDS)
+
+
+def columns_of(batch: Any) -> Columns:
+    return dict(zip(batch.schema.names, batch.columns, strict=True))
+
+
+def batch_of(columns: Columns) -> Any:
+    return pa.record_batch(list(columns.values()), list(columns))
+
+
+def from_numpy(values: NDArray[Any]) -> Any:
+    """Like `pa.array`, which would import pandas."""
+    if values.dtype == bool:
+        return pa.Array.from_buffers(
+            pa.bool_(), len(values), [None, pa.py_buffer(np.packbits(values, bitorder="little"))]
+        )
+    values = np.ascontiguousarray(values)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
+
+
+def numbers(array: Any) -> NDArray[Any]:
+    """A view of a column's numbers, or of its strings' offsets. Booleans are copied."""
+    buffer, first, length = array.buffers()[1] or b"", array.offset, len(array)
+    if array.type == pa.bool_():
+        return np.unpackbits(np.frombuffer(buffer, np.uint8), count=first + length, bitorder="little")[
+            first:
+        ].view(bool)
+    count = length + (array.type in (TEXT, BINARY))
+    kind = np.float64 if array.type == pa.float64() else np.int64
+    return np.frombuffer(buffer, kind, count, 8 * first) if length else np.zeros(count, kind)
+
+
+def lengths(array: Any) -> NDArray[np.int64]:
+    return np.diff(numbers(array))
+
+
+def characters(array: Any) -> memoryview:
+    """The bytes of all its strings."""
+    offsets = numbers(array)
+    return memoryview(array.buffers()[2] or b"")[offsets[0] : offsets[-1]]
+
+
+def paths_in(array: Any) -> list[str]:
+    return [path.decode("utf-8", "surrogateescape") for path in array.to_pylist()]

@@ -1,0 +1,100 @@
+"""From the rows of a table to jobs."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from clipfeed.index import extras
+from clipfeed.index.arrays import Columns, from_numpy
+from clipfeed.index.discovery.files import stat_all
+from clipfeed.index.discovery.roles import Roles
+from clipfeed.index.discovery.search import Search
+from clipfeed.index.jobs import Chunk, Found
+from clipfeed.index.multimap import Numbers
+from clipfeed.index.paths import base_name, shared_length
+from clipfeed.index.probing import file_job, layout_for
+from clipfeed.index.record import Record
+from clipfeed.index.tables.columns import extra_name
+from clipfeed.index.tables.table import Table
+from clipfeed.storage.urls import is_url, join, plain_path
+
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:/|[\w+.-]+(://|::)")
+
+
+def find_in_table(table: Table, folder: str, search: Search) -> Iterator[Chunk]:
+    """Its paths start at `root`, or else at `folder`."""
+    finder = _Finder(table, search.options.root or folder, search)
+    search.expect(len(range(table.length)[search.share]))
+    return (finder.chunk(*rows) for rows in table.chunks(search.share))
+
+
+def is_absolute(path: str) -> bool:
+    return (path[:1] == "/" or ":" in path) and _ABSOLUTE.match(path) is not None
+
+
+def locate(base: str, path: str) -> str:
+    return path if is_absolute(path) and not is_url(path) else join(base, path)
+
+
+class _Finder:
+    def __init__(self, table: Table, base: str, search: Search) -> None:
+        self._table, self._base, self._options = table, base, search.options
+        self._roles = Roles(table, search.options)
+        self._shared: int | None = None
+
+    def chunk(self, places: Numbers, columns: Columns) -> Chunk:
+        roles = self._roles
+        paths = roles.take_paths(places, columns)
+        embeddings = roles.take_embeddings(places, columns, paths)
+        listed = {"text": roles.take_texts(places, columns)}
+        listed |= {extras.PREFIX + extra_name(name): column for name, column in columns.items()}
+        locations = {path: locate(self._base, path) for path in {*paths, *embeddings} if path}
+        entries = stat_all(locations[path] for path in (*paths, *embeddings) if path)
+        items = [
+            self._item(*row, locations, entries)
+            for row in zip(places.tolist(), paths, embeddings, strict=True)
+        ]
+        if all(paths):
+            return Chunk(items, listed)
+        rest = zip(*map(extras.values_of, listed.values()), strict=True)
+        kept = [
+            bool(path) or any(x not in (None, "") for x in cells)
+            for path, cells in zip(paths, rest, strict=True)
+        ]
+        mask = from_numpy(np.array(kept, bool))
+        return Chunk(
+            list(itertools.compress(items, kept)), {name: x.filter(mask) for name, x in listed.items()}
+        )
+
+    def _item(
+        self, place: int, path: str, beside: str | None, locations: dict[str, str], entries: dict[str, Any]
+    ) -> Found:
+        where = self._roles.place
+        if not path:
+            return Record(f"{base_name(self._table.name)}:{place}", reason=f"{where(place)}: names no file")
+        key = plain_path(path)[self._shared_length() :] if is_absolute(path) else path
+        location, layout = locations[path], layout_for(path, self._options.layout)
+        if self._options.latents and not layout:
+            return Record(key, location=location, reason=f"{where(place)}: {path} is not a latent")
+        if layout and beside == "":
+            return Record(
+                key, location=location, reason=f"{where(place)}: names no embeddings, and other rows do"
+            )
+        file, embeddings = entries[location], entries[locations[beside]] if beside else None
+        for entry in (file, embeddings):
+            if isinstance(entry, Record):
+                return Record(key, location=location, reason=f"{entry.reason} ({where(place)})")
+        return file_job(key, file, layout, embeddings, (), ())
+
+    def _shared_length(self) -> int:
+        """Of the folder that keys leave out of absolute paths."""
+        if self._shared is None:
+            ends: list[str] = []
+            for rows in self._table.chunks(only=self._roles.paths):
+                names = [*ends, *map(plain_path, filter(is_absolute, self._roles.take_paths(*rows)))]
+                ends = [min(names), max(names)] if names else []
+            self._shared = shared_length(ends, self._base)
+        return self._shared

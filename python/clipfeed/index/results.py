@@ -1,0 +1,78 @@
+"""The records that jobs have given, by their signatures. They stay in the files that hold them."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from clipfeed.index import extras
+from clipfeed.index.arrays import BATCH_ROWS, Columns, batch_of, characters, columns_of, from_numpy, numbers
+from clipfeed.index.multimap import Multimap, Numbers
+from clipfeed.index.table import IndexTable
+
+_BATCH_BYTES = 64 << 20
+
+
+class Results:
+    """A record's place has its batch's number in the high half, and its row in the low."""
+
+    def __init__(self) -> None:
+        self._batches: list[Callable[[], Any]] = []
+        self._places = Multimap()
+        self.count, self.find = self._places.count, self._places.find
+        self.rows_at_once = BATCH_ROWS  #: fewer where packet tables are large
+
+    def hold(self, batch: Callable[[], Any], length: int) -> Numbers:
+        """The places of a batch's records."""
+        self._batches.append(batch)
+        return np.arange(length) + (len(self._batches) - 1 << 32)
+
+    def release(self, place: int) -> None:
+        self._batches[place >> 32] = type(None)
+
+    def add(self, batch: Callable[[], Any], signatures: Numbers) -> None:
+        places = self.hold(batch, len(signatures))
+        self._measure(batch())
+        self._places.add(signatures[signatures != 0], places[signatures != 0])
+
+    def add_index(self, table: IndexTable) -> None:
+        """A job that several rows named has its records there several times, with the rejected ones last."""
+        parts = [(np.empty(0, np.int64),) * 4]
+        for number, batch in enumerate(table.batches()):
+            self._measure(batch)
+            members = batch["member"].to_pylist() if characters(batch["member"]) else ()
+            names = np.fromiter(map(hash, members), np.int64) if members else np.zeros(len(batch), np.int64)
+            places = self.hold(partial(table.batch, number), len(batch))
+            parts.append((places, names, numbers(batch["offset"]).copy(), numbers(batch["signature"]).copy()))
+        places, names, offsets, signatures = map(np.concatenate, zip(*parts, strict=True))
+        del parts
+        order = np.lexsort((names, offsets, signatures))
+        first = np.ones(len(order), bool)
+        first[1:] = np.any([np.diff(x[order]) != 0 for x in (names, offsets, signatures)], 0)
+        order = np.sort(order[first & (signatures[order] != 0)])
+        order = order[np.argsort(offsets[order], kind="stable")]
+        self._places.add(signatures[order], places[order])
+
+    def take(self, places: Numbers, fields: Sequence[str]) -> Columns:
+        order = np.argsort(places, kind="stable")
+        parts = []
+        for group in np.split(places[order], np.flatnonzero(np.diff(places[order] >> 32)) + 1):
+            stored, rows = columns_of(self._batches[group[0] >> 32]()), from_numpy(group & 0xFFFFFFFF)
+            if "extra" in fields and "extra" not in stored:
+                own = {name: column.take(rows) for name, column in extras.among(stored).items()}
+                parts.append(
+                    {
+                        x: extras.to_json(own, len(rows)) if x == "extra" else stored[x].take(rows)
+                        for x in fields
+                    }
+                )
+            else:
+                parts.append(columns_of(batch_of({name: stored[name] for name in fields}).take(rows)))
+        joined = batch_of({name: pa.concat_arrays([part[name] for part in parts]) for name in fields})
+        return columns_of(joined.take(from_numpy(np.argsort(order))))
+
+    def _measure(self, batch: Any) -> None:
+        each = len(characters(batch["packets"])) // max(1, len(batch)) + 1
+        self.rows_at_once = max(64, min(self.rows_at_once, _BATCH_BYTES // each))
