@@ -1,5 +1,6 @@
 #include "bindings/pixels.h"
 
+#include <pybind11/native_enum.h>
 #include <pybind11/stl.h>
 
 namespace clipfeed {
@@ -53,15 +54,18 @@ void write_picture(HeldWriter& self, const std::vector<uint32_t>& frames, int wi
 }  // namespace
 
 HeldClip::HeldClip(const py::buffer& out, const std::optional<py::buffer>& levels) : out_(out.request(true)) {
-  require(out_.ndim == 4 && out_.shape[1] == 3 && (out_.itemsize == 1) == !levels && out_.itemsize <= 8);
+  require(out_.ndim == 4 && (out_.shape[1] == 3 || out_.shape[1] == 1));
+  require((out_.itemsize == 1) == !levels && out_.itemsize <= 8);
   require(out_.shape[0] <= INT32_MAX && out_.shape[2] <= 1 << 16 && out_.shape[3] <= 1 << 16);
   if (levels) {
     levels_ = levels->request();
-    require(levels_.ndim == 1 && levels_.shape[0] == 256 && levels_.strides[0] == out_.itemsize);
+    require(levels_.shape == std::vector<py::ssize_t>{out_.shape[1], 256} &&
+            levels_.itemsize == out_.itemsize);
+    require(levels_.strides == std::vector{256 * out_.itemsize, out_.itemsize});
   }
   const auto extent = [&](size_t axis) { return static_cast<int>(out_.shape[axis]); };
   clip_ = {{static_cast<uint8_t*>(out_.ptr), out_.strides[1], out_.strides[2], out_.strides[3], levels_.ptr,
-            static_cast<size_t>(out_.itemsize)},
+            static_cast<size_t>(out_.itemsize), extent(1)},
            out_.strides[0],
            extent(0),
            extent(3),
@@ -84,14 +88,23 @@ void register_pixels(py::module_ m) {
              return Display{width, height, pixel_aspect, {turn[0], turn[1], turn[2]}};
            }),
            "width"_a, "height"_a, "pixel_aspect"_a, "orientation"_a);
+  py::native_enum<Interpolation>(m, "Interpolation", "enum.Enum")
+      .value("bilinear", Interpolation::bilinear)
+      .value("bicubic", Interpolation::bicubic)
+      .value("lanczos", Interpolation::lanczos)
+      .value("area", Interpolation::area)
+      .value("nearest", Interpolation::nearest)
+      .finalize();
   py::class_<Framing>(m, "Framing")
-      .def(py::init([](bool crop, bool flip, std::optional<std::array<double, 2>> anchor) {
+      .def(py::init([](bool crop, bool flip, std::optional<std::array<double, 2>> anchor,
+                       Interpolation interpolation, double zoom, std::optional<double> aspect) {
              if (anchor && !std::ranges::all_of(*anchor, [](double at) { return at >= 0 && at < 1; })) {
                throw py::value_error("the anchor lies outside the picture");
              }
-             return Framing{crop, flip, anchor};
+             if (!(zoom > 0 && zoom <= 1)) throw py::value_error("zoom must be above 0 and at most 1");
+             return Framing{crop, flip, anchor, interpolation, zoom, aspect};
            }),
-           "crop"_a, "flip"_a, "anchor"_a)
+           "crop"_a, "flip"_a, "anchor"_a, "interpolation"_a, "zoom"_a, "aspect"_a)
       .def(
           "spans",
           [](const Framing& self, const Display& display, int width, int height) {

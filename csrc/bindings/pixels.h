@@ -9,7 +9,7 @@ namespace clipfeed {
 // Checks the buffers, so that no mistake in Python reaches memory. Made and destroyed with the GIL held.
 class HeldClip {
  public:
-  // `out` is [T, 3, H, W]. `levels` holds what to store for each of the 256 levels, unless `out` is bytes.
+  // `out` is [T, C, H, W], with 3 channels or 1. `levels`, [C, 256], is what to store, unless `out` is bytes.
   HeldClip(const py::buffer& out, const std::optional<py::buffer>& levels);
   const pixels::Clip& clip() const { return clip_; }
 

@@ -51,6 +51,9 @@ bool Job::run(const std::atomic<bool>* cancelled) noexcept {
 }
 
 void Job::open(Opened& opened) {
+  // An entry has the scale of the largest crop.
+  if (std::ranges::any_of(windows, [](const Window& window) { return window.framing.zoom != 1; }))
+    cache.reset();
   if (cache && (opened.cache_file = File::open(cache->path)))
     opened.cached = CachedVideo::read(*opened.cache_file);
   if (opened.cached && opened.cached->identity != cache->identity) opened.cached.reset();

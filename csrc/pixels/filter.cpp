@@ -6,11 +6,13 @@
 
 namespace clipfeed::pixels {
 
-Filter::Filter(const Axis& axis, int alignment) : count(axis.count) {
-  if (axis.source < 1 || axis.count < 1 || axis.offset < 0 || axis.scaled < axis.count ||
-      axis.offset > axis.scaled - axis.count) {
+void Axis::check() const {
+  if (source < 1 || count < 1 || offset < 0 || scaled < count || offset > scaled - count)
     throw std::invalid_argument("the crop lies outside the scaled picture");
-  }
+}
+
+Filter::Filter(const Axis& axis, int alignment) : count(axis.count) {
+  axis.check();
   const double scale = static_cast<double>(axis.source) / axis.scaled, radius = std::max(scale, 1.0);
   const auto centre = [&](int i) {
     return scale * (axis.offset + (axis.reversed ? count - 1 - i : i) + 0.5);

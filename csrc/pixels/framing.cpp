@@ -12,15 +12,15 @@ Orientation Orientation::from_matrix(const std::array<double, 4>& matrix) {
 }
 
 std::array<Span, 2> Framing::spans(const Display& display, int width, int height) const {
-  if (!crop) return spans(std::array{width, height}, width, height);
   const double stored = display.width * display.pixel_aspect / display.height;
-  const double upright = display.orientation.transposed ? 1 / stored : stored;
-  const double aspect =
-      std::clamp(std::isnan(upright) ? 1 : upright, 0x1p-15, 0x1p15);  // a header can claim any
-  const auto side = [](int least, double exact) {
-    return std::max(least, static_cast<int>(std::nearbyint(exact)));
+  const double claimed = aspect.value_or(display.orientation.transposed ? 1 / stored : stored);
+  const double upright =
+      std::clamp(std::isnan(claimed) ? 1 : claimed, 0x1p-15, 0x1p15);  // a header can claim any
+  const auto side = [&](int least, double covering) {
+    const double exact = std::max<double>(least, crop ? covering : 0) / std::sqrt(zoom);
+    return static_cast<int>(std::nearbyint(std::min(exact, 0x1p31 - 2)));
   };
-  return spans(std::array{side(width, height * aspect), side(height, width / aspect)}, width, height);
+  return spans(std::array{side(width, height * upright), side(height, width / upright)}, width, height);
 }
 
 std::array<Span, 2> Framing::spans(std::array<int, 2> scaled, int width, int height) const {

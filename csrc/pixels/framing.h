@@ -4,6 +4,8 @@
 #include <array>
 #include <optional>
 
+#include "pixels/filter.h"
+
 namespace clipfeed::pixels {
 
 // What turns a stored picture upright: first the transposition, then the mirrors.
@@ -28,6 +30,9 @@ struct Framing {
   bool crop = true;  // or stretch
   bool flip = false;
   std::optional<std::array<double, 2>> anchor;  // where the crop lies, from 0 (left, top) to just under 1
+  Interpolation interpolation = Interpolation::bilinear;
+  double zoom = 1;               // the crop's area, as a share of the largest that fits
+  std::optional<double> aspect;  // frame it as an upright picture of this aspect would be, whatever its own
 
   // Across, then down.
   std::array<Span, 2> spans(const Display& display, int width, int height) const;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 
 #include "pixels/rows.h"
@@ -24,48 +25,30 @@ struct Image {
 struct Target {
   uint8_t* data = nullptr;
   ptrdiff_t channel_stride = 0, row_stride = 0, column_stride = 0;
-  const void* levels = nullptr;  // what to store for each of the 256 levels; none: the level itself
+  const void* levels = nullptr;  // what to store for each channel's 256 levels; none: the level itself
   size_t item_size = 1;
+  int channels = 3;  // or 1, for a mask
 };
 
-void store_row(const uint8_t* levels, int count, uint8_t* to, const Target& target);
+void store_row(const uint8_t* levels, int count, int channel, ptrdiff_t row, const Target& target);
+
+// A mask's level: BT.601 luma, in the fixed point that Pillow uses. Grey keeps its level.
+inline uint8_t grey(int red, int green, int blue) {
+  return static_cast<uint8_t>((19595 * red + 38470 * green + 7471 * blue + 0x8000) >> 16);
+}
 
 // `code` is an ITU-T H.273 matrix. Empty for one that is no plain YUV.
 std::optional<YuvMatrix> yuv_matrix(int code, bool full_range);
 
-// Zeroed memory that starts on a cache line.
-template <class Item>
-class Scratch {
- public:
-  explicit Scratch(size_t count) : lines_(count * sizeof(Item) / sizeof(Line) + 1) {}
-  Item* data() { return lines_.front().items; }
-
- private:
-  struct alignas(64) Line {
-    Item items[64 / sizeof(Item)];
-  };
-  std::vector<Line> lines_;
-};
-
 // Holds scratch memory, so it serves one thread at a time.
 class Resizer {
  public:
-  Resizer(const Axis& horizontal, const Axis& vertical);
-  void resize(const Image& image, const Target& target);
-
- private:
-  // Points `taps_` at the source rows of an output row, converting those that are new.
-  void find_taps(const RowKernels& kernels, const Image& image, int y);
-
-  Filter columns_, rows_;
-  bool bottom_up_;
-  int width_;          // how many source columns matter
-  size_t plane_;       // `width_`, padded
-  size_t out_plane_;   // the pairs in an output row, padded
-  int converted_ = 0;  // source rows so far
-  std::vector<const uint8_t*> taps_;
-  Scratch<uint8_t> ring_;  // the latest rows converted from YUV, each as three planes
-  Scratch<uint16_t> rows_band_, columns_band_, out_columns_, out_rows_;
+  virtual ~Resizer() = default;
+  virtual void resize(const Image& image, const Target& target) = 0;
 };
+
+// The axes are those of the stored picture. Only `nearest` fills a target of one channel.
+std::unique_ptr<Resizer> make_resizer(Interpolation interpolation, const Axis& horizontal,
+                                      const Axis& vertical, bool transposed);
 
 }  // namespace clipfeed::pixels

@@ -1,8 +1,4 @@
-// The four loops that touch pixels. Every instruction set gives the same bytes.
-//
-// Rows are blended first, straight from the decoder's memory. A band of results is then transposed, so that
-// columns blend as rows do: a vector at a time, with no sums across lanes. Values in between have eight
-// bits of fraction, so we round only once and stay within one level of torch, which rounds twice.
+// The loops that touch pixels. Every instruction set gives the same bytes.
 #pragma once
 
 #include <array>
@@ -32,6 +28,13 @@ struct Strides {
   size_t row, square;
 };
 
+struct Range {
+  int begin, end;
+};
+
+using Band = std::array<const uint8_t*, band>;
+constexpr size_t pair_step = 3 * 2 * band;  // the values that two pixels of a band are spread to
+
 struct RowKernels {
   // These two read the decoder's memory, so they never go past `count`. Chroma has half as many samples.
   void (*convert_yuv)(const uint8_t* y, const uint8_t* u, const uint8_t* v, const YuvMatrix& matrix,
@@ -45,8 +48,19 @@ struct RowKernels {
   // c * out_step`.
   void (*blend_columns)(const uint16_t* columns, size_t pixel_step, size_t channel_step, const Filter& filter,
                         uint16_t* out, size_t out_step);
+
+  // The rest are for signed filters. They sum whole products, then round and clamp to bytes.
+  // This makes output row `y` from its taps, and one more row if they are odd. It never goes past `count`.
+  void (*filter_rows)(const uint8_t* const* rows, const SignedFilter& filter, int y, int count, uint8_t* out);
+  // Lays pixels out as [pair][channel][row][2], with up to `band` more than asked for, but reads none past
+  // `width`. Channels are `plane` apart, or interleaved if that is 0.
+  void (*spread_pairs)(const Band& rows, size_t plane, Range pixels, int width, int16_t* out);
+  // `pairs` starts at source pixel `left`. The first output is even, and `out` is as for `blend_columns`.
+  void (*filter_columns)(const int16_t* pairs, int left, const SignedFilter& filter, Range outputs,
+                         uint16_t* out, size_t out_step);
 };
 
 extern const RowKernels portable_kernels, avx2_kernels, neon_kernels;
+const RowKernels& active_kernels();
 
 }  // namespace clipfeed::pixels

@@ -99,9 +99,86 @@ void blend_columns(const uint16_t* columns, size_t pixel_step, size_t channel_st
   }
 }
 
+// Eight sums of products.
+struct Sums {
+  int32x4_t low = vdupq_n_s32(0), high = low;
+
+  void add(int16x8_t values, int16_t weight) {
+    low = vmlal_n_s16(low, vget_low_s16(values), weight);
+    high = vmlal_high_n_s16(high, values, weight);
+  }
+  uint8x8_t levels(int shift) const {
+    const int32x4_t right = vdupq_n_s32(-shift);
+    return vqmovun_s16(vqmovn_high_s32(vqmovn_s32(vrshlq_s32(low, right)), vrshlq_s32(high, right)));
+  }
+};
+
+void filter_rows(const uint8_t* const* rows, const SignedFilter& filter, int y, int count, uint8_t* out) {
+  if (count < 16) return portable_kernels.filter_rows(rows, filter, y, count, out);
+  const int16_t* weights = filter.weights_of(y);
+  const int taps = filter.taps[y], shift = filter.shift;
+  for (int next = 0; next < count; next += 16) {
+    const int x = next + 16 > count ? count - 16 : next;
+    Sums left, right;
+    for (int tap = 0; tap < taps; ++tap) {
+      const uint8x16_t bytes = vld1q_u8(rows[tap] + x);
+      left.add(vreinterpretq_s16_u16(vmovl_u8(vget_low_u8(bytes))), weights[tap]);
+      right.add(vreinterpretq_s16_u16(vmovl_high_u8(bytes)), weights[tap]);
+    }
+    vst1q_u8(out + x, vcombine_u8(left.levels(shift), right.levels(shift)));
+  }
+}
+
+void spread_pairs(const Band& rows, size_t plane, Range pixels, int width, int16_t* out) {
+  int x = pixels.begin;
+  for (; x < pixels.end && x + 8 <= width; x += 8, out += 4 * pair_step) {
+    for (size_t y = 0; y < band; y += 4) {
+      uint32x4_t pairs[3][4];  // four of each channel and row
+      for (size_t i = 0; i < 4; ++i) {
+        const uint8_t* row = rows[y + i] + (plane ? x : 3 * x);
+        const uint8x8x3_t rgb =
+            plane ? uint8x8x3_t{{vld1_u8(row), vld1_u8(row + plane), vld1_u8(row + 2 * plane)}}
+                  : vld3_u8(row);
+        for (size_t channel = 0; channel < 3; ++channel)
+          pairs[channel][i] = vreinterpretq_u32_u16(vmovl_u8(rgb.val[channel]));
+      }
+      for (size_t channel = 0; channel < 3; ++channel) {
+        const uint32x4x2_t a = vzipq_u32(pairs[channel][0], pairs[channel][2]);
+        const uint32x4x2_t b = vzipq_u32(pairs[channel][1], pairs[channel][3]);
+        for (size_t i = 0; i < 4; ++i) {
+          const uint32x4_t column = vzipq_u32(a.val[i / 2], b.val[i / 2]).val[i % 2];
+          vst1q_s16(out + i * pair_step + 2 * (channel * band + y), vreinterpretq_s16_u32(column));
+        }
+      }
+    }
+  }
+  portable_kernels.spread_pairs(rows, plane, {x, pixels.end}, width, out);
+}
+
+void filter_columns(const int16_t* pairs, int left, const SignedFilter& filter, Range outputs, uint16_t* out,
+                    size_t out_step) {
+  for (int x = outputs.begin; x < outputs.end; ++x) {
+    const int16_t *weights = filter.weights_of(x), *from = pairs + (filter.first[x] - left) / 2 * pair_step;
+    Sums sums[6];  // each half of each channel's column
+    for (int tap = 0, taps = filter.taps[x]; tap < taps; tap += 2, from += pair_step) {
+      for (size_t part = 0; part < 6; ++part) {
+        const int16x8x2_t values = vld2q_s16(from + part * band);
+        sums[part].add(values.val[0], weights[tap]);
+        sums[part].add(values.val[1], weights[tap + 1]);
+      }
+    }
+    for (size_t part = 0; part < 6; ++part) {
+      uint16_t* to = out + x / 2 * band + part / 2 * out_step + part % 2 * 8;
+      const uint16x8_t level = vmovl_u8(sums[part].levels(filter.shift));
+      vst1q_u16(to, x % 2 ? vsliq_n_u16(vld1q_u16(to), level, 8) : level);
+    }
+  }
+}
+
 }  // namespace
 
-const RowKernels neon_kernels{convert_yuv, blend_rows, transpose, blend_columns};
+const RowKernels neon_kernels{convert_yuv, blend_rows,   transpose,     blend_columns,
+                              filter_rows, spread_pairs, filter_columns};
 
 }  // namespace clipfeed::pixels
 #endif

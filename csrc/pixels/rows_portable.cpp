@@ -60,8 +60,54 @@ void blend_columns(const uint16_t* columns, size_t pixel_step, size_t channel_st
   }
 }
 
+uint8_t level_of(int32_t sum, int shift) {
+  return static_cast<uint8_t>(std::clamp((sum + (1 << (shift - 1))) >> shift, 0, 255));
+}
+
+void filter_rows(const uint8_t* const* rows, const SignedFilter& filter, int y, int count, uint8_t* out) {
+  const int16_t* weights = filter.weights_of(y);
+  for (int x = 0, shift = filter.shift; x < count; x += block) {
+    const int size = std::min(block, count - x);
+    int32_t sums[block] = {};
+    for (int tap = 0; tap < filter.taps[y]; ++tap) {
+      for (int i = 0; i < size; ++i) sums[i] += weights[tap] * rows[tap][x + i];
+    }
+    for (int i = 0; i < size; ++i) out[x + i] = level_of(sums[i], shift);
+  }
+}
+
+void spread_pairs(const Band& rows, size_t plane, Range pixels, int, int16_t* out) {
+  for (int x = 0; x < pixels.end - pixels.begin; ++x) {
+    for (size_t channel = 0; channel < 3; ++channel) {
+      const size_t from = plane ? channel * plane + pixels.begin + x : 3 * (pixels.begin + x) + channel;
+      int16_t* to = out + x / 2 * pair_step + channel * 2 * band + x % 2;
+      for (size_t y = 0; y < band; ++y) to[2 * y] = rows[y][from];
+    }
+  }
+}
+
+void filter_columns(const int16_t* pairs, int left, const SignedFilter& filter, Range outputs, uint16_t* out,
+                    size_t out_step) {
+  for (int x = outputs.begin; x < outputs.end; ++x) {
+    const int16_t *weights = filter.weights_of(x), *from = pairs + (filter.first[x] - left) / 2 * pair_step;
+    int32_t sums[3 * band] = {};
+    for (int tap = 0; tap < filter.taps[x]; tap += 2, from += pair_step) {
+      for (int i = 0; i < 3 * band; ++i)
+        sums[i] += weights[tap] * from[2 * i] + weights[tap + 1] * from[2 * i + 1];
+    }
+    for (size_t channel = 0; channel < 3; ++channel) {
+      uint16_t* to = out + x / 2 * band + channel * out_step;
+      for (size_t y = 0; y < band; ++y) {
+        const int level = level_of(sums[channel * band + y], filter.shift);
+        to[y] = static_cast<uint16_t>(x % 2 ? to[y] | level << 8 : level);
+      }
+    }
+  }
+}
+
 }  // namespace
 
-const RowKernels portable_kernels{convert_yuv, blend_rows, transpose, blend_columns};
+const RowKernels portable_kernels{convert_yuv, blend_rows,   transpose,     blend_columns,
+                                  filter_rows, spread_pairs, filter_columns};
 
 }  // namespace clipfeed::pixels

@@ -34,6 +34,7 @@ ClipWriter::ClipWriter(const Display& display, const Framing& framing, const Cli
     : display_(display), framing_(framing), clip_(clip) {
   if (frames.size() != static_cast<size_t>(clip.frames))
     throw std::invalid_argument("the frames do not fit the clip");
+  if (clip.first.channels == 1) framing_.interpolation = Interpolation::nearest;
   for (size_t slot = 0; slot < frames.size(); ++slot) slots_.emplace(frames[slot], slot);
 }
 
@@ -52,16 +53,20 @@ void ClipWriter::copy(uint32_t frame, std::array<int, 2> scaled, const uint8_t* 
   if (scaled[0] < clip_.width || scaled[1] < clip_.height)
     throw std::invalid_argument("the picture is too small");
   const auto [across, down] = framing_.spans(scaled, clip_.width, clip_.height);
-  std::vector<uint8_t> mirrored(framing_.flip ? static_cast<size_t>(across.size) : 0);
+  std::vector<uint8_t> mirrored(static_cast<size_t>(across.size)), greys(mirrored.size());
+  const size_t plane = static_cast<size_t>(across.scaled) * static_cast<size_t>(down.scaled);
   for (auto [slot, end] = slots_.equal_range(frame); slot != end; ++slot) {
     const Target target = clip_.frame(slot->second);
-    for (ptrdiff_t channel = 0; channel < 3; ++channel) {
+    for (int channel = 0; channel < target.channels; ++channel) {
       for (ptrdiff_t y = 0; y < down.size; ++y) {
-        const uint8_t* row =
-            planes + (channel * down.scaled + down.offset + y) * across.scaled + across.offset;
+        const uint8_t* row = planes + channel * plane + (down.offset + y) * across.scaled + across.offset;
+        if (target.channels == 1) {
+          for (size_t x = 0; x < greys.size(); ++x)
+            greys[x] = grey(row[x], row[plane + x], row[2 * plane + x]);
+          row = greys.data();
+        }
         if (framing_.flip) mirror(row, mirrored.size(), mirrored.data());
-        store_row(framing_.flip ? mirrored.data() : row, across.size,
-                  target.data + channel * target.channel_stride + y * target.row_stride, target);
+        store_row(framing_.flip ? mirrored.data() : row, across.size, channel, y, target);
       }
     }
   }
@@ -75,12 +80,14 @@ Resizer& ClipWriter::resizer(int width, int height) {
       framing_.spans({width, height, display_.pixel_aspect, turn}, clip_.width, clip_.height);
   const auto axis = [](int source, const Span& span, bool mirrored, bool flip) {
     const int offset = mirrored ? span.scaled - span.size - span.offset : span.offset;
-    return Axis{source, span.scaled, offset, span.size, mirrored != flip};
+    return Axis{source, span.scaled, offset, span.size, mirrored != flip, mirrored};
   };
   const Axis x = axis(turn.transposed ? height : width, across, turn.mirror_x, framing_.flip);
   const Axis y = axis(turn.transposed ? width : height, down, turn.mirror_y, false);
+  resizer_ =
+      make_resizer(framing_.interpolation, turn.transposed ? y : x, turn.transposed ? x : y, turn.transposed);
   resizer_size_ = {width, height};
-  return resizer_.emplace(turn.transposed ? y : x, turn.transposed ? x : y);
+  return *resizer_;
 }
 
 }  // namespace clipfeed::pixels

@@ -8,7 +8,7 @@
 
 namespace clipfeed::pixels {
 
-// [frames, 3, height, width], with any strides.
+// [frames, channels, height, width], with any strides.
 struct Clip {
   Target first;
   ptrdiff_t frame_stride = 0;
@@ -20,7 +20,8 @@ struct Clip {
 // It serves one thread at a time.
 class ClipWriter {
  public:
-  // The clip's slot i gets the video's frame `frames[i]`.
+  // The clip's slot i gets the video's frame `frames[i]`. A mask takes the nearest pixel, whatever the
+  // framing.
   ClipWriter(const Display& display, const Framing& framing, const Clip& clip,
              const std::vector<uint32_t>& frames);
 
@@ -40,7 +41,7 @@ class ClipWriter {
   Framing framing_;
   Clip clip_;
   std::multimap<uint32_t, size_t> slots_;  // by frame
-  std::optional<Resizer> resizer_;
+  std::unique_ptr<Resizer> resizer_;
   std::array<int, 2> resizer_size_{};
   bool saw_other_size_ = false;
 };

@@ -29,6 +29,7 @@ Axis random_axis(int most, bool resized) {
   axis.count = below(2) ? axis.scaled : 1 + below(axis.scaled);
   axis.offset = below(axis.scaled - axis.count + 1);
   axis.reversed = below(3) == 0;
+  axis.mirrored = below(3) == 0;
   return axis;
 }
 
@@ -57,19 +58,23 @@ void compare_on_random_geometry() {
   const Axis across = random_axis(300, resized), down = random_axis(40, resized);
   const Picture picture(across.source, down.source);
   const ptrdiff_t width = across.count, height = down.count, item = below(2) ? 1 : 2 << below(3);
-  std::vector<uint64_t> levels(256);
+  std::vector<uint64_t> levels(3 * 256);
   for (uint64_t& level : levels) level = uint64_t{generator()} * generator();
   // Planar, transposed, and with interleaved channels.
   const std::array<ptrdiff_t, 3> layouts[] = {
       {width * height, width, 1}, {width * height, 1, height}, {1, 3 * width, 3}};
   const auto strides = layouts[below(3)];
 
+  const auto interpolation = static_cast<Interpolation>(below(5));
+  const bool transposed = below(2);
+  const int channels = interpolation == Interpolation::nearest && below(2) ? 1 : 3;
+
   const auto draw = [&](Isa isa) {
     set_active_isa(isa);
     Bytes out(static_cast<size_t>(3 * width * height * item));
-    Resizer(across, down)
-        .resize(picture.image, {out.data(), strides[0] * item, strides[1] * item, strides[2] * item,
-                                item > 1 ? levels.data() : nullptr, static_cast<size_t>(item)});
+    make_resizer(interpolation, across, down, transposed)
+        ->resize(picture.image, {out.data(), strides[0] * item, strides[1] * item, strides[2] * item,
+                                 item > 1 ? levels.data() : nullptr, static_cast<size_t>(item), channels});
     return out;
   };
   const Bytes expected = draw(Isa::portable);
@@ -81,6 +86,6 @@ void compare_on_random_geometry() {
 }  // namespace
 
 int main() {
-  for (int round = 0; round < 2000; ++round) compare_on_random_geometry();
+  for (int round = 0; round < 4000; ++round) compare_on_random_geometry();
   std::printf("%zu instruction sets\n", supported_isas().size());
 }

@@ -9,6 +9,12 @@ import torch
 import torch.nn.functional as F
 
 from clipfeed import read_clip
+from clipfeed._native.clip import Job
+from clipfeed.video.clip import PixelOptions, decode_into
+from clipfeed.video.containers import open_video
+from clipfeed.video.decoders.choice import native_decoders
+from clipfeed.video.framing import Framing
+from clipfeed.video.writer import ClipWriter
 from tests.media import write_video
 
 
@@ -69,6 +75,34 @@ def test_layouts_and_floats(path, dtype):
     torch.testing.assert_close(clip, (levels.transpose(0, 1).double() / 127.5 - 1).to(dtype))
 
 
+@pytest.mark.parametrize("interpolation", ["bicubic", "lanczos", "area"])
+def test_interpolation_and_normalize(path, interpolation):
+    size = {"width": 40, "height": 24, "interpolation": interpolation}
+    levels = read_clip(path, [1, 5], **size)
+    assert not torch.equal(levels, read_clip(path, [1, 5], width=40, height=24))
+    mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    for source in (path, path.read_bytes()):  # by a native job, and by Python
+        clip = read_clip(source, [1, 5], dtype=torch.float32, normalize=(mean, std), **size)
+        torch.testing.assert_close(clip, (levels / 255 - mean) / std)
+    assert torch.equal(read_clip(path, [1, 5], dtype=torch.float32, normalize=(0, 1), **size), levels / 255)
+
+
+@pytest.mark.parametrize("decoder", ["decord", "pyav"])
+def test_a_native_job_writes_a_mask(path, decoder):
+    form, framing = (
+        PixelOptions(dtype=torch.float32, normalize=(0.5, 0.1), decoder=decoder),
+        Framing(zoom=0.5),
+    )
+    native, by_python = torch.empty(2, *form.shape(20, 12, 2, channels=1))
+    job = Job(native_decoders(form, True), str(path), None, [([1, 5], framing.native())])
+    job.write_to([native.numpy()], form.levels(mask=True))
+    assert job.run()
+    with open_video(path) as video:
+        decode_into(video, [ClipWriter(video.display, [1, 5], by_python, framing)], form)
+    assert torch.equal(native, by_python)
+    assert 0 <= native.min() < native.max() <= 1
+
+
 def test_out_is_filled_whatever_its_strides(path):
     batch = torch.zeros(2, 3, 16, 24, 3)
     slot = batch[1].permute(0, 3, 1, 2)
@@ -84,6 +118,10 @@ def test_out_is_filled_whatever_its_strides(path):
         ({"layout": "THWC"}, "layout must be"),
         ({"decoder": "opencv"}, "decoder must be"),
         ({"dtype": torch.int32}, "dtype must be"),
+        ({"interpolation": "nearest"}, "interpolation must be"),
+        ({"normalize": (0.5, 0.5)}, "needs a floating dtype"),
+        ({"normalize": (0.5, 1e-9), "dtype": torch.float16}, "cannot hold"),
+        *(({"normalize": bad}, "must be .mean, std") for bad in (True, "12", (0, 0), ([1, 2], 1), (0, 1, 2))),
         ({"device": "meta"}, "device must be"),
         ({"width": 0, "height": 8}, "must be positive"),
         ({"width": 10**6, "height": 10**6}, "limit"),

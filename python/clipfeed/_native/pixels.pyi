@@ -1,3 +1,4 @@
+import enum
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +10,23 @@ def orientation_of(matrix: Sequence[float]) -> tuple[bool, bool, bool]: ...
 class Display:
     def __init__(self, width: int, height: int, pixel_aspect: float, orientation: Sequence[bool]) -> None: ...
 
+class Interpolation(enum.Enum):
+    bilinear = 0
+    bicubic = 1
+    lanczos = 2
+    area = 3
+    nearest = 4
+
 class Framing:
-    def __init__(self, crop: bool, flip: bool, anchor: Sequence[float] | None) -> None: ...
+    def __init__(
+        self,
+        crop: bool,
+        flip: bool,
+        anchor: Sequence[float] | None,
+        interpolation: Interpolation,
+        zoom: float,
+        aspect: float | None,
+    ) -> None: ...
     def spans(
         self, display: Display, width: int, height: int
     ) -> tuple[tuple[int, int, int], tuple[int, int, int]]: ...

@@ -5,7 +5,7 @@ import operator
 import os
 from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
-from typing import Literal, SupportsIndex, TypeVar
+from typing import Literal, SupportsIndex, TypeVar, cast
 
 import numpy as np
 import torch
@@ -22,9 +22,9 @@ from clipfeed.video.containers.base import SlicedVideo, Video, video_errors
 from clipfeed.video.decoders.base import Pictures
 from clipfeed.video.decoders.choice import DecodeOptions, DecoderName, decode, names_of, native_decoders
 from clipfeed.video.decoders.cuda import resolve_device
-from clipfeed.video.framing import Fit, Framing
+from clipfeed.video.framing import Fit, Framing, Interpolation
 from clipfeed.video.info import Display
-from clipfeed.video.writer import DTYPES, ClipWriter, as_array, levels_of
+from clipfeed.video.writer import DTYPES, ClipWriter, Normalize, as_array, levels_of, mean_and_std
 
 Array = TypeVar("Array", torch.Tensor, np.ndarray)
 Layout = Literal["TCHW", "CTHW"]
@@ -46,9 +46,28 @@ class PixelOptions(DecodeOptions):
     dtype: torch.dtype = option(
         torch.uint8, "The clips' type. Floating types are scaled to [-1, 1].", _dtype, choices=DTYPES
     )
+    interpolation: Interpolation = option("bilinear", "The filter that resizes. All are antialiased.")
+    normalize: Normalize | None = option(
+        None,
+        "`(mean, std)` of each channel's values in [0, 1], for floating types, in place of [-1, 1].",
+        mean_and_std,
+        example="0.5,0.25",
+    )
 
-    def shape(self, width: int, height: int, frames: int) -> tuple[int, ...]:
-        return (frames, 3, height, width) if self.layout == "TCHW" else (3, frames, height, width)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.normalize and self.dtype == torch.uint8:
+            raise ValueError("normalize needs a floating dtype, such as torch.float32, not torch.uint8")
+        self.levels()  # they may overflow
+
+    def levels(self, mask: bool = False) -> np.ndarray | None:
+        """The table for `ClipWriter` and `Job.write_to`. A mask's floats are in [0, 1]."""
+        return levels_of(self.dtype, self.normalize, mask)
+
+    def shape(self, width: int, height: int, frames: int, channels: int = 3) -> tuple[int, ...]:
+        return (
+            (frames, channels, height, width) if self.layout == "TCHW" else (channels, frames, height, width)
+        )
 
     def most_frames(self, width: int, height: int) -> int:
         return min(media.MAX_FRAMES, MAX_CLIP_BYTES // (3 * width * height * self.dtype.itemsize))
@@ -70,8 +89,10 @@ def read_clip(
     height: int | None = None,
     fit: Fit = "crop",
     flip: bool = False,
+    interpolation: Interpolation = "bilinear",
     layout: Layout = "TCHW",
     dtype: torch.dtype | None = None,
+    normalize: tuple[float | Sequence[float], float | Sequence[float]] | None = None,
     out: torch.Tensor | None = None,
     decoder: DecoderName = "auto",
     device: str | torch.device | None = None,
@@ -86,8 +107,10 @@ def read_clip(
             frames keep their stored size.
         fit: "crop" scales the picture to cover the size and keeps the centre; "stretch" keeps all of it.
         flip: Mirror left and right.
+        interpolation: "bilinear", "bicubic", "lanczos" or "area". All are antialiased.
         layout: "CTHW" gives `[3, T, H, W]`.
         dtype: uint8 by default. Floating types are scaled to [-1, 1].
+        normalize: `(mean, std)` of each channel's values in [0, 1], for floating types, in place of [-1, 1].
         out: A tensor to fill and return, with any strides. It gives the defaults of size, dtype and device.
         decoder: "auto" uses decord for H.264 in MP4 and MOV, and PyAV for the rest.
         device: "cuda" decodes on a GPU, or raises.
@@ -107,9 +130,15 @@ def read_clip(
     flip = switch("flip", flip)
     where = resolve_device(device or "cpu")
     form = PixelOptions(
-        layout=layout, dtype=dtype or torch.uint8, decoder=decoder, device=where, strict=strict
+        layout=layout,
+        dtype=dtype or torch.uint8,
+        interpolation=interpolation,
+        normalize=cast(Normalize, normalize),
+        decoder=decoder,
+        device=where,
+        strict=strict,
     )
-    framing = Framing(fit, flip)
+    framing = Framing(fit, flip, interpolation=interpolation)
     if width and height and isinstance(frames, Sized) and isinstance(source, str | os.PathLike):
         size, path = frame_size(width, height), local_path(os.fspath(source))
         if path and 0 < len(frames) <= form.most_frames(*size):
@@ -135,7 +164,7 @@ def read_clip(
         display = video.display
         if width is None and height is None:
             display = display._replace(pixel_aspect=1)  # stored pixels are not cropped to look square
-        decode_into(video, [ClipWriter(display, numbers, form.by_frame(out), framing)], form)
+        decode_into(video, [ClipWriter(display, numbers, form.by_frame(out), framing, form.levels())], form)
     return out
 
 
@@ -160,7 +189,7 @@ def _read_natively(
     ):
         return False
     job = clip.Job(decoders, path, None, [(frames, framing.native())])
-    job.write_to([form.by_frame(as_array(out))], levels_of(form.dtype))
+    job.write_to([form.by_frame(as_array(out))], form.levels())
     return job.run()
 
 
@@ -180,7 +209,7 @@ def decode_into(video: Video, writers: Sequence[ClipWriter], options: DecodeOpti
             decoders = native_decoders(options, track.in_mp4 and track.coding.codec == "h264")
             if decoders and (used := decoders.decode(track, video.reader, frames, natives)):
                 return names_of(used)
-        return decode(video, frames, options, write)
+        return decode(video, frames, options, write, all(writer.is_mask for writer in writers))
 
 
 def _clip_size(display: Display, width: int | None, height: int | None) -> tuple[int, int]:

@@ -7,6 +7,7 @@ from clipfeed._native import pixels
 from clipfeed.video.info import Display
 
 Fit = Literal["crop", "stretch"]
+Interpolation = Literal["bilinear", "bicubic", "lanczos", "area"]
 
 
 class Span(NamedTuple):
@@ -23,9 +24,18 @@ class Framing:
     flip: bool = False
     #: Where the crop lies, from 0 (left, top) to just under 1.
     anchor: tuple[float, float] | None = None
+    #: A clip of one channel is a mask, and takes the nearest pixel whatever this says.
+    interpolation: Interpolation | Literal["nearest"] = "bilinear"
+    #: The crop's area, as a share of the largest that fits.
+    zoom: float = 1.0
+    #: Frame it as a picture of this display aspect. With its video's, a partner shows the same region.
+    aspect: float | None = None
 
     def native(self) -> pixels.Framing:
-        return pixels.Framing(self.fit == "crop", self.flip, self.anchor)
+        interpolation = pixels.Interpolation[self.interpolation]
+        return pixels.Framing(
+            self.fit == "crop", self.flip, self.anchor, interpolation, self.zoom, self.aspect
+        )
 
     def spans(self, display: Display, width: int, height: int) -> tuple[Span, Span]:
         """The horizontal and vertical spans of the upright picture."""

@@ -20,18 +20,20 @@ class Image(NamedTuple):
     chroma_row_shift: int = 0
 
 
-def image_of(frame: av.VideoFrame) -> Image:
+def image_of(frame: av.VideoFrame, mask: bool = False) -> Image:
     """Common YUV is left for the kernel to convert; FFmpeg converts the rest."""
     name = frame.format.name
     if name == "nv12":  # from a GPU
-        return image_of(frame.reformat(format="yuv420p", threads=1))
+        return image_of(frame.reformat(format="yuv420p", threads=1), mask)
     shift = _CHROMA_ROW_SHIFTS.get(name)
     matrix = None
     # For odd heights and for fields FFmpeg interpolates the chroma, which the kernel does not.
     if shift is not None and frame.height % 2 == 0 and not frame.interlaced_frame:
         matrix = _yuv_matrix(frame.colorspace, frame.color_range == FULL_RANGE or "j" in name)
     if matrix is None:
-        frame = _to_rgb(frame)
+        if mask and name.startswith("yuv"):  # FFmpeg's quick way to RGB makes 253 of white
+            frame = _converted(frame, "gray")
+        frame = _converted(frame, "rgb24")
         if frame.planes[0].line_size < 0:  # stored bottom up
             rows = frame.to_ndarray().copy()
             return Image(frame.width, frame.height, [(rows, rows.strides[0])])
@@ -40,9 +42,9 @@ def image_of(frame: av.VideoFrame) -> Image:
     )
 
 
-def _to_rgb(frame: av.VideoFrame) -> av.VideoFrame:
+def _converted(frame: av.VideoFrame, format: str) -> av.VideoFrame:
     try:
-        return frame.reformat(format="rgb24", threads=1)
+        return frame.reformat(format=format, threads=1)
     except av.FFmpegError as error:
         if isinstance(error, MemoryError):
             raise

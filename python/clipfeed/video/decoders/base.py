@@ -32,8 +32,10 @@ class Decoder(ABC):
 
     name: ClassVar[str]
 
-    def __init__(self, video: Video, gpu: int | None = None, strict: bool = False) -> None:
-        self.video, self.gpu, self.strict = video, gpu, strict
+    def __init__(
+        self, video: Video, gpu: int | None = None, strict: bool = False, mask: bool = False
+    ) -> None:
+        self.video, self.gpu, self.strict, self.mask = video, gpu, strict, mask
 
     def accept(self, part: Slice) -> None:  # noqa: B027 (one takes everything)
         """Raise `Declined` unless it takes this slice."""

@@ -38,11 +38,15 @@ class DecodeOptions(Options):
 
 
 def decode(
-    video: Video, frames: list[int], options: DecodeOptions, take: Callable[[Pictures], None]
+    video: Video,
+    frames: list[int],
+    options: DecodeOptions,
+    take: Callable[[Pictures], None],
+    mask: bool = False,
 ) -> set[str]:
     """Hand `take` the pictures of these rising frames. Returns the names of the decoders that made them."""
     gpu, used = options.device.index, set()
-    fallback = Libavcodec(video, gpu, options.strict)
+    fallback = Libavcodec(video, gpu, options.strict, mask)
 
     def run(decoder: Decoder, part: Slice) -> None:
         with closing(decoder.decode(part)) as pictures:

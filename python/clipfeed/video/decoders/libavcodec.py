@@ -30,7 +30,7 @@ class Libavcodec(Decoder):
     name = "pyav"
 
     def decode(self, part: Slice) -> Pictures:
-        return ((shown, image_of(frame)) for shown, frame in self.frames(part))
+        return ((shown, image_of(frame, self.mask)) for shown, frame in self.frames(part))
 
     def frames(self, part: Slice) -> _Frames:
         if isinstance(self.video, StillImage):
