@@ -93,6 +93,18 @@ void register_readers(py::module_& m) {
   py::class_<FunctionReader, PacketReader>(m, "FunctionReader").def(py::init<py::function>(), "fetch"_a);
 }
 
+void register_sound_index(py::module_& m) {
+  py::class_<SoundIndex>(m, "SoundIndex")
+      .def(py::init<uint64_t, uint64_t, int64_t, uint64_t, double, std::vector<SoundIndex::Mark>>(), "header_offset"_a,
+           "header_size"_a, "last"_a, "end"_a, "byte_rate"_a, "marks"_a)
+      .def_readonly("header_offset", &SoundIndex::header_offset)
+      .def_readonly("header_size", &SoundIndex::header_size)
+      .def_readonly("last", &SoundIndex::last)
+      .def_readonly("end", &SoundIndex::end)
+      .def_readonly("byte_rate", &SoundIndex::byte_rate)
+      .def_readonly("marks", &SoundIndex::marks);
+}
+
 void register_track(py::class_<Track>& track) {
   track
       .def(py::init([](const Coding& coding, double tick) {
@@ -134,6 +146,8 @@ void register_track(py::class_<Track>& track) {
           },
           "width"_a, "height"_a, "pixel_aspect"_a, "matrix"_a, "duration"_a)
       .def("table", [](const Track& self) { return to_python(write_table(self)); })
+      .def_readonly("sound", &Track::sound)
+      .def_readonly("anchors", &Track::anchors)
       .def_readonly("in_mp4", &Track::in_mp4)
       .def_readonly("coding", &Track::coding)
       .def_readonly("matrix", &Track::matrix)
@@ -168,6 +182,7 @@ void register_slices(py::module_& m) {
 
 void register_media(py::module_ m) {
   register_coding(m);
+  register_sound_index(m);
   py::class_<Track> track(m, "Track");
   register_readers(m);
   register_track(track);
@@ -184,7 +199,7 @@ void register_media(py::module_ m) {
         PythonSource bytes(source);
         const bool remote = source.attr("remote").cast<bool>();
         WithoutGil released;
-        return mp4::read_track(bytes, remote);
+        return mp4::read_track(bytes, remote, true);
       },
       "source"_a);
 }

@@ -16,6 +16,7 @@ void register_decord(py::module_ m);
 void register_media(py::module_ m);
 void register_pixels(py::module_ m);
 void register_plan(py::module_ m);
+void register_sound(py::module_ m);
 void register_tar(py::module_ m);
 void register_tokens(py::module_ m);
 

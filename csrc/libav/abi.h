@@ -1,8 +1,10 @@
 // The parts of libavcodec and libavutil that we touch. Everything else is set through named options.
 #pragma once
 
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
+#include <new>
 #include <utility>
 
 namespace clipfeed::libav {
@@ -10,6 +12,25 @@ namespace clipfeed::libav {
 // The major versions of both, in the releases whose structures have been checked: PyAV 17 to 19.
 inline constexpr std::pair<unsigned, unsigned> known_releases[] = {{62, 60}, {63, 61}};
 inline constexpr size_t padding = 64;  // that decoders may read past their input
+
+inline constexpr int again = -EAGAIN, ended = -0x20464F45;  // the latter spells "EOF "
+
+template <class Object>
+class Owned {
+ public:
+  Owned(Object* object, void (*release)(Object**)) : object_(object), release_(release) {
+    if (!object) throw std::bad_alloc();
+  }
+  Owned(const Owned&) = delete;
+  Owned(Owned&& other) noexcept : object_(std::exchange(other.object_, nullptr)), release_(other.release_) {}
+  ~Owned() { release_(&object_); }
+  Object* get() const { return object_; }
+  Object* operator->() const { return object_; }
+
+ private:
+  Object* object_;
+  void (*release_)(Object**);
+};
 
 struct Parameters {
   int type, codec_id;
@@ -27,7 +48,7 @@ struct Packet {
   void* buffer;
   int64_t pts, dts;
   uint8_t* data;
-  int size;
+  int size, stream;
 };
 
 struct Frame {
@@ -35,7 +56,7 @@ struct Frame {
 
   uint8_t* data[8];
   int strides[8];
-  void* extended_data;
+  uint8_t** extended_data;
   int width, height, samples, format;
   std::byte before_pts[16];
   int64_t pts;

@@ -1,6 +1,5 @@
 #include "libav/decoder.h"
 
-#include <cerrno>
 #include <cstring>
 
 #include "libav/abi.h"
@@ -9,27 +8,9 @@
 namespace clipfeed::libav {
 namespace {
 
-constexpr int again = -EAGAIN, ended = -0x20464F45;  // the latter spells "EOF "
-
 void check(bool fine, const char* otherwise) {
   if (!fine) throw Error(otherwise);
 }
-
-template <class Object>
-class Owned {
- public:
-  Owned(Object* object, void (*release)(Object**)) : object_(object), release_(release) {
-    if (!object) throw std::bad_alloc();
-  }
-  Owned(const Owned&) = delete;
-  ~Owned() { release_(&object_); }
-  Object* get() const { return object_; }
-  Object* operator->() const { return object_; }
-
- private:
-  Object* object_;
-  void (*release_)(Object**);
-};
 
 // As `new_context` and `configure` do in Python, so that both give the same pictures.
 void configure(const Functions& av, void* context, const Codec* codec, const media::Track& track,

@@ -30,6 +30,8 @@ class Library {
   void decode(const media::Track& track, media::PacketReader& reader, const media::Slice& slice, bool strict,
               const Sink& sink, const std::function<void()>& step) const;
 
+  const Functions& functions() const { return *functions_; }
+
  private:
   std::shared_ptr<const Functions> functions_;
 };

@@ -80,6 +80,7 @@ void apply_edits(Track& track, const std::vector<uint32_t>& shown) {
   for (const Edit& edit : track.edits) {
     const auto begin = position(edit.begin), end = position(edit.end);
     if (begin == end) continue;
+    track.anchors.emplace_back(track.duration, (static_cast<double>(pts(*begin)) + edit.shift) * track.tick);
     const auto seconds = [&](int64_t time) {
       return track.duration + static_cast<double>(time - pts(*begin)) * track.tick;
     };

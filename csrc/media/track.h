@@ -1,7 +1,10 @@
 // One video track: its packets in decode order, and which of them make which frame.
 #pragma once
 
+#include <optional>
+
 #include "media/coding.h"
+#include "media/sound.h"
 
 namespace clipfeed::media {
 
@@ -18,6 +21,7 @@ struct Packet {
 // Shows the packets whose timestamps lie in [begin, end).
 struct Edit {
   int64_t begin = 0, end = 0;
+  double shift = 0;  // the ticks that take those timestamps to the clock that all tracks share
 };
 
 struct Track {
@@ -29,11 +33,14 @@ struct Track {
   std::vector<Edit> edits;  // none: show everything
   bool truncated = false;
   bool in_mp4 = false;  // its own header has said all that a decoder needs
+  std::optional<SoundIndex> sound;
 
   // Filled by number_frames.
   std::vector<uint32_t> frames;  // each frame's packet
   std::vector<double> times;     // each frame's seconds since the first
   double duration = 0;
+  // For each edit's first frame: its entry in `times`, and its seconds on the clock that all tracks share.
+  std::vector<std::pair<double, double>> anchors;
   std::vector<uint32_t> keys;  // the packets that are flagged as keyframes
   uint32_t reorder_depth = 0;
   // The timestamps never decrease, although the codec may reorder: they may not be the display order.

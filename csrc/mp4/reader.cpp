@@ -8,71 +8,12 @@
 #include "media/packet_reader.h"
 #include "mp4/description.h"
 #include "mp4/samples.h"
+#include "mp4/sound.h"
+#include "mp4/timing.h"
+#include "mp4/top_level.h"
 
 namespace clipfeed::mp4 {
 namespace {
-
-constexpr int max_boxes_between_indexes = 4096;
-constexpr uint64_t small_fragment = 256 << 10;  // fetching it costs less than a request to skip it
-
-// Walks the top level, reading only box headers.
-class TopLevel {
- public:
-  explicit TopLevel(ByteSource& source, uint64_t from = 0) : source_(source), end_(from) {}
-
-  bool looks_like_mp4() {
-    static const std::set<std::string> openers{"ftyp", "styp", "moov", "mdat",
-                                               "free", "skip", "wide", "pnot"};
-    const auto header = header_here();
-    return header && openers.contains(header->type);
-  }
-
-  // The body of the next whole box of this type.
-  std::optional<Bytes> next(std::string_view type) {
-    for (int boxes = 0; end_ < source_.size(); ++boxes) {
-      if (boxes > max_boxes_between_indexes) {
-        throw FormatError("it has more than the limit of " + std::to_string(max_boxes_between_indexes) +
-                          " boxes in a row without an index");
-      }
-      const auto header = header_here();
-      if (!header || header->size > source_.size() - end_) {
-        cut_short = true;
-        break;
-      }
-      start = end_;
-      end_ += header->size;
-      holds_image |= header->type == "meta";
-      if (header->type != type) continue;
-      if (header->size > media::max_header_bytes) {
-        throw FormatError("its index is past the limit of " + std::to_string(media::max_header_bytes) +
-                          " bytes");
-      }
-      return source_.read(start + header->header_size, header->size - header->header_size);
-    }
-    return {};
-  }
-
-  uint64_t end() const { return end_; }
-
-  uint64_t start = 0;  // of the box last returned
-  bool cut_short = false;
-  bool holds_image = false;
-
- private:
-  std::optional<BoxHeader> header_here() {
-    return parse_box_header(source_.read(end_, 16), source_.size() - end_);
-  }
-
-  ByteSource& source_;
-  uint64_t end_;
-};
-
-// The number after a header's two dates: a track's id, or a timescale.
-uint32_t after_dates(FullBox& header) {
-  header.time();
-  header.time();
-  return header.u32();
-}
 
 std::array<double, 4> read_matrix(Cursor& in) {
   std::array<double, 9> m{};
@@ -136,26 +77,9 @@ uint32_t read_display(const Box& trak, const std::array<double, 4>& movie, media
   return id;
 }
 
-std::vector<media::Edit> read_edits(const Box& trak, double ticks_per_movie_tick) {
-  const auto edts = trak.find("edts");
-  const auto elst = edts ? edts->find("elst") : std::nullopt;
-  if (!elst) return {};
-  std::vector<media::Edit> edits;
-  FullBox in(*elst);
-  for (uint32_t left = in.count(in.version == 1 ? 20 : 12); left > 0; --left) {
-    const double length = static_cast<double>(in.time()) * ticks_per_movie_tick;
-    const int64_t begin = in.version == 1 ? static_cast<int64_t>(in.u64()) : in.i32();
-    in.u32();
-    if (begin < 0 || begin > media::max_timestamp) continue;  // a pause before the video starts
-    const bool bounded = length > 0 && length < static_cast<double>(media::max_timestamp);
-    edits.push_back({begin, bounded ? begin + std::llround(length) : INT64_MAX});
-  }
-  return edits;
-}
-
 }  // namespace
 
-std::optional<media::Track> read_track(ByteSource& source, bool remote) {
+std::optional<media::Track> read_track(ByteSource& source, bool remote, bool with_sound) {
   TopLevel file(source);
   if (!file.looks_like_mp4()) return {};
   const auto index = file.next("moov");
@@ -189,11 +113,15 @@ std::optional<media::Track> read_track(ByteSource& source, bool remote) {
   samples.read_tables(stbl);
   const size_t in_tables = track.packets.size();
   if (in_tables > 0) track.edits = read_edits(trak, scale / movie_scale);  // FFmpeg cuts no fragments
+  SoundFinder sound(with_sound ? moov : Box{}, file.end(), source.size());
   if (mvex) {
     samples.read_fragment_defaults(*mvex);
     ReadAhead blocks(source, small_fragment);
     TopLevel rest(remote ? blocks : source, file.end());
-    while (const auto moof = rest.next("moof")) samples.read_fragment({"moof", *moof}, rest.start, track_id);
+    while (const auto moof = rest.next("moof")) {
+      samples.read_fragment({"moof", *moof}, rest.start, track_id);
+      sound.add_fragment({"moof", *moof}, rest.start);
+    }
     track.truncated = rest.cut_short;
     if (track.truncated) samples.forget_unordered();
     if (track.packets.size() > in_tables && !track.edits.empty()) track.edits.back().end = INT64_MAX;
@@ -211,6 +139,11 @@ std::optional<media::Track> read_track(ByteSource& source, bool remote) {
   }
   media::RangeReader reader(track, source, remote);
   if (!media::number_frames(track, reader)) return {};
+  track.sound = sound.found();
+  if (track.sound && in_tables == 0) {  // the edit list cuts nothing here, but it still moves the track
+    const auto edits = read_edits(trak, scale / movie_scale);
+    if (!edits.empty()) track.anchors.front().second += edits.front().shift * track.tick;
+  }
   return track;
 }
 

@@ -17,6 +17,9 @@ class SampleCollector {
   void read_fragment(const Box& moof, uint64_t offset, uint32_t track_id);
   // After a cut: a packet that displays after one of the lost fragments' has no known frame number.
   void forget_unordered();
+  // Where the next fragment starts, unless it says so itself.
+  int64_t decode_time() const { return decode_time_; }
+  void resume_at(int64_t decode_time) { decode_time_ = decode_time; }
 
  private:
   struct Defaults {

@@ -1,9 +1,8 @@
 #include "mp4/writer.h"
 
-#include <initializer_list>
-
 #include "media/cursor.h"
 #include "media/limits.h"
+#include "mp4/compose.h"
 
 namespace clipfeed::mp4 {
 namespace {
@@ -15,23 +14,6 @@ constexpr uint32_t timescale = 25;  // any will do: each picture lasts one tick
 constexpr int colour_depth = 24;
 constexpr size_t depth_in_description = 82;
 constexpr uint64_t max_file_bytes = uint64_t{1} << 30;
-
-Bytes words(const std::vector<uint32_t>& values) {
-  Bytes out;
-  for (const uint32_t value : values) append_number(out, value, 4);
-  return out;
-}
-
-Bytes text(std::string_view characters) { return {characters.begin(), characters.end()}; }
-
-Bytes box(std::string_view type, std::initializer_list<Bytes> parts) {
-  size_t size = 8;
-  for (const Bytes& part : parts) size += part.size();
-  Bytes out = words({static_cast<uint32_t>(size)});
-  append(out, text(type));
-  for (const Bytes& part : parts) append(out, part);
-  return out;
-}
 
 // Only what decoding needs. With no rotation or pixel aspect, decord leaves both to us.
 Bytes description(const media::Coding& coding) {

@@ -47,6 +47,11 @@ class Video(ABC):
     @abstractmethod
     def info(self) -> VideoInfo: ...
 
+    @property
+    def sound(self) -> bytes:
+        """What reading a window of its audio track needs. Empty if it has none."""
+        return b""
+
     def slices(self, frames: list[int], strict: bool) -> Sequence[Slice]:
         """What must be decoded for these rising frames."""
         return [FromStart(frames)]

@@ -14,6 +14,7 @@ from clipfeed.video.containers.base import SlicedVideo, Video, video_errors
 from clipfeed.video.containers.demuxer import Demuxer
 from clipfeed.video.containers.packets import PacketFetcher
 from clipfeed.video.containers.scan import PacketScan, scan_packets
+from clipfeed.video.containers.sound import SoundScan
 from clipfeed.video.containers.still import open_still
 from clipfeed.video.info import VideoInfo
 
@@ -44,6 +45,10 @@ def open_demuxed(source: ByteSource) -> Video:
 class _Scanned(Video):
     def __init__(self, source: ByteSource, scan: PacketScan) -> None:
         self.source, self.display, self.scan = source, scan.display, scan
+
+    @property
+    def sound(self) -> bytes:
+        return self.scan.sound if self.info else b""  # describing the frames hears the sound out
 
     def check(self, first: int, last: int) -> None:
         super().check(first, last)
@@ -95,8 +100,9 @@ class SequentialVideo(_Scanned):
         period, keyframes, stamps, stated = self.scan.period, [], [], 0.0
         with closing(Demuxer(self.source)) as demuxer:
             decoder, tick = libav.configure(demuxer.decoder, False), float(demuxer.stream.time_base or 0)
+            heard = SoundScan(demuxer.format, self.source.size)
             for number, picture in enumerate(
-                libav.decode_recording(decoder, demuxer.packets(), self.scan.truncated)
+                libav.decode_recording(decoder, demuxer.packets(heard), self.scan.truncated)
             ):
                 if number >= media.MAX_FRAMES:
                     raise FormatError(f"it has more than the limit of {media.MAX_FRAMES} frames")
@@ -106,9 +112,10 @@ class SequentialVideo(_Scanned):
                     keyframes.append(number)
         if not stamps:
             raise FormatError("it is damaged: none of its frames can be decoded")
-        times = np.array(stamps) - stamps[0]
+        times = clock = np.array(stamps) - stamps[0]
         if not (np.diff(times, prepend=-1) > 0).all():  # absent, or not in display order
             times, stated = np.arange(len(times)) * period, period
         step = times[-1] - times[-2] if len(times) > 1 else period
         ending = media.unusual_ending(times.tolist(), stated, exact=demuxer.format in ("gif", "apng"))
-        return self.scan.settle(times, times[-1] + (ending or step), keyframes)
+        self.scan.heard = heard
+        return self.scan.settle(times, times[-1] + (ending or step), keyframes, clock)

@@ -15,14 +15,15 @@ from av.stream import Disposition
 from clipfeed._native import FormatError, media
 from clipfeed.storage.source import ByteSource
 from clipfeed.video.containers.side_data import orientation_of
+from clipfeed.video.containers.sound import SoundScan
 from clipfeed.video.containers.truncation import is_truncated
 from clipfeed.video.info import Display
 
 # Playlists and the like are left out: they would have FFmpeg open other files and URLs.
-_FORMATS = (
+FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,nut,ivf,dv,gif,apng,yuv4mpegpipe,"
     "h264,hevc,obu,m4v,mpegvideo,mjpeg,jpeg_pipe,png_pipe,webp_pipe,bmp_pipe,tiff_pipe,"
-    "mp3,wav,flac,aac"  # so that these are refused for having no video
+    "mp3,wav,flac,aac"  # sound alone
 )
 _LOOK_AHEAD = 1000  # packets
 # Tags need not be UTF-8. PyAV 19 lets that pass unasked.
@@ -39,7 +40,7 @@ class Demuxer:
         if self._head[8:16] == b"WEBPVP8X" and int.from_bytes(self._head[20:21], "big") & 2:
             raise FormatError("it is an animated WebP, which is unsupported")
         try:
-            self.container = self._open(hardware)
+            self.container = open_container(source, self._head, hardware)
         except av.FFmpegError as error:
             if hardware:
                 raise
@@ -55,15 +56,6 @@ class Demuxer:
         is_heif = self._head[4:12] in (b"ftypavif", b"ftypheic", b"ftypheix", b"ftypmif1")
         self.holds_images = is_heif or self.format.endswith("_pipe")
         self.decoder = self.stream.codec_context
-
-    def _open(self, hardware: HWAccel | None = None) -> InputContainer:
-        options = {"format_whitelist": _FORMATS, "max_pixels": str(media.MAX_FRAME_PIXELS)}
-        # FFmpeg's own guess fails on a photo that has a video appended, as phones write them.
-        known = "jpeg_pipe" if self._head.startswith(b"\xff\xd8\xff") else None
-        file = self._source.as_file()
-        return cast(
-            InputContainer, av.open(file, "r", known, options=options, hwaccel=hardware, **_ANY_METADATA)
-        )
 
     def _choose_stream(self) -> av.VideoStream:
         streams = [
@@ -84,17 +76,23 @@ class Demuxer:
     def _first_moving(self, streams: list[av.VideoStream]) -> av.VideoStream:
         """A track of one picture is a poster. Few containers count their frames, so we look ahead."""
         counts = dict.fromkeys((stream.index for stream in streams), 0)
-        with self._open() as ahead, suppress(av.FFmpegError, IndexError), _demux(ahead, *counts) as packets:
+        with open_container(self._source, self._head) as ahead, suppress(av.FFmpegError, IndexError), demux(ahead, *counts) as packets:
             for packet in itertools.islice(packets, _LOOK_AHEAD):
                 counts[packet.stream.index] += packet.size > 0
                 if counts[streams[0].index] > 1:
                     break
         return next((stream for stream in streams if counts[stream.index] > 1), streams[0])
 
-    def packets(self) -> Iterator[Any]:
+    def packets(self, sound: SoundScan | None = None) -> Iterator[Any]:
+        """The video's packets. Those of the first audio track, which FFmpeg reads anyway, go to `sound`."""
+        video, audio = self.stream.index, self.container.streams.audio[:1] if sound else ()
         try:
-            with _demux(self.container, self.stream.index) as packets:
-                yield from (packet for packet in packets if packet.size)
+            with demux(self.container, video, *(stream.index for stream in audio)) as packets:
+                for packet in packets:
+                    if packet.size and packet.stream_index == video:
+                        yield packet
+                    elif packet.size and sound:
+                        sound.add(packet)
         except IndexError:
             return  # PyAV's, after the last packet, if a new stream has appeared on the way
         except av.FFmpegError:
@@ -151,6 +149,14 @@ class Demuxer:
         self.container.close()
 
 
-def _demux(container: InputContainer, *indices: int) -> closing[Generator[Any, None, None]]:
+def open_container(source: ByteSource, head: bytes, hardware: HWAccel | None = None) -> InputContainer:
+    options = {"format_whitelist": FORMATS, "max_pixels": str(media.MAX_FRAME_PIXELS)}
+    # FFmpeg's own guess fails on a photo that has a video appended, as phones write them.
+    known = "jpeg_pipe" if head.startswith(b"\xff\xd8\xff") else None
+    file = source.as_file()
+    return cast(InputContainer, av.open(file, "r", known, options=options, hwaccel=hardware, **_ANY_METADATA))
+
+
+def demux(container: InputContainer, *indices: int) -> closing[Generator[Any, None, None]]:
     """PyAV leaks a packet unless its generator is exhausted or closed."""
     return closing(cast(Generator[Any, None, None], container.demux(*indices)))

@@ -5,6 +5,7 @@ from functools import cached_property
 from clipfeed._native import FormatError, media
 from clipfeed.storage.source import ByteSource
 from clipfeed.video.containers.base import SlicedVideo
+from clipfeed.video.containers.sound import Sound
 from clipfeed.video.info import Display, Orientation, VideoInfo
 
 
@@ -24,3 +25,8 @@ class Mp4Video(SlicedVideo):
     def info(self) -> VideoInfo:
         track = self.track
         return self.display.describe(track.times, track.duration, track.keyframes, track.truncated)
+
+    @property
+    def sound(self) -> bytes:
+        index = self.track.sound
+        return Sound(self.track.anchors, index).pack() if index else b""

@@ -13,6 +13,7 @@ from clipfeed.storage.source import ByteSource
 from clipfeed.video import libav
 from clipfeed.video.containers.demuxer import Demuxer
 from clipfeed.video.containers.packets import MARK, PacketFetcher
+from clipfeed.video.containers.sound import SoundScan, anchors_of
 from clipfeed.video.containers.transport import close_clock_jumps, locate_losses
 from clipfeed.video.image import FULL_RANGE
 from clipfeed.video.info import Display, VideoInfo
@@ -37,15 +38,23 @@ class PacketScan:
     track: media.Track | None
     marks: np.ndarray
     clock_may_jump: bool
+    heard: SoundScan
+    origin: float  #: the first frame's seconds on the container's clock
+    sound: bytes = b""
     info: VideoInfo | None = None
     readable_frames: int = 0
     located: bool = False  #: whether the track knows where each packet lies in the file
 
-    def settle(self, times: np.ndarray, duration: float, keyframes: list[int]) -> VideoInfo:
-        """Record the frames that were found, and those that the header promised besides."""
+    def settle(self, times: np.ndarray, duration: float, keyframes: list[int], clock: np.ndarray | None = None) -> VideoInfo:
+        """Record the frames that were found, and those that the header promised besides.
+
+        `clock` has the container's seconds since the first frame, where `times` could not follow them.
+        """
+        clock = times if clock is None else clock
         self.readable_frames = len(times) - self.doubtful_frames
         if self.clock_may_jump:
             times, duration = close_clock_jumps(times, duration)
+        self.sound = self.heard.pack(anchors_of(times, self.origin + np.where(np.isnan(clock), times, clock)), duration)
         even_end = len(times) == 1 or abs(duration - times[-1] - self.period) < 0.045
         if even_end and abs(times[-1] - (len(times) - 1) * self.period) < 0.002:
             duration = len(times) * self.period  # the timestamps are a constant rate, rounded
@@ -65,9 +74,11 @@ def scan_packets(source: ByteSource, demuxer: Demuxer) -> PacketScan:
     first, marks, last_is_cut = None, [], False
     setup, positions, ending = decoder.extradata, [], (-math.inf, 0)
     offsets: list[int] = []
-    for packet in demuxer.packets():
+    heard, opening = SoundScan(demuxer.format, source.size), None
+    for packet in demuxer.packets(heard):
         first = first or _try_decode(decoder, packet)
         stamp, last_is_cut = demuxer.timestamp(packet), packet.is_corrupt
+        opening = stamp if opening is None else opening
         if (
             track
             and stamp is not None
@@ -104,8 +115,11 @@ def scan_packets(source: ByteSource, demuxer: Demuxer) -> PacketScan:
         track = track if paired and not unordered else None
     # Only Matroska drops a packet that is cut short.
     doubtful = decoder.reorder_depth + (demuxer.format != "matroska") if truncated else 0
+    stamp = opening if demuxer.format == "avi" else first.pts
+    origin = track.anchors[0][1] if track else float((stamp or 0) * (demuxer.stream.time_base or 0))
+    display, promised = demuxer.display(first), demuxer.promised_frames()
     scan = PacketScan(
-        demuxer.display(first), period, truncated, demuxer.promised_frames(), doubtful, track, table, is_mpeg
+        display, period, truncated, promised, doubtful, track, table, is_mpeg, heard, origin
     )
     if track:
         scan.settle(track.times, track.duration, track.keyframes)

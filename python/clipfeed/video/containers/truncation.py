@@ -136,6 +136,7 @@ _CHECKS: dict[str, Callable[[ByteSource], bool]] = {
     "mpegts": _transport_stream,
     "mxf": _mxf,
     "ogg": _ogg,
+    "wav": _riff,
     # An image may have other data after it, so these only explain why one does not decode.
     "bmp_pipe": lambda source: int.from_bytes(source.read(2, 4), "little") > source.size,
     "jpeg_pipe": _lacks(b"\xff\xd9"),
