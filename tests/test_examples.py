@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import signal
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 import torch
 
 from tests.launch import run, start
+from tests.media import write_image, write_video
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 VIDEOS = [f"{i:02}.mp4" for i in range(50)]
@@ -111,3 +113,77 @@ def test_lightning_does_not_shard_again(tmp_path):
 def test_latents_train_with_their_embeddings(tmp_path):
     assert ", 8, 16], loss" in run(EXAMPLES / "train_latents.py", "--output", tmp_path)
     check_two_epochs(take_logs(tmp_path), [f"{i:02}.pt" for i in range(20)], ranks=1)
+
+
+def tiny_wan(folder):
+    """A checkpoint with all of Wan's parts, small and random."""
+    import diffusers
+    import tokenizers
+    import transformers
+
+    torch.manual_seed(0)
+    words = {
+        word: i for i, word in enumerate(["<pad>", "</s>", "<unk>", "a", "clip", "still", *"0123456789"])
+    }
+    splitter = tokenizers.Tokenizer(tokenizers.models.WordLevel(words, "<unk>"))
+    splitter.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    splitter.post_processor = tokenizers.processors.TemplateProcessing(
+        "$A </s>", special_tokens=[("</s>", 1)]
+    )
+    text = transformers.UMT5Config(len(words), d_model=16, d_kv=8, d_ff=16, num_layers=1, num_heads=2)
+    diffusers.WanPipeline(
+        transformers.PreTrainedTokenizerFast(tokenizer_object=splitter, pad_token="<pad>", eos_token="</s>"),
+        transformers.UMT5EncoderModel(text),
+        diffusers.AutoencoderKLWan(base_dim=3, dim_mult=[1, 1, 1, 1], num_res_blocks=1),
+        diffusers.FlowMatchEulerDiscreteScheduler(shift=3.0),
+        diffusers.WanTransformer3DModel(
+            num_attention_heads=2, attention_head_dim=12, text_dim=16, freq_dim=16, ffn_dim=16, num_layers=1
+        ),
+    ).save_pretrained(folder)
+    return folder
+
+
+def test_wan_is_fine_tuned_resumes_exactly_and_loads_the_weights(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    from diffusers import WanPipeline
+    from safetensors.torch import load_file
+
+    checkpoint, data = tiny_wan(tmp_path / "wan"), tmp_path / "data"
+    data.mkdir()
+    for i in range(3):
+        write_video(data / f"{i}.mp4", 12 + 4 * i, seed=i)
+        (data / f"{i}.txt").write_text("a clip" + f" {i}" * i)
+    write_image(data / "still.png", 32, 48)
+    (data / "still.txt").write_text("a still")
+
+    def train(output, epochs):
+        options = (
+            f"--size 48 32 --frames 1 5 --variants 1 --lora-rank 2 --learning-rate 0.1 --epochs {epochs}"
+        )
+        monkeypatch.setattr(
+            sys, "argv", ["", str(checkpoint), str(data), f"--output={output}", *options.split()]
+        )
+        runpy.run_path(str(EXAMPLES / "train_wan_lora.py"), run_name="__main__")
+        return load_file(output / "pytorch_lora_weights.safetensors"), capsys.readouterr().out
+
+    whole, said = train(tmp_path / "whole", 2)
+    assert "to encode: 4 clips, 5 captions" in said
+    half = {name: x.clone() for name, x in train(tmp_path / "halves", 1)[0].items()}
+    resumed, said = train(tmp_path / "halves", 2)
+    assert "to encode: 0 clips, 0 captions" in said
+    assert all(torch.equal(resumed[name], x) and not torch.equal(half[name], x) for name, x in whole.items())
+
+    def sample():
+        options = {
+            "height": 32,
+            "width": 48,
+            "num_frames": 5,
+            "num_inference_steps": 1,
+            "output_type": "latent",
+        }
+        return pipeline("a clip", generator=torch.manual_seed(0), **options).frames
+
+    pipeline = WanPipeline.from_pretrained(checkpoint)
+    before = sample()
+    pipeline.load_lora_weights(tmp_path / "whole", weight_name="pytorch_lora_weights.safetensors")
+    assert not torch.allclose(sample(), before)

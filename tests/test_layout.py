@@ -11,7 +11,7 @@ import pytest
 import clipfeed
 
 LAYERS = [
-    "cli", "compat", "loader", "streams", "plan", "index", "video", "storage",
+    "cli", "compat", "cache", "loader", "streams", "plan", "index", "video", "storage",
     "collate", "buffers", "options", "arguments", "ranks", "system", "errors", "_native",
 ]  # fmt: skip
 

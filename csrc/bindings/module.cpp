@@ -6,6 +6,7 @@ PYBIND11_MODULE(_native, m) {
   py::register_exception<FormatError>(m, "FormatError");
 
   register_buckets(m.def_submodule("buckets"));
+  register_cache(m.def_submodule("cache"));
   register_cpu(m.def_submodule("cpu"));
   register_media(m.def_submodule("media"));
   register_decord(m.def_submodule("decord"));  // after media, whose types it takes

@@ -10,6 +10,7 @@ namespace clipfeed {
 namespace py = pybind11;
 
 void register_buckets(py::module_ m);
+void register_cache(py::module_ m);
 void register_clip(py::module_ m);
 void register_cpu(py::module_ m);
 void register_decord(py::module_ m);

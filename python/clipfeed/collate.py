@@ -1,6 +1,6 @@
 """Turns a list of sample dicts into a batch: tensors are joined, and other values are listed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
@@ -28,6 +28,29 @@ def gather_embeddings(batch: Batch, *, complete: bool = True) -> Batch:
             raise ClipfeedError(f"samples with 'prompt_embed' also need {' and '.join(map(repr, missing))}")
         batch["text"] = {name: batch.pop(key) for key, name in _EMBEDDINGS.items() if key in batch}
     return batch
+
+
+def varying_axes(shapes: Iterable[Sequence[int]]) -> list[int]:
+    return [axis for axis, extents in enumerate(zip(*shapes, strict=False)) if len(set(extents)) > 1]
+
+
+def pad_to_longest(samples: Sequence[Sample], name: str, mask: str, axis: int) -> None:
+    """Pad tensors that start with an axis of length one with zeros, and give them a mask of their real part.
+
+    A mask that the samples have already is padded with them.
+    """
+    longest = max(sample[name].shape[axis] for sample in samples)
+    for sample in samples:
+        real = sample[mask] if mask in sample else torch.ones(1, sample[name].shape[axis], dtype=torch.bool)
+        sample[name], sample[mask] = _padded(sample[name], axis, longest), _padded(real, 1, longest)
+
+
+def _padded(tensor: torch.Tensor, axis: int, length: int) -> torch.Tensor:
+    if tensor.shape[axis] >= length:
+        return tensor
+    padded = tensor.new_zeros((*tensor.shape[:axis], length, *tensor.shape[axis + 1 :]))
+    padded.narrow(axis, 0, tensor.shape[axis]).copy_(tensor)
+    return padded
 
 
 def _refuse_key(key: str) -> NoReturn:

@@ -66,7 +66,9 @@ class PendingBatch:
 
 def assemble(reader: ClipReader, clips: Sequence[Clip], filled: Tensors, pin_memory: bool) -> Batch:
     """The clips lie in the `filled` tensors already. Their other values are joined."""
-    samples = [clip.sample | dict.fromkeys(filled) for clip in clips]
+    samples = [dict(clip.sample) for clip in clips]
+    reader.stream.pad(samples)
+    samples = [sample | dict.fromkeys(filled) for sample in samples]
     collator = CONCATENATE if reader.stream.batch_axis else STACK
     batch = reader.stream.arrange(collator.collate(samples, pin_memory) | filled)
     return batch | {"repeat": torch.from_numpy(np.array([clip.repeat for clip in clips], bool))}

@@ -49,7 +49,11 @@ class ClipReader:
         self.stream, self.options, self._view = stream, options, stream.view
         self.warned_of_size = False
         known = [name for name in self._view.row(0) if name not in _BATCH_KEYS]
-        for name in options.columns:
+        stored = stream.take_columns(
+            options.columns, [*known, *(x for x in options.columns if column_name(x) in known)]
+        )
+        self._columns = [name for name in options.columns if name not in stored]
+        for name in self._columns:
             if name not in known and column_name(name) not in known:
                 raise ValueError(
                     printable(f"there is no column {name!r} to add; the index has {', '.join(known)}")
@@ -156,7 +160,7 @@ class ClipReader:
         self, reading: Reading, frames: Sequence[np.ndarray], tensors: Sequence[Tensors]
     ) -> list[Clip]:
         row = self._view.row(reading.requests[0].sample) if self.options.columns else Row()
-        rest = {"key": reading.record.key} | {name: row[name] for name in self.options.columns}
+        rest = {"key": reading.record.key} | {name: row[name] for name in self._columns}
         clips = []
         for request, drawn, numbers, read in zip(
             reading.requests, reading.draws, frames, tensors, strict=True

@@ -1,7 +1,7 @@
 """What the loader asks of every stream."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -66,6 +66,13 @@ class StreamReader(ABC):
     def mend(self, record: Record, shape: Bucket, file: ByteSource | None) -> bool:
         """After a job was declined: whether something has been done that lets it run."""
         return False
+
+    def take_columns(self, wanted: Sequence[str], known: Collection[str]) -> list[str]:
+        """Those of the loader's `columns` that it will read from the files. The index has the `known`."""
+        return []
+
+    def pad(self, samples: Sequence[Sample]) -> None:  # noqa: B027 (clips of one bucket have one shape)
+        """Give the samples of a batch one shape, where they may differ."""
 
     def transformed(self, sample: Sample, text: str) -> Sample:
         """What a transform returned for a sample that had this `text`, ready to be collated."""

@@ -1,24 +1,24 @@
 """Stored latents with their text embeddings, of which only a window is read."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 
 from clipfeed import buffers
-from clipfeed.collate import Batch, Sample, gather_embeddings
-from clipfeed.errors import on_bad_sample, warn
-from clipfeed.index.latents import EMBEDDINGS, find_embeddings, find_latent
+from clipfeed.collate import Batch, Sample, gather_embeddings, pad_to_longest, varying_axes
+from clipfeed.errors import ClipfeedError, StorageError, on_bad_sample, printable, warn
 from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window
-from clipfeed.storage.source import ByteSource, open_source
-from clipfeed.storage.tensors import StoredTensor, describe_tensors, read_tensor
+from clipfeed.storage.overlap import overlapped
+from clipfeed.storage.source import ByteSource
+from clipfeed.storage.tensors import read_tensor
 from clipfeed.streams.base import OpenStream, Shapes, StreamOptions, StreamReader, Tensors
-from clipfeed.streams.media import changed, open_media
+from clipfeed.streams.latent_files import NoSuchTensor, Stored, open_stored
 
 _FOR_PIXELS = (
     "sizes",
@@ -30,7 +30,7 @@ _FOR_PIXELS = (
     "device",
     "frame_cache",
 )
-_Stored = dict[str, tuple[ByteSource, StoredTensor]]
+_SURVEYED = 16  # files, to learn what they hold and whether its lengths differ
 
 
 class LatentReader(StreamReader):
@@ -44,20 +44,33 @@ class LatentReader(StreamReader):
                 f"the source holds latents, which come as stored; leave out {', '.join(refused)}"
             )
         self._shapes: Shapes = {}
+        self._columns: list[str] = []
+
+    def take_columns(self, wanted: Sequence[str], known: Collection[str]) -> list[str]:
+        """The files give what the index lacks, and `fps` if they hold one, since the index has it as 0."""
+        self._columns = [name for name in wanted if name not in known]
+        if "fps" in wanted and any(isinstance(x, Stored) for x in self._survey(["fps"])):
+            self._columns.append("fps")
+        found = self._survey(self._columns) if self._columns else []
+        if found and all(isinstance(x, NoSuchTensor) for x in found):
+            raise ValueError(
+                printable(f"there is no column to add: {found[0]}; the index has {', '.join(known)}")
+            )
+        return self._columns
 
     def shapes(self, sample: int, bucket: Bucket) -> Shapes:
         """The index knows neither dtypes nor embeddings, so the first readable header gives them."""
-        if not self._shapes:
-            with on_bad_sample(lambda _: None), _open_tensors(self.view.record(sample)) as stored:
-                self._shapes = {name: (tensor.shape, tensor.dtype) for name, (_, tensor) in stored.items()}
-        return {
-            name: ((shape[0], *bucket[::-1]) if name == "video" else shape, dtype)
+        if not self._shapes and isinstance(stored := self._header(self._columns, sample), Stored):
+            self._shapes = {name: (x.tensor.shape, x.tensor.dtype) for name, x in stored.parts.items()}
+        own = self._shapes["video"][0][1:] if self._shapes else None
+        return {  # a tensor that is as large as its latent follows the bucket too
+            name: ((shape[0], *bucket[::-1]) if shape[1:] == own else shape, dtype)
             for name, (shape, dtype) in self._shapes.items()
         }
 
     @contextmanager
     def open(self, record: Record, file: ByteSource | None = None) -> Iterator[OpenStream]:
-        with _open_tensors(record) as stored:
+        with open_stored(record, self._columns) as stored:
             timeline = Timeline(
                 np.arange(record.num_frames, dtype=np.float64), list(range(record.num_frames))
             )
@@ -74,35 +87,66 @@ class LatentReader(StreamReader):
             name: x[None] if isinstance(x, torch.Tensor) and not x.ndim else x for name, x in sample.items()
         }
 
+    def pad(self, samples: Sequence[Sample]) -> None:
+        for name in ("prompt_embed", *self._columns):
+            tensors = [x for sample in samples if isinstance(x := sample.get(name), torch.Tensor)]
+            if len(tensors) < len(samples) or len({x.ndim for x in tensors}) > 1 or tensors[0].ndim < 2:
+                continue
+            mask = "prompt_attention_mask" if name == "prompt_embed" else f"{name}_mask"
+            axes = varying_axes(x.shape[1:] for x in tensors)
+            if not axes and mask not in samples[0]:
+                axes = self._varying.get(name, [])
+            # Embeddings of another width come from another encoder, which collating refuses.
+            if len(axes) == 1 and axes[0] + 1 < tensors[0].ndim and (name != "prompt_embed" or axes == [0]):
+                pad_to_longest(samples, name, mask, axes[0] + 1)
+
     def arrange(self, batch: Batch) -> Batch:
         return gather_embeddings(batch, complete=False)
 
+    @cached_property
+    def _varying(self) -> dict[str, list[int]]:
+        """The axes that differ among the files, so that a batch whose lengths agree has its mask too."""
+        found = [x.parts for x in self._survey(self._columns) if isinstance(x, Stored)]
+        axes = {}
+        for name in {name for parts in found for name in parts}:
+            parts = [each[name] for each in found if name in each and each[name].time_axis is None]
+            said = [part.varying_axis for part in parts[:1] if part.varying_axis is not None]
+            axes[name] = said or varying_axes(
+                part.tensor.shape for part in parts if len(part.tensor.shape) < 4
+            )
+        return axes
 
-@contextmanager
-def _open_tensors(record: Record) -> Iterator[_Stored]:
-    """The latent as [C,T,H,W] under "video", and any embeddings, all without a batch axis."""
-    with ExitStack() as stack:
-        source = beside = stack.enter_context(open_media(record))
-        tensors = describe_tensors(source)
-        latent = find_latent(tensors, source.name).permute([record.layout.index(axis) - 4 for axis in "CTHW"])
-        if latent.shape != (record.channels, record.num_frames, record.height, record.width):
-            raise changed(source)
-        if record.embeddings:
-            beside = stack.enter_context(open_source(record.embeddings))
-            tensors = describe_tensors(beside)
-        yield {"video": (source, latent)} | {
-            name: (beside, tensor.permute(range(1 - EMBEDDINGS[name][0], 0)))
-            for name, tensor in find_embeddings(tensors, beside.name, alone=bool(record.embeddings)).items()
-        }
+    def _survey(self, columns: Sequence[str]) -> list[Stored | ClipfeedError]:
+        samples = np.unique(np.linspace(0, len(self.view) - 1, _SURVEYED).astype(int)).tolist()
+
+        def look(sample: int) -> Stored | ClipfeedError:
+            try:
+                return self._header(columns, sample)
+            except StorageError as error:  # raised when its batch is due
+                return error
+
+        return list(overlapped(look, samples))
+
+    def _header(self, columns: Sequence[str], sample: int) -> Stored | ClipfeedError:
+        errors: list[ClipfeedError] = []
+        with on_bad_sample(errors.append), open_stored(self.view.record(sample), columns) as stored:
+            return stored
+        return errors[0]
 
 
-def _read(stored: _Stored, window: Window, slots: Tensors) -> Tensors:
-    tensors = {}
-    for name, (source, tensor) in stored.items():
-        part = tensor.narrow(1, int(window.frames[0]), len(window.frames)) if name == "video" else tensor
+def _read(stored: Stored, window: Window, slots: Tensors) -> Sample:
+    sample: Sample = {}
+    cut = len(window.frames) < stored.parts["video"].tensor.shape[1]
+    for name, (source, tensor, time_axis, _) in stored.parts.items():
+        if time_axis is not None:
+            tensor = tensor.narrow(time_axis, int(window.frames[0]), len(window.frames))
+        elif cut and name in ("audio_latents", "audio_masks"):
+            raise ValueError(
+                f"{source.name}: {name} cannot be cut to a window of the latent; leave out frames"
+            )
         out = slots.get(name)
-        if out is None or (out.shape[1:], out.dtype) != (part.shape, part.dtype):
-            out = buffers.empty((1, *part.shape), part.dtype)
-        read_tensor(source, part, out=out[0])
-        tensors[name] = out
-    return tensors
+        if out is None or (out.shape[1:], out.dtype) != (tensor.shape, tensor.dtype):
+            out = buffers.empty((1, *tensor.shape), tensor.dtype)
+        read_tensor(source, tensor, out=out[0])
+        sample[name] = out
+    return sample | stored.numbers

@@ -18,6 +18,7 @@ from clipfeed.index.discovery.line_lists import PROMPT_LISTS
 from clipfeed.index.discovery.manifest import find_in_manifest
 from clipfeed.index.discovery.search import Search
 from clipfeed.index.discovery.shards import is_shard, shard_job
+from clipfeed.index.discovery.trainers import TrainerFiles, precomputed
 from clipfeed.index.jobs import Chunk, Found, Job
 from clipfeed.index.options import SourceOptions
 from clipfeed.index.paths import base_name, short_names, suffix
@@ -40,6 +41,9 @@ def find_in_folder(folder: str, search: Search) -> Iterator[Chunk]:
     """A metadata file lists the samples of its folder and those below. Elsewhere, every media file is one."""
     entries, options = snapshot.walk(folder), search.options
     files = dict(zip(short_names([entry.location for entry in entries], folder), entries, strict=True))
+    if hidden := precomputed(folder, files, options.latents):
+        yield from find_in_folder(hidden, search)
+        return
     found: list[Found] = []
     claimed: dict[str, str] = {}
     named: set[str] = set()
@@ -54,15 +58,18 @@ def find_in_folder(folder: str, search: Search) -> Iterator[Chunk]:
             )
     suffixes = sample_suffixes(named or files, options.latents)
     sidecars, listed = sidecars_by_stem(files), CaptionLists(files, options)
+    trainer = TrainerFiles(files)
     for name, entry in files.items():
-        wanted = split_suffix(name)[1] in suffixes
+        wanted = split_suffix(name)[1] in suffixes and name not in trainer.parts
         if claimed and (owner := _owner(name, claimed)) is not None:
             if wanted and entry.location not in named:
                 found.append(
                     Record(name, reason=f"{redact(entry.location)}: not listed in {redact(claimed[owner])}")
                 )
+        elif wanted and (text := trainer.lacks(name)):
+            found.append(Record(name, reason=f"missing: {redact(join(folder, text))}, the text of {name}"))
         elif wanted:
-            found.append(_sample(name, entry, sidecars, options, listed))
+            found.append(_sample(name, entry, sidecars, options, listed, trainer.embeddings(name)))
         elif is_shard(name):
             found.append(shard_job(name, entry, options))
     if not found and not claimed:
@@ -128,10 +135,11 @@ def _sample(
     sidecars: dict[str, dict[str, Entry]],
     options: SourceOptions,
     listed: CaptionLists | None = None,
+    embeddings: Entry | None = None,
 ) -> Found:
     captions = sidecars_of(caption_stems(name), sidecars) if sidecars else ()
     layout = layout_for(name, options.layout)
-    job = file_job(name, entry, layout, None, captions, options.texts)
+    job = file_job(name, entry, layout, embeddings, captions, options.texts)
     return job._replace(text=listed.find(name)) if listed and not captions else job
 
 

@@ -13,11 +13,11 @@ from numpy.lib import format as npy
 from clipfeed.errors import ClipfeedError, StorageError
 from clipfeed.storage.source import ByteSource, SourceLike, open_source
 from clipfeed.storage.tensors import pt
-from clipfeed.storage.tensors.stored import StoredTensor, counts, dense_strides, dtype_named
+from clipfeed.storage.tensors.stored import Described, StoredTensor, counts, dense_strides, dtype_named
 
 _LONGEST_SAFETENSORS_HEADER = 100_000_000  # the format's own limit
 _LONGEST_NPY_HEADER = 10_012  # numpy's, with what precedes it
-_SAFETENSORS_TYPES = {
+SAFETENSORS_TYPES = {
     "BOOL": "bool",
     "BF16": "bfloat16",
     "C64": "complex64",
@@ -42,7 +42,7 @@ _MALFORMED = (
 )
 
 
-def describe_tensors(source: SourceLike) -> dict[str, StoredTensor]:
+def describe_tensors(source: SourceLike) -> Described:
     """A file's tensors by name, from its header alone.
 
     A bare tensor is named "", and one in nested dicts or lists by its keys, joined with dots.
@@ -58,16 +58,16 @@ def describe_tensors(source: SourceLike) -> dict[str, StoredTensor]:
             raise ClipfeedError(f"{opened.name}: the file is truncated or damaged ({error})") from None
 
 
-def _describe(source: ByteSource) -> dict[str, StoredTensor]:
+def _describe(source: ByteSource) -> Described:
     head = source.read(0, 32)
     if head.startswith(npy.MAGIC_PREFIX):
-        return {"": _describe_npy(source)}
+        return Described({"": _describe_npy(source)})
     if head.startswith(b"PK\x03\x04"):
         return pt.describe_zip(source)
     if pt.OLD_MAGIC in head:
         return pt.describe_old(source)
     if head[8:9] == b"{":
-        return _describe_safetensors(source, int.from_bytes(head[:8], "little"))
+        return Described(_describe_safetensors(source, int.from_bytes(head[:8], "little")))
     raise ValueError("is not a .pt, .npy or .safetensors file")
 
 
@@ -89,12 +89,12 @@ def _describe_safetensors(source: ByteSource, header_size: int) -> dict[str, Sto
         raise ValueError("the safetensors header is truncated or too long")
     tensors = {}
     for name, entry in json.loads(source.read(8, header_size)).items():
-        if name != "__metadata__" and entry["dtype"] not in _SAFETENSORS_TYPES:
+        if name != "__metadata__" and entry["dtype"] not in SAFETENSORS_TYPES:
             unknown = f"{name} has elements of type {entry['dtype']}, which are not supported"
             tensors[name] = StoredTensor(counts(entry["shape"]), torch.uint8, 0, (), refusal=unknown)
         elif name != "__metadata__":
             shape, (start, stop) = counts(entry["shape"]), counts(entry["data_offsets"])
-            dtype = dtype_named(_SAFETENSORS_TYPES[entry["dtype"]])
+            dtype = dtype_named(SAFETENSORS_TYPES[entry["dtype"]])
             stored = StoredTensor(shape, dtype, data + start, dense_strides(shape), sys.byteorder != "little")
             if stored.span != stop - start:
                 raise ValueError(f"the shape of {name} does not fit its bytes")

@@ -11,7 +11,7 @@ import torch
 
 from clipfeed.storage.source import ByteSource, Cursor
 from clipfeed.storage.tensors.pickles import Call, read_pickle
-from clipfeed.storage.tensors.stored import StoredTensor, counts, dtype_named
+from clipfeed.storage.tensors.stored import Described, StoredTensor, counts, dtype_named
 
 OLD_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 
@@ -32,7 +32,7 @@ class _View(NamedTuple):
     tensor: StoredTensor  # its offset counts from the block
 
 
-def describe_zip(source: ByteSource) -> dict[str, StoredTensor]:
+def describe_zip(source: ByteSource) -> Described:
     if source.remote:  # zipfile reads the end backwards, which would take a request per step
         source.read(max(source.size - (16 << 10), 0), 1)
     with zipfile.ZipFile(Cursor(source)) as archive:
@@ -55,12 +55,13 @@ def describe_zip(source: ByteSource) -> dict[str, StoredTensor]:
             raise ValueError("has more than 16 MiB of pickled data beside its tensors")
         return source.read(offset, size)
 
-    views = dict(_views(read_pickle(io.BytesIO(read("data.pkl")))))
+    content = read_pickle(io.BytesIO(read("data.pkl")))
+    views = dict(_views(content))
     order = read("byteorder").decode() if "byteorder" in records else "little"
-    return _place(views, lambda block: locate(f"data/{block}"), order, source)
+    return Described(_place(views, lambda block: locate(f"data/{block}"), order, source), content)
 
 
-def describe_old(source: ByteSource) -> dict[str, StoredTensor]:
+def describe_old(source: ByteSource) -> Described:
     """The format before torch 1.6: five pickles, then each block after its number of elements."""
     file = _Bounded(source)
     _magic, _version, _system, content, blocks = (read_pickle(file) for _ in range(5))
@@ -70,7 +71,7 @@ def describe_old(source: ByteSource) -> dict[str, StoredTensor]:
     for block in map(_text, blocks):
         places[block] = (offset + 8, sizes[block])
         offset += 8 + sizes[block]
-    return _place(views, places.__getitem__, "little", source)
+    return Described(_place(views, places.__getitem__, "little", source), content)
 
 
 class _Bounded(io.BufferedReader):

@@ -1,7 +1,7 @@
 """Where a tensor's elements lie in a file: the one thing that every format's header comes down to."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -49,6 +49,15 @@ class StoredTensor(NamedTuple):
         if math.prod(self.shape) * self.dtype.itemsize > max(self.span, _MOST_EXPANDED_BYTES):
             raise ValueError("a tensor repeats its elements to more than 1 GiB")
         return self
+
+
+class Described(dict[str, StoredTensor]):
+    """A file's tensors by name, and the plain `numbers` that a pickled dict holds beside them."""
+
+    def __init__(self, tensors: Mapping[str, StoredTensor], beside: object = None) -> None:
+        super().__init__(tensors)
+        values = beside.items() if isinstance(beside, dict) else ()
+        self.numbers: dict[str, float] = {name: x for name, x in values if isinstance(x, int | float)}
 
 
 def counts(values: object) -> tuple[int, ...]:

@@ -1,0 +1,1 @@
+"""`LatentCache`: what a loader gives, encoded once and stored. docs/cache.md describes the format."""

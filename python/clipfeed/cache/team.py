@@ -1,0 +1,102 @@
+"""The ranks that fill a cache together.
+
+They meet through torch.distributed's store. A collective would give up after ten minutes, and a fill may take
+days; here a rank waits for as long as the others show signs of life.
+"""
+
+import json
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import torch.distributed as dist
+
+from clipfeed.errors import ClipfeedError
+
+T = TypeVar("T")
+_BEAT_SECONDS = 0.5
+
+
+class Team:
+    """A process that waits for no other: it is alone, or was given its rank."""
+
+    def __init__(self, rank: int = 0, size: int = 1) -> None:
+        self.rank, self.size = rank, size
+        self.agrees = size == 1  #: whether all see the same entries as missing
+        self._clips = self._bytes = 0
+
+    def from_first(self, compute: Callable[[], T]) -> T:
+        """What rank 0 computes, once all have come. It must survive JSON."""
+        return compute()
+
+    def count(self, entries: int, nbytes: int) -> tuple[int, int]:
+        """Add to the team's totals, and give them."""
+        self._clips, self._bytes = self._clips + entries, self._bytes + nbytes
+        return self._clips, self._bytes
+
+
+class _Group(Team):
+    def __init__(self, job: str, timeout: float | None) -> None:
+        super().__init__(dist.get_rank(), dist.get_world_size())
+        self.agrees, self._job, self._timeout = True, job, timeout or math.inf
+        store = dist.distributed_c10d._get_default_store()
+        turn = store.add(f"clipfeed/cache turns of {self.rank}", 1)
+        self.store: Any = dist.PrefixStore(f"clipfeed/cache/{turn}/{job}", store)  # type: ignore[attr-defined]
+
+    def from_first(self, compute: Callable[[], T]) -> T:
+        self.meet("begun")
+        if self.rank == 0:
+            self.store.set("result", json.dumps(compute()))
+        self._wait(lambda: self.store.check(["result"]))
+        result: T = json.loads(self.store.get("result"))
+        return result
+
+    def count(self, entries: int, nbytes: int) -> tuple[int, int]:
+        return self.store.add("entries", entries), self.store.add("bytes", nbytes)
+
+    def meet(self, point: str, wait: bool = True) -> None:
+        self.store.add(point, 1)
+        self._wait(lambda: not wait or self.store.add(point, 0) == self.size)
+
+    def beat(self, stopped: threading.Event) -> None:
+        with suppress(RuntimeError):  # the store has gone, which the other thread will find
+            while not stopped.wait(_BEAT_SECONDS):
+                self.store.add(f"beats of {self.rank}", 1)
+
+    def _wait(self, until: Callable[[], bool]) -> None:
+        """Each rank watches the next, so that the store's load grows no faster than the ranks."""
+        watched, beats, heard, pause = (self.rank + 1) % self.size, 0, time.monotonic(), 0.005
+        while not until():
+            if self.store.check(["error"]):
+                raise ClipfeedError(self.store.get("error").decode())
+            if (now := self.store.add(f"beats of {watched}", 0)) != beats:
+                beats, heard = now, time.monotonic()
+            elif time.monotonic() - heard > self._timeout:
+                raise ClipfeedError(
+                    f"rank {watched} has not been heard from for {self._timeout:g} s. Every rank must call "
+                    f"{self._job}; if they do, raise the loader's timeout"
+                )
+            time.sleep(pause := min(2 * pause, _BEAT_SECONDS))
+
+
+@contextmanager
+def together(job: str, timeout: float | None) -> Iterator[Team]:
+    """All of torch.distributed's ranks. The block ends when theirs have, and raises if one of theirs did."""
+    group, stopped = _Group(job, timeout), threading.Event()
+    heart = threading.Thread(target=group.beat, args=[stopped], name="clipfeed-heart", daemon=True)
+    heart.start()
+    try:
+        yield group
+        group.meet("ended")
+        group.meet("left", wait=group.rank == 0)  # the store may live in rank 0, which may be about to exit
+    except BaseException as error:
+        with suppress(RuntimeError):
+            message = f"{job} failed on rank {group.rank}: {type(error).__name__}: {error}"
+            group.store.compare_set("error", "", message.encode(errors="backslashreplace"))
+        raise
+    finally:
+        stopped.set()
+        heart.join()
