@@ -58,7 +58,7 @@ def _examine_file(
 
 
 def examine_sample(source: ByteSource, layout: str, verify: bool) -> Record:
-    record = _examine_latent(source, layout, verify) if layout else _examine_video(source, verify)
+    record = _examine_latent(source, layout, verify) if layout else examine_video(source, verify)
     size = record.header_size or min(source.size, clip.DIGESTED_BYTES)
     return record._replace(header_size=size, digest=clip.digest(source, record.header_offset, size))
 
@@ -68,7 +68,7 @@ def layout_for(name: str, layout: str) -> str:
     return layout if suffix(name) in LATENT_SUFFIXES else ""
 
 
-def _examine_video(source: ByteSource, verify: bool) -> Record:
+def examine_video(source: ByteSource, verify: bool) -> Record:
     with open_video(source) as video:
         info = video.info
         if info.truncated:
@@ -76,6 +76,7 @@ def _examine_video(source: ByteSource, verify: bool) -> Record:
         if verify:
             libavcodec.verify(video)
         shortcut = _shortcut(video)
+        sound = getattr(video, "sound", b"")
     return shortcut._replace(
         num_frames=info.num_frames,
         width=info.width,
@@ -83,6 +84,7 @@ def _examine_video(source: ByteSource, verify: bool) -> Record:
         fps=info.fps,
         duration=info.duration,
         aspect=info.aspect,
+        sound=sound,
         size=source.size,
     )
 

@@ -31,6 +31,19 @@ def shard_signature(shard: Entry, latents: bool, layout: str, texts: Sequence[st
     )
 
 
+def parquet_signature(file: Entry, path_column: str, texts: Sequence[str]) -> int:
+    return _signature(f"('examine_parquet', ({_entry(file)}, {_name(path_column)}, {_tuple(_name, texts)}))")
+
+
+def member_signature(archive: Entry, member: str, layout: str) -> int:
+    return _signature(f"('examine_member', ({_entry(archive)}, {quoted(member)}, {_name(layout)}))")
+
+
+def frames_signature(folder: str, frames: Sequence[Entry], fps: float | str) -> int:
+    rate = quoted(fps if isinstance(fps, str) else f"{fps:.17g}")
+    return _signature(f"('examine_frames', ({quoted(unsigned(folder))}, {_tuple(_entry, frames)}, {rate}))")
+
+
 def cache_name(sources: Sequence[str], changed: Mapping[str, object]) -> str:
     """`changed` holds the options that differ from their defaults, so a new option orphans no index."""
     options = dict.fromkeys(_ALWAYS_NAMED) | {"latents": False} | dict(sorted(changed.items()))

@@ -16,11 +16,12 @@ from clipfeed.loader.faults import too_many_failures
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.schedule import ClipRequest
-from clipfeed.plan.windows import WindowRandomness, draw, resolve
+from clipfeed.plan.windows import Timeline, WindowRandomness, draw, resolve
 from clipfeed.storage.source import ByteSource
 from clipfeed.storage.urls import local_path
 from clipfeed.streams.base import StreamReader, Tensors
-from clipfeed.streams.media import RemoteMedia
+from clipfeed.streams.media import RemoteFrames, RemoteMedia
+from clipfeed.video.containers.frames import FRAMES
 from clipfeed.video.decoders.choice import names_of
 from clipfeed.video.writer import as_array, levels_of
 
@@ -78,12 +79,20 @@ class ClipReader:
         record = self._view.record(requests[0].sample)
         draws = [draw(self.options, request.epoch, record.key, request.window) for request in requests]
         job = self.stream.job(record, requests[0].bucket, draws)
-        if job and not remote and local_path(record.location) is None:
-            pace = record.fps / self.options.fps if self.options.fps else 1
-            remote = RemoteMedia(
-                record, int(pace * requests[0].bucket.frames) + record.num_frames * (len(draws) > 1)
-            )
+        if job and not remote and (record.packing or local_path(record.location) is None):
+            remote = self._remote(record, requests[0].bucket, draws)
         return Reading(requests, record, draws, job, remote)
+
+    def _remote(self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]) -> RemoteMedia:
+        def shown(timeline: Timeline) -> list[int]:
+            return [
+                x for drawn in draws for x in resolve(self.options, drawn, shape, timeline).frames.tolist()
+            ]
+
+        if record.packing == FRAMES:
+            return RemoteFrames(record, shape.frames * len(draws), shown)
+        pace = record.fps / self.options.fps if self.options.fps else 1
+        return RemoteMedia(record, int(pace * shape.frames) + record.num_frames * (len(draws) > 1))
 
     def aim(self, reading: Reading, clips: Sequence[np.ndarray]) -> None:
         assert reading.job

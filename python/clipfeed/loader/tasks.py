@@ -26,7 +26,7 @@ def decoder_bytes(record: Record) -> int:
 
 
 class Task:
-    """It goes through the fetchers if it is remote, then through the workers, and the trainer collects it."""
+    """It passes the fetchers if it is remote or packed, then the workers, and the trainer collects it."""
 
     def __init__(
         self, reader: ClipReader, batches: list[PendingBatch], slot: int, remote: RemoteMedia | None
@@ -35,7 +35,7 @@ class Task:
         reading = reader.begin([batch.requests[slot] for batch in batches], remote)
         self._reading: Reading | None = reading
         self.key, self.remote, self.memory = reading.record.key, reading.remote, decoder_bytes(reading.record)
-        self.is_local = local_path(reading.record.location) is not None
+        self.is_local = not self.remote and local_path(reading.record.location) is not None
         self._job = reading.job if reader.options.device.type == "cpu" else None
         if self._job:
             reader.aim(reading, [batch.pixels[slot] for batch in batches])

@@ -15,7 +15,7 @@ from clipfeed.storage.source import ByteSource
 from clipfeed.storage.urls import local_path
 from clipfeed.streams.base import OpenStream, Shapes, StreamOptions, StreamReader, Tensors
 from clipfeed.streams.frame_cache import FrameCache
-from clipfeed.streams.media import changed, open_media
+from clipfeed.streams.media import as_opened, changed, open_media
 from clipfeed.video.clip import decode_into
 from clipfeed.video.containers import open_video
 from clipfeed.video.containers.base import Video, video_errors
@@ -42,7 +42,7 @@ class VideoReader(StreamReader):
         # With no decoders, a job still fetches and copies from the cache.
         decoders = native_decoders(self.options, maybe_mp4) or clip.Decoders(None, None, False, False)
         windows = [(rule(self.options, drawn, shape.frames), drawn.framing.native()) for drawn in draws]
-        job = clip.Job(decoders, path or "", record, windows)
+        job = clip.Job(decoders, path or "", as_opened(record), windows)
         if self._cache:
             self._cache.offer(job, record, shape)
         return job
@@ -82,7 +82,8 @@ class VideoReader(StreamReader):
 def _open(record: Record, file: ByteSource | None) -> Iterator[Video]:
     with open_media(record, file) as source:
         with video_errors(source.name):
-            track = clip.open_track(source, record) if record.packets or record.header_offset else None
+            known = as_opened(record).packets or record.header_offset
+            track = clip.open_track(source, record) if known else None
         with open_video(source, track) as video:
             if video.display.upright_size != (record.width, record.height):
                 raise changed(source)

@@ -1,4 +1,4 @@
-"""WebDataset shards: tar files whose members are read in place."""
+"""Shards: tar and zip archives, and Parquet files with media inside, whose samples are read in place."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -13,20 +13,21 @@ from clipfeed.index.discovery.files import (
 )
 from clipfeed.index.jobs import Found, Job
 from clipfeed.index.options import SourceOptions
-from clipfeed.index.paths import short_names
+from clipfeed.index.paths import short_names, suffix
 from clipfeed.index.probing import examine_sample, layout_for
 from clipfeed.index.record import Record
 from clipfeed.index.signatures import shard_signature
 from clipfeed.index.tables.captions import read_captions
+from clipfeed.storage.allowance import unpacking
+from clipfeed.storage.archives import AnyMember, list_archive, open_member, unpacked_bytes, unread_archive
 from clipfeed.storage.locations import Entry
-from clipfeed.storage.names import is_hidden, split_first_dot, split_suffix
+from clipfeed.storage.names import split_first_dot, split_suffix
 from clipfeed.storage.overlap import overlapped
-from clipfeed.storage.source import ByteSource, Part, open_source
-from clipfeed.storage.tar import Member, TruncatedTar, list_members
+from clipfeed.storage.source import ByteSource, open_source
 from clipfeed.storage.urls import plain_path
 
 # Compressed ones count, so that they get a message and are not passed over.
-_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".tar.lz4")
+_ENDINGS = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".tar.lz4")
 _MEMBERS_AT_ONCE = 4  # of each remote shard; more gain little, since its listing cannot overlap
 _THUMBNAILS = (".jpg", ".jpeg", ".png", ".webp")
 
@@ -46,57 +47,89 @@ def find_in_shards(locations: Sequence[str], options: SourceOptions) -> list[Fou
 
 
 def shard_job(key: str, shard: Entry, options: SourceOptions) -> Job:
+    """For an archive, or a Parquet file that `holds_media`."""
+    if suffix(shard.location) == ".parquet":
+        from clipfeed.index.discovery.embedded import parquet_job  # Parquet's reader is slow to import
+
+        return parquet_job(key, shard, options)
     inputs = shard, options.latents, options.layout, options.texts
     return Job(key, shard_signature(*inputs), partial(_examine_shard, *inputs), shard.location)
+
+
+def holds_media(location: str, options: SourceOptions) -> bool:
+    """Whether this is a Parquet file with the videos or images inside, and so a shard and no manifest."""
+    if options.latents or suffix(location) != ".parquet":
+        return False
+    from clipfeed.index.discovery.media_column import has_media_column
+
+    return has_media_column(location, options)
+
+
+def examine_member(
+    archive: ByteSource,
+    member: AnyMember,
+    layout: str,
+    verify: bool,
+    sidecars: Sequence[AnyMember] = (),
+    texts: Sequence[str] = (),
+) -> Record:
+    """Its record, or the one that rejects it, less the archive's location."""
+    errors: list[ClipfeedError] = []
+    with on_bad_sample(errors.append), unpacking(unpacked_bytes(member)):
+        source, stored = open_member(archive, member)
+        record = examine_sample(source, layout, verify)
+        text, extra = read_captions(
+            ((open_member(archive, x)[0], split_suffix(x.name)[1]) for x in sidecars), texts
+        )
+        return record._replace(
+            text=text, extra=extra, file_size=archive.size, member=member.name, **stored._asdict()
+        )
+    return _rejected(archive, member, str(errors[0]))
+
+
+def _rejected(archive: ByteSource, member: AnyMember, reason: str) -> Record:
+    return Record(file_size=archive.size, member=member.name, offset=member.offset, reason=reason)
 
 
 def _examine_shard(
     shard: Entry, latents: bool, layout: str, texts: Sequence[str], verify: bool
 ) -> list[Record]:
     with open_source(shard.location) as source:
-        cut = ""
-        try:
-            members = list_members(source)
-        except TruncatedTar as error:
-            members, cut = error.members, str(error)
+        members, cut = list_archive(source, shard.location)
         samples = list(_samples(members, latents))
         most_sidecars = max((len(sidecars) for _, sidecars, _ in samples), default=0)
 
-        def examine(sample: tuple[Member, list[Member], bool]) -> Record:
+        def refuse(member: AnyMember, why: str) -> Record:
+            return _rejected(source, member, f"{source.name}/{member.name}: {why}")
+
+        def examine(sample: tuple[AnyMember, list[AnyMember], bool]) -> Record:
             member, sidecars, replaced = sample
-            records: list[Record] = []
-            part = _part(source, member)
-            with on_bad_sample(lambda error: records.append(Record(reason=str(error)))):
-                if replaced:
-                    raise ClipfeedError(f"{part.name}: replaced by a later member of the same name")
-                if cut and (len(sidecars) < most_sidecars or (not sidecars and member is samples[-1][0])):
-                    raise ClipfeedError(f"{part.name}: its caption may be lost, as the shard is truncated")
-                record = examine_sample(part, layout_for(member.name, layout), verify)
-                text, extra = read_captions(
-                    ((_part(source, x), split_suffix(x.name)[1]) for x in sidecars), texts
-                )
-                records.append(record._replace(text=text, extra=extra))
-            return records[-1]._replace(
-                location=shard.location, file_size=source.size, member=member.name, offset=member.offset
-            )
+            if replaced:
+                return refuse(member, "replaced by a later member of the same name")
+            if cut and (len(sidecars) < most_sidecars or (not sidecars and member is samples[-1][0])):
+                return refuse(member, "its caption may be lost, as the shard is truncated")
+            return examine_member(source, member, layout_for(member.name, layout), verify, sidecars, texts)
 
         waits = source.remote and not verify
         records = list(overlapped(examine, samples, _MEMBERS_AT_ONCE) if waits else map(examine, samples))
+    keys = {split_first_dot(member.name)[0] for member, _, _ in samples}  # `1.npy.gz` belongs to `1.mp4`
+    inner = [
+        refuse(member, why)
+        for member in members
+        if (why := unread_archive(member.name)) and split_first_dot(member.name)[0] not in keys
+    ]
+    if records:
+        records = sorted(records + inner, key=lambda record: record.offset)
+    records = [record._replace(location=shard.location) for record in records]
     if cut or not records:
         kinds = "latents" if latents else "videos, images or latents"
         reason = cut or f"{source.name}: no {kinds} among its {len(members):,} files"
-        records.append(Record(offset=source.size, reason=reason))
+        records.append(Record(offset=source.size, reason=reason + (f". {inner[0].reason}" if inner else "")))
     return records
 
 
-def _part(shard: ByteSource, member: Member) -> Part:
-    return Part(shard, member.offset, member.size, f"{shard.name}/{member.name}")
-
-
-def _samples(members: list[Member], latents: bool) -> Iterator[tuple[Member, list[Member], bool]]:
+def _samples(members: list[AnyMember], latents: bool) -> Iterator[tuple[AnyMember, list[AnyMember], bool]]:
     """Each sample in order of its bytes, with its sidecars and whether a later member replaces it."""
-    members = [member._replace(name=_plain(member.name)) for member in members]
-    members = [member for member in members if not is_hidden(member.name)]
     latest = {member.name: member for member in members}
     suffixes = sample_suffixes(latest, latents)
     sidecars = sidecars_by_stem(latest)
@@ -112,7 +145,3 @@ def _samples(members: list[Member], latents: bool) -> Iterator[tuple[Member, lis
         if key not in stems:
             candidates[2:2] = key, f"{key}.caption"
         yield member, sidecars_of(candidates, sidecars), latest[member.name] is not member
-
-
-def _plain(name: str) -> str:
-    return "/".join(part for part in name.split("/") if part not in ("", "."))

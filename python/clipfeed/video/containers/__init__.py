@@ -7,6 +7,7 @@ from clipfeed._native import FormatError, media
 from clipfeed.storage.source import SourceLike, open_source
 from clipfeed.video.containers.base import Video, video_errors
 from clipfeed.video.containers.demuxed import open_demuxed
+from clipfeed.video.containers.frames import FrameFiles, FrameFolder
 from clipfeed.video.containers.mp4 import Mp4Video
 from clipfeed.video.containers.tabled import TabledVideo
 from clipfeed.video.info import VideoInfo
@@ -25,6 +26,9 @@ def open_video(source: SourceLike | Video, track: media.Track | None = None) -> 
     """`track` is the video's own, if it is known already."""
     if isinstance(source, Video):
         yield source
+        return
+    if isinstance(source, FrameFiles):
+        yield FrameFolder(source)
         return
     with ExitStack() as stack:
         with video_errors(""):

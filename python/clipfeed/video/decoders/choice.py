@@ -13,6 +13,7 @@ from clipfeed.errors import DeviceError, ImpossibleClipError
 from clipfeed.options import Options, option
 from clipfeed.system import around_fork
 from clipfeed.video.containers.base import Slice, SlicedVideo, Video
+from clipfeed.video.containers.frames import FrameFolder
 from clipfeed.video.containers.still import StillImage
 from clipfeed.video.decoders.base import Declined, Decoder, Failed, InDoubt, Pictures
 from clipfeed.video.decoders.cuda import CPU, resolve_device
@@ -69,7 +70,7 @@ def decode(
 
 def _choose(video: Video, part: Slice, options: DecodeOptions) -> Decoder | None:
     """decord, where it is asked for or is the default."""
-    asked = options.decoder == "decord" and not isinstance(video, StillImage)
+    asked = options.decoder == "decord" and not isinstance(video, StillImage | FrameFolder)
     if not asked and not (options.decoder == "auto" and _suits_decord(video, part, options)):
         return None
     decoder = Decord(video, options.device.index)

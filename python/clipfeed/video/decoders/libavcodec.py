@@ -17,6 +17,7 @@ from clipfeed.video import libav
 from clipfeed.video.containers.base import FromStart, Slice, SlicedVideo, Video, video_errors
 from clipfeed.video.containers.demuxed import SeekableVideo, SequentialVideo
 from clipfeed.video.containers.demuxer import Demuxer
+from clipfeed.video.containers.frames import FrameFolder
 from clipfeed.video.containers.still import StillImage
 from clipfeed.video.containers.tabled import TabledVideo
 from clipfeed.video.decoders.base import Decoder, Pictures
@@ -35,6 +36,8 @@ class Libavcodec(Decoder):
     def frames(self, part: Slice) -> _Frames:
         if isinstance(self.video, StillImage):
             return iter([([0], self.video.picture)])  # opening it has decoded it
+        if isinstance(self.video, FrameFolder):
+            return self.video.pictures(cast(FromStart, part).frames)
         if isinstance(part, FromStart):
             return self._from_start(part.frames)
         return _decode_slice(self._context, cast(SlicedVideo, self.video).reader, part)

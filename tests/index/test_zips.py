@@ -1,0 +1,212 @@
+import io
+import re
+import struct
+import threading
+import zipfile
+from zipfile import ZIP_DEFLATED, ZIP_STORED
+
+import pytest
+import torch
+
+from clipfeed import ClipfeedError, VideoError, VideoLoader, build_index
+from clipfeed.index.discovery.members import ArchiveMembers
+from clipfeed.loader.clips import ClipReader
+from clipfeed.storage import packing
+from clipfeed.storage.archives import unread_archive
+from clipfeed.storage.locations import stat
+from clipfeed.storage.source import open_source
+from clipfeed.storage.zip import list_zip
+from clipfeed.streams.media import RemoteMedia
+from tests.index.common import build, read_latent, rows, write_tar
+from tests.index.forms import OPTIONS, check_clips, count_thumbnails, reasons, records, write_zip
+from tests.media import write_image, write_video
+from tests.servers import serve_http
+
+each_method = pytest.mark.parametrize("method", [ZIP_STORED, ZIP_DEFLATED])
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+    videos = {name: write_video(folder / name, 12, seed=i) for i, name in enumerate(["a.mp4", "b.mkv"])}
+    return videos | {"c.png": write_image(folder / "c.png")}
+
+
+def members_of(files):
+    return [x for name, file in files.items() for x in [(f"in/{name}", file), (f"in/{name[0]}.txt", name)]]
+
+
+def edit_directory(path, field, layout, value):
+    """Change the first member's entry."""
+    data = bytearray(path.read_bytes())
+    struct.pack_into(layout, data, data.index(b"PK\1\2") + field, value)
+    path.write_bytes(data)
+
+
+@each_method
+def test_every_way_to_read_it(tmp_path, files, method):
+    path = write_zip(tmp_path / "s.zip", [("in/", ""), *members_of(files)], method)
+    index = build_index(tmp_path, verify=True)
+    assert [row.key for row in index] == [f"s.zip/in/{name}" for name in files]
+    assert {bool(record.packing) for record in records(index)} == {method == ZIP_DEFLATED}
+    check_clips(tmp_path / "*.zip", files)
+    check_clips(path, files, adapter=True)
+    with serve_http(tmp_path) as server:
+        check_clips(f"{server.url}/s.zip", files)
+        remote = build_index(f"{server.url}/s.zip")
+        check_clips(remote, files, frame_cache=tmp_path / ".cache")
+        server.reset_counts()
+        check_clips(remote, files, frame_cache=tmp_path / ".cache")
+        assert not server.requests
+    assert count_thumbnails(path, tmp_path / "p.html") == len(files)
+
+
+@each_method
+def test_a_clip_is_a_native_job_of_few_requests(tmp_path, method, monkeypatch):
+    video = write_video(tmp_path / "a.mp4", 200, 160, 96, gop=10, options={"crf": "4"})
+    write_zip(tmp_path / "s.zip", [("a.mp4", video), ("a.txt", "a")], method)
+    monkeypatch.setattr(ClipReader, "_read", None)
+    check_clips(tmp_path / "s.zip", {"a": video})
+    with serve_http(tmp_path) as server:
+        index = build_index(f"{server.url}/s.zip")
+        server.reset_counts()
+        check_clips(index, {"a": video}, num_workers=0)
+        assert len(server.requests) == (1 if method else 2)
+        assert method or server.bytes_sent < video.stat().st_size / 4
+        assert not method or RemoteMedia(records(index)[0], 5).nbytes == video.stat().st_size
+
+
+def test_a_remote_directory_takes_few_requests(tmp_path):
+    write_zip(tmp_path / "s.zip", [(f"{i:060}.txt", "x") for i in range(3000)])
+    with serve_http(tmp_path) as server, open_source(f"{server.url}/s.zip") as source:
+        server.reset_counts()
+        assert len(list_zip(source)) == 3000 and len(server.requests) == 2
+
+
+class Pipe(io.BytesIO):
+    """What cannot seek gets data descriptors."""
+
+    def seek(self, *_):
+        raise OSError
+
+
+@each_method
+@pytest.mark.parametrize("kind", ["descriptors", "zip64", "prepended"])
+def test_as_archivers_leave_it(tmp_path, files, method, kind, monkeypatch):
+    if kind == "zip64":
+        monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 10)
+    data = write_zip(Pipe() if kind == "descriptors" else io.BytesIO(), members_of(files), method).getvalue()
+    assert {"descriptors": b"PK\7\x08", "zip64": b"PK\6\6"}.get(kind, b"") in data
+    (tmp_path / "s.ZIP").write_bytes(b"#!/bin/sh\n" * (kind == "prepended") + data)
+    check_clips(tmp_path / "s.ZIP", files)
+
+
+def test_names(tmp_path, clip):
+    stems = ["a\\b", "utf8-XX", "dos-X", "é", "__MACOSX/c"]
+    path = write_zip(
+        tmp_path / "s.zip", [x for s in stems for x in [(f"{s}.mp4", clip(5)), (f"{s}.txt", "t")]]
+    )
+    path.write_bytes(path.read_bytes().replace(b"utf8-XX", "utf8-ü".encode()).replace(b"dos-X", b"dos-\x81"))
+    assert rows(build_index(path)) == [(f"s.zip/{x}.mp4", "t", 5) for x in ["a/b", "utf8-ü", "dos-ü", "é"]]
+
+
+def test_deflated_latents(tmp_path):
+    torch.save(latent := torch.rand(4, 3, 6, 10), tmp_path / "a.pt")
+    index = build_index(write_zip(tmp_path / "s.zip", [("a.pt", tmp_path / "a.pt")], ZIP_DEFLATED))
+    assert torch.equal(read_latent(index, 0, 1, 2)["video"][0], latent[:, 1:3])
+
+
+@pytest.mark.parametrize(
+    ("field", "layout", "value", "reason"),
+    [
+        (8, "<H", 1, "encrypted"),
+        (10, "<H", 12, "bzip2"),
+        (16, "<I", 7, "CRC-32"),
+        (20, "<I", 1 << 20, "not where its directory says"),
+        (20, "<I", 50, "CRC-32"),
+        (24, "<I", 100, "inflates past the 100 bytes"),
+        (24, "<I", packing.MAX_INFLATED + 1, "past the limit of 512 MiB"),
+        (38, "<I", 0o120777 << 16, "symbolic link"),
+    ],
+)
+def test_a_member_that_cannot_be_read(tmp_path, files, field, layout, value, reason):
+    path = write_zip(tmp_path / "s.zip", members_of(files), ZIP_DEFLATED)
+    edit_directory(path, field, layout, value)
+    index = build(path)
+    assert len(index) == 2 and reason in reasons(index)["s.zip/in/a.mp4"]
+
+
+def test_a_member_that_changes(tmp_path, files):
+    path = write_zip(tmp_path / "s.zip", members_of(files)[:2], ZIP_DEFLATED)
+    index, data = build_index(path), bytearray(path.read_bytes())
+    data[records(index)[0].offset + 900] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(VideoError, match=r"s\.zip/in/a\.mp4: it (is damaged|inflates)"):
+        list(VideoLoader(index, **OPTIONS, on_error="raise"))
+
+
+def test_archives_that_cannot_be_listed(tmp_path, files):
+    inner = write_zip(io.BytesIO(), members_of(files)).getvalue()
+    outer = write_zip(io.BytesIO(), [("inner.zip", inner), ("a.mp4", files["a.mp4"])]).getvalue()
+    last_part = inner[:-18] + b"\1\0\1\0" + inner[-14:]
+    cases = [b"", inner[:-30], inner[100:], outer[: len(inner) + 100], last_part]
+    for i, data in enumerate(cases):
+        (tmp_path / f"{i}.zip").write_bytes(data)
+        with pytest.raises(ClipfeedError, match="split zip" if data is last_part else "truncated or damaged"):
+            build(tmp_path / f"{i}.zip")
+    with pytest.raises(ClipfeedError, match="a workbook"):
+        build(write_zip(tmp_path / "m.xlsx", [("xl/workbook.xml", "")]))
+
+
+def test_archives_that_are_passed_over(tmp_path, clip):
+    parts = ["a.z01", "a.zip.001", "a.7z.002", "a.tar.gz.aa", "a.tar.part-03", "OpenVid_part102_partaa"]
+    assert all("split" in unread_archive(name) for name in parts)
+    assert all(
+        "unpack" in unread_archive(name) for name in ["a.7z", "a.RAR", "b/a.gz", "a.part1.rar", "a.zip"]
+    )
+    assert not any(map(unread_archive, ["a.mp4", "a.npz", "a.zip.txt", "a.zip/b", "a.tar.md5", "departed"]))
+    members = [("1.mp4", clip(5)), ("1.txt", "one"), ("1.npy.gz", b"x"), ("more.zip", b"x")]
+    assert list(reasons(build(write_tar(tmp_path / "s.tar", members)))) == ["s.tar/more.zip"]
+    with pytest.raises(ClipfeedError, match=r"no videos.*more\.zip: an archive"):
+        build(write_zip(tmp_path / "s.zip", members[3:]))
+
+
+def test_a_manifests_files_are_found_in_archives(tmp_path, clip, opened):
+    archives = [
+        write_zip(
+            tmp_path / "0.zip", [("x/a.mp4", clip(5)), ("x/b.mp4", clip(5)), ("d.mp4", clip(5))], ZIP_DEFLATED
+        ),
+        write_tar(
+            tmp_path / "1.tar", [("top/y/b.mp4", clip(7)), ("e\u0301.mp4", clip(7)), ("z.mp4", clip(5))]
+        ),
+        tmp_path / "2.zip",
+    ]
+    archives[2].write_bytes(b"cut")
+    found = {"a.mp4": "x/a.mp4", "x/b.mp4": "x/b.mp4", "y/b.mp4": "top/y/b.mp4", "v/é.mp4": "e\u0301.mp4"}
+    refused = {
+        "b.mp4": r"ambiguous: b.mp4 may be .*0.zip/x/b.mp4 or .*1.tar/top/y/b.mp4",
+        "c.mp4": r"missing: c.mp4 is not in .*0.zip or .*could not be listed in full: .*2.zip",
+        "cats/d.mp4": "ambiguous.*other rows",
+        "dogs/d.mp4": "ambiguous.*other rows",
+    }
+    members = ArchiveMembers([stat(str(path)) for path in archives], [*found, *refused])
+    jobs = [members.job("key", path, "") for path in found]
+    assert len({job.signature for job in jobs}) == len(found) and not opened
+    assert [(x.member, x.reason) for job in jobs for x in job.run(False)] == [(x, "") for x in found.values()]
+    assert len(opened) == len(found)
+    for path, reason in refused.items():
+        assert re.match(reason, members.job("key", path, "").reason)
+
+
+def test_remote_archives_are_listed_together(tmp_path, files):
+    for i, (name, file) in enumerate(files.items()):
+        write_zip(tmp_path / f"{i}.zip", [(f"in/{name}", file)], [ZIP_STORED, ZIP_DEFLATED][i % 2])
+    (tmp_path / "m.csv").write_text("video,caption\n" + "".join(f"{name},{name}\n" for name in files))
+    with serve_http(tmp_path) as server:
+        check_clips(build_index(tmp_path / "m.csv", root=f"{server.url}/{{0..2}}.zip"), files)
+        entries, everyone = (
+            [stat(f"{server.url}/{i}.zip") for i in range(3)],
+            threading.Barrier(3, timeout=30),
+        )
+        server.intercept = lambda _: (everyone.wait(), None)[1]
+        assert ArchiveMembers(entries, files).job("key", "b.mkv", "").location == entries[1].location
