@@ -31,7 +31,25 @@ def outcome(read, *arguments):
 
 
 CELLS = st.sampled_from(
-    ["", " ", "a", " é\xa0", '"x"', '"x""y"', ' "x"', '"x" ', '"x"y', 'x"y', '"', '"a\nb"', '","', "7", "1.5", "NA", "text"]
+    [
+        "",
+        " ",
+        "a",
+        " é\xa0",
+        '"x"',
+        '"x""y"',
+        ' "x"',
+        '"x" ',
+        '"x"y',
+        'x"y',
+        '"',
+        '"a\nb"',
+        '","',
+        "7",
+        "1.5",
+        "NA",
+        "text",
+    ]
 )
 
 
@@ -45,10 +63,14 @@ def test_arrow_and_csv_give_the_same_rows(rows, delimiter, named):
     assert outcome(cells_of, [whole]) == want == outcome(cells_of, whole.splitlines(keepends=True))
 
 
-VALUES = st.sampled_from([None, 1, 2**63, 2**53 + 1, 1.5, math.nan, True, "", "2020-01-01", "\ud800", [1], {"a": 1}])
+VALUES = st.sampled_from(
+    [None, 1, 2**63, 2**53 + 1, 1.5, math.nan, True, "", "2020-01-01", "\ud800", [1], {"a": 1}]
+)
 
 
-@given(st.lists(st.dictionaries(st.sampled_from(["a", "B"]), VALUES), min_size=2, max_size=5), st.integers(1, 3))
+@given(
+    st.lists(st.dictionaries(st.sampled_from(["a", "B"]), VALUES), min_size=2, max_size=5), st.integers(1, 3)
+)
 @example([{"a": 1}, {"a": True}], 1)
 def test_json_lines_keep_their_values(rows, sampled):
     table, rows = Table("m.jsonl", "line", []), [{"path": "a.mp4", **row} for row in rows]
@@ -79,7 +101,13 @@ def test_a_manifest_of_several_batches(lay_out, opened, monkeypatch, form):
     if form == "csv":
         (writer := csv.DictWriter(content := io.StringIO(), rows[0])).writeheader()
         writer.writerows(rows)
-    data = lay_out({"a.mp4": 5, "b.mp4": 7, "m": content.getvalue() if form == "csv" else "\n".join(map(json.dumps, rows))})
+    data = lay_out(
+        {
+            "a.mp4": 5,
+            "b.mp4": 7,
+            "m": content.getvalue() if form == "csv" else "\n".join(map(json.dumps, rows)),
+        }
+    )
     index = Index.open(build(data / "m").path)
     kept = [row for row in rows if row["path"] != "gone.mp4"]
     assert [(x.text, x.n, x.real, str(x.late), x.num_frames) for x in index] == [
@@ -94,7 +122,11 @@ def test_a_manifest_of_several_batches(lay_out, opened, monkeypatch, form):
     assert build(data / "m", index_path=data / "other.arrow")._table.about == index._table.about
 
 
-@given(st.lists(st.lists(st.sampled_from(["a", "a#2", "a#3", "a#2#2", "a#1", "a#02", "b"]), max_size=5), max_size=4))
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["a", "a#2", "a#3", "a#2#2", "a#1", "a#02", "b"]), max_size=5), max_size=4
+    )
+)
 def test_keys_are_numbered_as_the_first_release_did(chunks):
     uses, want, keys = {}, [], Keys()
     for name in (name for chunk in chunks for name in chunk):
@@ -121,7 +153,9 @@ def test_the_multimap_keeps_each_keys_first_values(additions):
 
 def test_the_columns_of_sidecars_survive_a_refresh(lay_out, opened):
     first = {"n": 1, "tags": ["x"], "never": None, "mixed": 1}
-    data = lay_out({"a.mp4": 5, "a.json": json.dumps(first), "b.mp4": 5, "b.json": '{"mixed": "x", "flag": true}'})
+    data = lay_out(
+        {"a.mp4": 5, "a.json": json.dumps(first), "b.mp4": 5, "b.json": '{"mixed": "x", "flag": true}'}
+    )
     before = list(build(data))
     index = build(lay_out({"c.mp4": 5}))
     assert list(index)[:2] == before and opened == ["a.mp4", "b.mp4", "c.mp4"]

@@ -5,7 +5,6 @@ import pytest
 
 from clipfeed import VideoError, VideoLoader, build_index
 from clipfeed.index.discovery.frame_folders import frames_job
-from clipfeed.storage.locations import walk
 from tests.index.common import build, rows
 from tests.index.forms import OPTIONS, check_clips, count_thumbnails, reasons
 from tests.media import write_image
@@ -65,10 +64,10 @@ def test_a_remote_clip_fetches_only_its_frames_and_together(tmp_path, serve):
 )
 def test_the_rate(tmp_path, cell, fps):
     folder = str(write_frames(tmp_path / "a", 2)[0].parent)
-    job = frames_job("a", folder, walk(folder), cell)
+    job = frames_job("a", folder, cell)
     (record,) = job.run(False)
     assert record.fps == pytest.approx(fps) and ("its fps is" in record.reason) == (not fps)
-    assert job.signature != frames_job("a", folder, walk(folder), 3).signature
+    assert job.signature != frames_job("a", folder, 3).signature
 
 
 @pytest.mark.parametrize("fault", ["size", "cut", "junk", "changed"])

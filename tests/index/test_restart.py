@@ -68,7 +68,11 @@ def test_without_refresh_the_stored_index_is_trusted(lay_out, looks):
     data = lay_out(FILES)
     assert len(build(data / "v", refresh=False)) == 2
     lay_out({"v/c.mp4": 5})
-    assert len(build(data / "v", refresh=False)) == len(VideoLoader(data / "v", frames=5, refresh=False).index) == 2
+    assert (
+        len(build(data / "v", refresh=False))
+        == len(VideoLoader(data / "v", frames=5, refresh=False).index)
+        == 2
+    )
     assert len(looks) == 1 and len(build(data / "v")) == 3
     with pytest.raises(ValueError, match="refresh=False rules out"):
         build(data / "v", refresh=False, verify=True)

@@ -14,7 +14,7 @@ from tests.index.common import open_media
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* samples were left out")
 
-# Version 1 as docs/limits.md gives it. Stored indexes open in every later release: never edit this.
+# Version 1 as docs/formats.md gives it. Stored indexes open in every later release: never edit this.
 VERSION_1 = {
     "key": ["s.tar/é.mp4", "b.png", "bad.mp4"],
     "text": ["a cat", "", ""],

@@ -12,16 +12,23 @@ import pytest
 from clipfeed import ClipfeedError, build_index
 from tests.index.common import build, rows, write_tar
 
-ROWS = [{"Video": "v/a.mp4", "caption": "x", "score": 1.5}, {"Video": "v/b.mp4", "caption": None, "score": None}]
+ROWS = [
+    {"Video": "v/a.mp4", "caption": "x", "score": 1.5},
+    {"Video": "v/b.mp4", "caption": None, "score": None},
+]
 TABLES = {
     "dicts": lambda: ROWS,
     "arrow": lambda: pa.Table.from_pylist(ROWS),
     "arrow batch": lambda: pa.RecordBatch.from_pylist(ROWS),
     "pandas": lambda: pd.DataFrame(ROWS[::-1]).iloc[::-1],
     "pandas, indexed": lambda: pd.DataFrame(ROWS).set_index("Video"),
-    "pandas, paths": lambda: pd.DataFrame(ROWS).assign(Video=lambda x: x.Video.map(Path)).astype({"caption": "category"}),
+    "pandas, paths": lambda: (
+        pd.DataFrame(ROWS).assign(Video=lambda x: x.Video.map(Path)).astype({"caption": "category"})
+    ),
     "datasets": lambda: datasets.Dataset.from_list(ROWS[::-1]).select([1, 0]),
-    "datasets, videos": lambda: datasets.Dataset.from_list(ROWS).cast_column("Video", datasets.Video(decode=False)),
+    "datasets, videos": lambda: datasets.Dataset.from_list(ROWS).cast_column(
+        "Video", datasets.Video(decode=False)
+    ),
 }
 
 
@@ -72,7 +79,9 @@ def test_a_path_made_from_columns(data, lay_out, name, content, pattern):
 
 
 def test_a_list_of_paths_and_labels(data, lay_out):
-    index = build_index(lay_out({"train.csv": "v/a.mp4 3\r\n\r\nv/a b.mp4  12 \r\nv/b.mp4\r\n"}) / "train.csv")
+    index = build_index(
+        lay_out({"train.csv": "v/a.mp4 3\r\n\r\nv/a b.mp4  12 \r\nv/b.mp4\r\n"}) / "train.csv"
+    )
     assert [(row.key, row.label) for row in index] == [("v/a.mp4", 3), ("v/a b.mp4", 12), ("v/b.mp4", None)]
     named = lay_out({"named.txt": "v/a.mp4 riding a bike, fast\n"}) / "named.txt"
     assert rows(build_index(named, text_column="label")) == [("v/a.mp4", "riding a bike, fast", 5)]
@@ -102,7 +111,9 @@ def test_a_given_encoding_holds_for_every_caption(lay_out, clip, encoding, text,
 
 
 def test_many_legacy_captions_give_one_warning(lay_out):
-    data = lay_out({f"{i}.{end}": x for i in range(3) for end, x in [("mp4", 5), ("txt", "é".encode("cp1252"))]})
+    data = lay_out(
+        {f"{i}.{end}": x for i in range(3) for end, x in [("mp4", 5), ("txt", "é".encode("cp1252"))]}
+    )
     with pytest.warns(UserWarning, match="encoding=") as said:
         build_index(data)
     assert len(said) == 1

@@ -76,7 +76,9 @@ class Draft:
         """The table, and its columns' checksums."""
         if len(self._kinds) > 1:
             latent, video = self._kinds[True], self._kinds[False]
-            raise ClipfeedError(f"one index cannot hold both latents ({latent}) and videos or images ({video})")
+            raise ClipfeedError(
+                f"one index cannot hold both latents ({latent}) and videos or images ({video})"
+            )
         if len(self._channels) > 1:
             self._keep_one_channel_count()
         sizes, spool, types = self._samples | self._rejected, self._spool, self._types

@@ -129,9 +129,7 @@ class Build:
             )
             index, changed = self._refresh(expand_all(self._sources, self._options))
             if not changed and not verify and (seconds := time.monotonic() - began) > _SLOW_SECONDS:
-                warn(
-                    f"finding no change took {seconds:.0f} s; refresh=False trusts the stored index"
-                )
+                warn(f"finding no change took {seconds:.0f} s; refresh=False trusts the stored index")
             return index
 
     def _refresh(self, sources: list[Any]) -> tuple[Index, bool]:

@@ -45,7 +45,11 @@ def from_arrow(array: Any) -> Any:
             return finite(array.cast(pa.int64() if types.is_integer(kind) else pa.float64()))
         if types.is_string(kind) or kind == TEXT:
             return array.cast(TEXT)
-    return typed(array.cast(_in_microseconds(kind), safe=False).to_pylist())
+    return typed(python_values(array))
+
+
+def python_values(array: Any) -> list[Any]:
+    return list(array.cast(_in_microseconds(array.type), safe=False).to_pylist())
 
 
 def from_rows(rows: Sequence[Mapping[str, Any]], place: str) -> Columns:

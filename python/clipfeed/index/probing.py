@@ -33,16 +33,23 @@ def file_job(
     embeddings: Entry | None,
     sidecars: Sequence[Entry],
     texts: Sequence[str],
+    encoding: str | None = None,
 ) -> Job:
     """A sample in a file of its own. It is a latent if it has a `layout`."""
-    signature = file_signature(file, layout, embeddings, sidecars, texts)
+    signature = file_signature(file, layout, embeddings, sidecars, texts, encoding if sidecars else None)
     beside = embeddings.location if embeddings else ""
-    examine = partial(_examine_file, file.location, layout, beside, sidecars, texts)
+    examine = partial(_examine_file, file.location, layout, beside, sidecars, texts, encoding)
     return Job(key, signature, examine, file.location, beside)
 
 
 def _examine_file(
-    location: str, layout: str, embeddings: str, sidecars: Sequence[Entry], texts: Sequence[str], verify: bool
+    location: str,
+    layout: str,
+    embeddings: str,
+    sidecars: Sequence[Entry],
+    texts: Sequence[str],
+    encoding: str | None,
+    verify: bool,
 ) -> list[Record]:
     with open_source(location) as source:
         record = examine_sample(source, layout, verify)
@@ -52,7 +59,9 @@ def _examine_file(
         with open_source(embeddings) as source:
             found = find_embeddings(describe_tensors(source), source.name, alone=True)
             _check_tensors(source, found.values() if verify else ())
-    text, extra = read_captions([(sidecar.location, suffix(sidecar.location)) for sidecar in sidecars], texts)
+    text, extra = read_captions(
+        [(sidecar.location, suffix(sidecar.location)) for sidecar in sidecars], texts, encoding
+    )
     record = record._replace(location=location, file_size=record.size, embeddings=embeddings)
     return [record._replace(text=text, extra=extra)]
 

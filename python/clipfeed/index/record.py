@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Record(NamedTuple):
-    """The fields are the columns of the stored file, which docs/limits.md describes."""
+    """The fields are the columns of the stored file, which docs/formats.md describes."""
 
     key: str = ""
     text: str = ""

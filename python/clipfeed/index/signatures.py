@@ -1,6 +1,6 @@
 """The hashes by which a stored index is found, and its rows are known to be current.
 
-Version 1 fixes the text that is hashed; docs/limits.md gives it. The words in it are part of the format and
+Version 1 fixes the text that is hashed; docs/formats.md gives it. The words in it are part of the format and
 name no code. If a signature changed, a refresh would forget which files `verify` rejected.
 """
 
@@ -19,15 +19,22 @@ _name = cache(quoted)  # layouts and columns are few
 
 
 def file_signature(
-    file: Entry, layout: str, embeddings: Entry | None, sidecars: Sequence[Entry], texts: Sequence[str]
+    file: Entry,
+    layout: str,
+    embeddings: Entry | None,
+    sidecars: Sequence[Entry],
+    texts: Sequence[str],
+    encoding: str | None,
 ) -> int:
     files = f"{_entry(file)}, {_name(layout)}, {_entry(embeddings)}, {_tuple(_entry, sidecars)}"
-    return _signature(f"('examine_file', ({files}, {_tuple(_name, texts)}))")
+    return _signature(f"('examine_file', ({files}, {_captions(texts, encoding)}))")
 
 
-def shard_signature(shard: Entry, latents: bool, layout: str, texts: Sequence[str]) -> int:
+def shard_signature(
+    shard: Entry, latents: bool, layout: str, texts: Sequence[str], encoding: str | None
+) -> int:
     return _signature(
-        f"('examine_shard', ({_entry(shard)}, {latents}, {_name(layout)}, {_tuple(_name, texts)}))"
+        f"('examine_shard', ({_entry(shard)}, {latents}, {_name(layout)}, {_captions(texts, encoding)}))"
     )
 
 
@@ -52,6 +59,10 @@ def cache_name(sources: Sequence[str], changed: Mapping[str, object]) -> str:
     )
     text = f"([{', '.join(map(quoted, map(unsigned, sources)))}], Options({listed}))"
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _captions(texts: Sequence[str], encoding: str | None) -> str:
+    return _tuple(_name, texts) + (f", {_name(encoding)}" if encoding else "")
 
 
 def _entry(entry: Entry | None) -> str:

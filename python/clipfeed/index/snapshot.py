@@ -7,6 +7,7 @@ only saves time: without it, or after any change, the source is read again.
 import hashlib
 import json
 import os
+import threading
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -32,14 +33,16 @@ class Snapshot:
     def __init__(self, spool: Spool | None) -> None:
         self.spool = spool  #: None once something has been seen that it cannot vouch for
         self._unsaved: dict[str, dict[str, int]] = {}
+        self._lock = threading.Lock()  # slow folders are listed in threads
 
     def note(self, kind: str, marks: dict[str, int]) -> None:
         if self.spool is not None and any(map(is_remote, marks)):
             self.spool = None
         if self.spool is not None:
-            self._unsaved.setdefault(kind, {}).update(marks)
-            if len(self._unsaved[kind]) >= BATCH_ROWS // 2:
-                self._save(kind, self._unsaved.pop(kind))
+            with self._lock:
+                self._unsaved.setdefault(kind, {}).update(marks)
+                if len(self._unsaved[kind]) >= BATCH_ROWS // 2:
+                    self._save(kind, self._unsaved.pop(kind))
 
     def finish(self, seal: Any, warnings: Sequence[str]) -> bool:
         for kind, marks in self._unsaved.items():
@@ -126,6 +129,13 @@ def walk(folder: str) -> list[Entry]:
     return entries
 
 
+def expand(pattern: str) -> list[str]:
+    matches = locations.expand(pattern)
+    if snapshot := _current.get():
+        snapshot.note("pattern", {pattern: _matches(matches)})
+    return matches
+
+
 def read_bytes(location: str) -> bytes:
     note_content(location)
     return locations.read_bytes(location)
@@ -134,8 +144,12 @@ def read_bytes(location: str) -> bytes:
 def _looks_the_same(batch: Any, stat: Callable[[str], object]) -> bool:
     kind, paths, marks = batch.schema.names[0], paths_in(batch[0]), list[int](batch[1].to_pylist())
     if kind != "file":
-        look = _content if kind == "content" else lambda folder: _listing(locations.walk(folder))
-        return list(map_in_order(look, paths)) == marks
+        looks: dict[str, Callable[[str], int]] = {
+            "content": _content,
+            "folder": lambda folder: _listing(locations.walk(folder)),
+            "pattern": lambda pattern: _matches(locations.expand(pattern)),
+        }
+        return list(map_in_order(looks[kind], paths)) == marks
 
     def same(start: int) -> bool:
         found = []
@@ -164,6 +178,10 @@ def _content(location: str) -> int:
         for start in range(0, source.size, 1 << 20):
             crc = zlib.crc32(source.read(start, 1 << 20), crc)
         return _mix(source.size, crc)
+
+
+def _matches(names: Iterable[str]) -> int:
+    return _listing(Entry(name, 0, "") for name in names)
 
 
 def _listing(entries: Iterable[Entry]) -> int:

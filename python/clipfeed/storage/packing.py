@@ -1,4 +1,4 @@
-"""Samples that are no plain range of their file, and so are unpacked in memory. See docs/archives.md."""
+"""Samples that are no plain range of their file, and so are unpacked in memory. See docs/formats.md."""
 
 import threading
 import zlib

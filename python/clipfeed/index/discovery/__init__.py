@@ -6,19 +6,21 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from clipfeed.errors import ClipfeedError
+from clipfeed.errors import ClipfeedError, warn
 from clipfeed.index import snapshot
 from clipfeed.index.discovery.files import is_sample, sample_suffixes
 from clipfeed.index.discovery.folder import find_in_files, find_in_folder, unlisted_folder
 from clipfeed.index.discovery.manifest import find_in_manifest
 from clipfeed.index.discovery.rows import find_in_table
 from clipfeed.index.discovery.search import Search
-from clipfeed.index.discovery.shards import find_in_shards, is_shard
+from clipfeed.index.discovery.shards import find_in_shards, holds_media, is_shard
 from clipfeed.index.index import Index, Row
 from clipfeed.index.options import SourceOptions
+from clipfeed.index.parallel import map_in_order
 from clipfeed.index.paths import absolute, base_name, suffix
 from clipfeed.index.tables.memory import InMemory, is_table
 from clipfeed.storage import memo
+from clipfeed.storage.archives import unread_archive
 from clipfeed.storage.locations import expand, is_folder
 from clipfeed.storage.names import is_hidden
 from clipfeed.storage.urls import is_http, is_url, redact
@@ -66,7 +68,16 @@ def expand_all(sources: list[OneSource], options: SourceOptions) -> list[tuple[s
 
 def discover(sources: list[tuple[str, Any]], search: Search, verify: bool) -> Iterator[Any]:
     """Gives chunks, and the record batches of stored indexes."""
-    for kind, group in groupby(sources, itemgetter(0)):
+
+    def look_inside(source: tuple[str, Any]) -> tuple[str, Any]:
+        return (
+            ("shard", source[1])
+            if source[0] == "manifest" and holds_media(source[1], search.options)
+            else source
+        )
+
+    manifests = (one for kind, one in sources if kind == "manifest")
+    for kind, group in groupby(list(map_in_order(look_inside, sources, manifests)), itemgetter(0)):
         each = [one for _, one in group]
         if kind in ("shard", "sample"):
             yield from search.chunks(
@@ -106,6 +117,9 @@ def _expand(source: OneSource, options: SourceOptions) -> list[OneSource]:
     matches = [match for match in matches if not is_hidden(base_name(match))]
     if any(is_sample(match) or is_shard(match) for match in matches):  # `clips/*` also matches the captions
         wanted = sample_suffixes(map(base_name, matches), options.latents)
+        for match in matches:
+            if not is_shard(match) and (why := unread_archive(base_name(match))):
+                warn(f"{redact(match)}: {why}")
         matches = [
             x for x in matches if suffix(x) in wanted or is_shard(x) or (not suffix(x) and is_folder(x))
         ]

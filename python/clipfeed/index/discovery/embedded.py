@@ -7,6 +7,7 @@ from itertools import accumulate, chain
 from typing import Any
 
 from clipfeed.errors import ClipfeedError, on_bad_sample
+from clipfeed.index import extras
 from clipfeed.index.discovery.media_column import Columns, find_columns
 from clipfeed.index.jobs import Job
 from clipfeed.index.options import SourceOptions
@@ -14,7 +15,6 @@ from clipfeed.index.probing import examine_sample
 from clipfeed.index.record import Record
 from clipfeed.index.signatures import parquet_signature
 from clipfeed.index.tables.columns import column_name, column_names, encode_extra, take_text
-from clipfeed.index.tables.parquet import _in_microseconds
 from clipfeed.storage.allowance import unpacking
 from clipfeed.storage.archives import plain_name
 from clipfeed.storage.locations import Entry
@@ -76,7 +76,7 @@ def _rows(
         raise ClipfeedError(f"{source.name}: row group {group} is past the limit of {_MOST_ROWS:,} rows")
     with parquet_errors(source.name):
         table = open_parquet(source, metadata).read_row_group(group, columns.plain, use_threads=False)
-        cells = [x.cast(_in_microseconds(x.type), safe=False).to_pylist() for x in table.columns]
+        cells = [extras.python_values(x) for x in table.columns]
     names = column_names(table.column_names, source.name)
     for i in range(table.num_rows):
         row = {name: column[i] for name, column in zip(names, cells, strict=True)}

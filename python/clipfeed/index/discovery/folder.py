@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from clipfeed.errors import ClipfeedError, StorageError, warn
+from clipfeed.errors import ClipfeedError, StorageError, on_bad_sample, warn
 from clipfeed.index import snapshot
 from clipfeed.index.discovery.caption_lists import CaptionLists
 from clipfeed.index.discovery.files import (
@@ -17,18 +17,20 @@ from clipfeed.index.discovery.files import (
 from clipfeed.index.discovery.line_lists import PROMPT_LISTS
 from clipfeed.index.discovery.manifest import find_in_manifest
 from clipfeed.index.discovery.search import Search
-from clipfeed.index.discovery.shards import is_shard, shard_job
+from clipfeed.index.discovery.shards import holds_media, is_shard, shard_job
 from clipfeed.index.discovery.trainers import TrainerFiles, precomputed
-from clipfeed.index.jobs import Chunk, Found, Job
+from clipfeed.index.jobs import Chunk, Found, Job, unavailable
 from clipfeed.index.options import SourceOptions
+from clipfeed.index.parallel import map_in_order
 from clipfeed.index.paths import base_name, short_names, suffix
 from clipfeed.index.probing import file_job, layout_for
 from clipfeed.index.record import Record
 from clipfeed.index.tables.captions import SIDECAR_SUFFIXES
 from clipfeed.index.tables.columns import NotAManifest
+from clipfeed.storage.archives import unread_archive
 from clipfeed.storage.locations import Entry, is_folder
 from clipfeed.storage.names import split_suffix
-from clipfeed.storage.urls import join, redact
+from clipfeed.storage.urls import join, parent, redact
 
 _SPLITS = "train|training|test|testing|val|valid|validation|eval|dev"
 _SPLIT = re.compile(
@@ -59,10 +61,16 @@ def find_in_folder(folder: str, search: Search) -> Iterator[Chunk]:
     suffixes = sample_suffixes(named or files, options.latents)
     sidecars, listed = sidecars_by_stem(files), CaptionLists(files, options)
     trainer = TrainerFiles(files)
+    tables = _parquet_shards(
+        {x: files[x] for x in files if split_suffix(x)[1] == ".parquet" and _owner(x, claimed) is None},
+        options,
+    )
     for name, entry in files.items():
         wanted = split_suffix(name)[1] in suffixes and name not in trainer.parts
         if claimed and (owner := _owner(name, claimed)) is not None:
-            if wanted and entry.location not in named:
+            if (wanted or unread_archive(name)) and named.isdisjoint(
+                (entry.location, parent(entry.location))
+            ):
                 found.append(
                     Record(name, reason=f"{redact(entry.location)}: not listed in {redact(claimed[owner])}")
                 )
@@ -72,11 +80,32 @@ def find_in_folder(folder: str, search: Search) -> Iterator[Chunk]:
             found.append(_sample(name, entry, sidecars, options, listed, trainer.embeddings(name)))
         elif is_shard(name):
             found.append(shard_job(name, entry, options))
+        elif name in tables:
+            found.append(tables[name])
+        elif why := unread_archive(name):
+            found.append(Record(name, reason=f"{redact(entry.location)}: {why}"))
     if not found and not claimed:
         kinds = "latents or shards" if options.latents else "videos, images, latents or shards"
         raise ClipfeedError(f"{redact(folder)}: no {kinds} among its {len(files):,} files")
     _warn_of_splits(folder, [*claimed, *(item.key for item in found if isinstance(item, Job))])
     yield from search.chunks(found)
+
+
+def _parquet_shards(files: dict[str, Entry], options: SourceOptions) -> dict[str, Found]:
+    """Those of the Parquet files that have media inside, or cannot be read."""
+
+    def find(name: str) -> Found | None:
+        entry, errors = files[name], list[ClipfeedError]()
+        try:
+            with on_bad_sample(errors.append):
+                return shard_job(name, entry, options) if holds_media(entry.location, options) else None
+        except StorageError as error:
+            snapshot.give_up()  # granting access changes no stamp
+            return unavailable(error, entry.location)._replace(key=name)
+        return Record(name, reason=str(errors[0]))
+
+    found = map_in_order(find, files, (entry.location for entry in files.values()))
+    return {name: item for name, item in zip(files, found, strict=True) if item}
 
 
 def _warn_of_splits(folder: str, names: list[str]) -> None:
@@ -139,7 +168,7 @@ def _sample(
 ) -> Found:
     captions = sidecars_of(caption_stems(name), sidecars) if sidecars else ()
     layout = layout_for(name, options.layout)
-    job = file_job(name, entry, layout, embeddings, captions, options.texts)
+    job = file_job(name, entry, layout, embeddings, captions, options.texts, options.encoding)
     return job._replace(text=listed.find(name)) if listed and not captions else job
 
 
@@ -150,7 +179,7 @@ def _manifests(files: dict[str, Entry], search: Search) -> Iterator[tuple[str, s
     for name, entry in files.items():
         prefix, base = name[: name.rfind("/") + 1], base_name(name).lower()
         paired = base == "videos.txt" and any(prefix.lower() + other in lowered for other in PROMPT_LISTS)
-        if base in _METADATA or paired:
+        if (base in _METADATA and not holds_media(entry.location, search.options)) or paired:
             candidates.setdefault(prefix, []).append(entry.location)
     claimed: set[str] = set()
     ignored = []

@@ -2,20 +2,20 @@
 
 import re
 import zlib
-from collections.abc import Iterable
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 from itertools import pairwise
 
-from clipfeed.errors import ClipfeedError
-from clipfeed.index.jobs import Job
+from clipfeed.errors import ClipfeedError, StorageError
+from clipfeed.index import snapshot
+from clipfeed.index.jobs import Found, Job, unavailable
 from clipfeed.index.paths import short_names
 from clipfeed.index.probing import examine_video
 from clipfeed.index.record import Record
 from clipfeed.index.signatures import frames_signature
-from clipfeed.storage.locations import Entry
-from clipfeed.storage.names import is_hidden, split_suffix
+from clipfeed.storage.locations import Entry, is_folder, walk
+from clipfeed.storage.names import split_suffix
 from clipfeed.storage.overlap import overlapped
 from clipfeed.storage.source import open_source
 from clipfeed.storage.urls import is_remote, redact
@@ -33,19 +33,29 @@ IMAGE_SUFFIXES = frozenset(".avif .bmp .dib .heic .heif .jfif .jpe .jpeg .jpg .p
 _LARGEST_FRAME = 512 << 20
 
 
-def frames_job(key: str, folder: str, entries: Iterable[Entry], fps: object = None) -> Job:
-    """`entries` are what `walk(folder)` gave. `fps` is the row's cell, such as 24 or "30000/1001"."""
-    entries = list(entries)
+def frames_job(key: str, folder: str, fps: object = None) -> Found | None:
+    """None unless it is a folder. `fps` is the row's cell, such as 24 or "30000/1001"."""
+    try:
+        if not is_folder(folder):
+            return None
+        frames = [entry for _, entry in _images(folder, snapshot.walk(folder))]
+    except ValueError:  # a path that nothing can have, which is reported as a file's
+        return None
+    except StorageError as error:
+        snapshot.give_up()  # granting access changes no stamp
+        return unavailable(error, folder)._replace(key=key, location=folder)
+    # It lists the folder again, as the listings of a whole chunk of rows could take gigabytes.
+    return Job(
+        key, frames_signature(folder, frames, rate := _rate(fps)), partial(_examine, folder, rate), folder
+    )
+
+
+def _images(folder: str, entries: list[Entry]) -> list[tuple[str, Entry]]:
     named = zip(short_names([entry.location for entry in entries], folder), entries, strict=True)
     images = [
-        (name, entry)
-        for name, entry in named
-        if "/" not in name and not is_hidden(name) and split_suffix(name)[1] in IMAGE_SUFFIXES
+        (name, entry) for name, entry in named if "/" not in name and split_suffix(name)[1] in IMAGE_SUFFIXES
     ]
-    images.sort(key=lambda image: (_natural(image[0]), image[0]))
-    rate = _rate(fps)
-    signature = frames_signature(folder, [entry for _, entry in images], rate)
-    return Job(key, signature, partial(_examine, folder, images, rate), folder)
+    return sorted(images, key=lambda image: (_natural(image[0]), image[0]))
 
 
 def _natural(name: str) -> list[str | int]:
@@ -63,8 +73,8 @@ def _rate(cell: object) -> float | str:
     return text
 
 
-def _examine(folder: str, images: list[tuple[str, Entry]], fps: float | str, verify: bool) -> list[Record]:
-    shown = redact(folder)
+def _examine(folder: str, fps: float | str, verify: bool) -> list[Record]:
+    shown, images = redact(folder), _images(folder, list(walk(folder)))
     if isinstance(fps, str):
         raise ClipfeedError(f"{shown}: its fps is {fps!r}, which is no number of frames a second")
     if not images:

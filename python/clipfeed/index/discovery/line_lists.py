@@ -67,5 +67,5 @@ def find_in_id_list(location: str, options: SourceOptions) -> list[Found]:
             found.append(faults[0]._replace(key=key, location=three[0], embeddings=three[1]))
         else:
             layout = options.latent_layout or "TCHW"
-            found.append(file_job(key, stats[0], layout, stats[1], stats[2:], texts))
+            found.append(file_job(key, stats[0], layout, stats[1], stats[2:], texts, options.encoding))
     return found

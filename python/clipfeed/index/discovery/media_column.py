@@ -75,9 +75,14 @@ def has_media_column(location: str, options: SourceOptions) -> bool:
                 f"{source.name}: no column is named {options.texts[0]}; it has {listed}. Give text_column"
             )
         if len(present) > 1:
-            warn(f"{source.name}: no captions among {listed}; give text_column")
+            warn(
+                f"{source.name}: no captions among {listed}; give text_column", topic="no captions in Parquet"
+            )
     if columns.left_out:
-        warn(f"{source.name}: binary columns are left out: {', '.join(columns.left_out)}")
+        warn(
+            f"{source.name}: binary columns are left out: {', '.join(columns.left_out)}",
+            topic=" ".join(columns.left_out),
+        )
     return True
 
 

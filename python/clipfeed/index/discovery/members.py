@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from clipfeed.errors import ClipfeedError, StorageError, on_bad_sample
+from clipfeed.index import snapshot
+from clipfeed.index.discovery.files import stat_all
 from clipfeed.index.discovery.shards import examine_member
 from clipfeed.index.jobs import Found, Job, unavailable
 from clipfeed.index.parallel import map_in_order
@@ -21,6 +23,14 @@ _NAMED = 3  # archives in one message
 
 
 class ArchiveMembers:
+    @classmethod
+    def named_by(cls, root: str, wanted: Iterable[str]) -> "ArchiveMembers":
+        entries = stat_all(snapshot.expand(root)).values()
+        for entry in entries:
+            if isinstance(entry, Record):
+                raise ClipfeedError(entry.reason)
+        return cls([entry for entry in entries if isinstance(entry, Entry)], wanted)
+
     def __init__(self, archives: Sequence[Entry], wanted: Iterable[str]) -> None:
         """Lists the archives. `wanted` are all the manifest's paths; other members are not kept."""
         self._archives = archives = list(dict.fromkeys(archives))
@@ -67,6 +77,7 @@ class ArchiveMembers:
                 members, cut = list_archive(source, archive.location)
                 return {at: x for x in members if _base(at := _spelled(x.name)) in self._wanted}, cut
         except StorageError as error:
+            snapshot.give_up()  # granting access changes no stamp
             return {}, unavailable(error, archive.location).reason
         return {}, str(errors[0])
 

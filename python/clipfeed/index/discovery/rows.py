@@ -9,11 +9,15 @@ import numpy as np
 
 from clipfeed.index import extras
 from clipfeed.index.arrays import Columns, from_numpy
-from clipfeed.index.discovery.files import stat_all
+from clipfeed.index.discovery.files import is_sample, stat_all
+from clipfeed.index.discovery.frame_folders import frames_job
+from clipfeed.index.discovery.members import ArchiveMembers
 from clipfeed.index.discovery.roles import Roles
 from clipfeed.index.discovery.search import Search
+from clipfeed.index.discovery.shards import is_shard
 from clipfeed.index.jobs import Chunk, Found
 from clipfeed.index.multimap import Numbers
+from clipfeed.index.parallel import map_in_order
 from clipfeed.index.paths import base_name, shared_length
 from clipfeed.index.probing import file_job, layout_for
 from clipfeed.index.record import Record
@@ -44,6 +48,11 @@ class _Finder:
         self._table, self._base, self._options = table, base, search.options
         self._roles = Roles(table, search.options)
         self._shared: int | None = None
+        self._members = (
+            ArchiveMembers.named_by(base, self._all_paths())
+            if search.options.root and is_shard(base)
+            else None
+        )
 
     def chunk(self, places: Numbers, columns: Columns) -> Chunk:
         roles = self._roles
@@ -52,11 +61,13 @@ class _Finder:
         listed = {"text": roles.take_texts(places, columns)}
         listed |= {extras.PREFIX + extra_name(name): column for name, column in columns.items()}
         locations = {path: locate(self._base, path) for path in {*paths, *embeddings} if path}
-        entries = stat_all(locations[path] for path in (*paths, *embeddings) if path)
+        entries = {} if self._members else stat_all(locations[path] for path in (*paths, *embeddings) if path)
         items = [
             self._item(*row, locations, entries)
             for row in zip(places.tolist(), paths, embeddings, strict=True)
         ]
+        if not self._members and not self._options.latents:
+            self._find_frames(items, paths, columns.get("fps"))
         if all(paths):
             return Chunk(items, listed)
         rest = zip(*map(extras.values_of, listed.values()), strict=True)
@@ -83,18 +94,39 @@ class _Finder:
             return Record(
                 key, location=location, reason=f"{where(place)}: names no embeddings, and other rows do"
             )
+        if self._members and beside:
+            return Record(key, reason=f"{where(place)}: embeddings are not read from archives; unpack them")
+        if self._members:
+            return self._members.job(key, path, layout)
         file, embeddings = entries[location], entries[locations[beside]] if beside else None
         for entry in (file, embeddings):
             if isinstance(entry, Record):
                 return Record(key, location=location, reason=f"{entry.reason} ({where(place)})")
         return file_job(key, file, layout, embeddings, (), ())
 
+    def _find_frames(self, items: list[Found], paths: list[str], fps: Any) -> None:
+        """Replaces the items that turn out to be folders."""
+        if not (rows := [i for i, path in enumerate(paths) if path and not is_sample(path)]):
+            return
+        rates = [None] * len(items) if fps is None else extras.values_of(fps)
+        jobs = map_in_order(
+            lambda i: frames_job(items[i].key, items[i].location, rates[i]),
+            rows,
+            (items[i].location for i in rows),
+        )
+        for i, job in zip(rows, jobs, strict=True):
+            items[i] = job or items[i]
+
+    def _all_paths(self) -> Iterator[str]:
+        for rows in self._table.chunks(only=self._roles.paths):
+            yield from self._roles.take_paths(*rows)
+
     def _shared_length(self) -> int:
         """Of the folder that keys leave out of absolute paths."""
         if self._shared is None:
             ends: list[str] = []
-            for rows in self._table.chunks(only=self._roles.paths):
-                names = [*ends, *map(plain_path, filter(is_absolute, self._roles.take_paths(*rows)))]
-                ends = [min(names), max(names)] if names else []
+            for name in map(plain_path, filter(is_absolute, self._all_paths())):
+                if not ends or not ends[0] <= name <= ends[1]:
+                    ends = [min([name, *ends]), max([name, *ends])]
             self._shared = shared_length(ends, self._base)
         return self._shared

@@ -52,7 +52,7 @@ def shard_job(key: str, shard: Entry, options: SourceOptions) -> Job:
         from clipfeed.index.discovery.embedded import parquet_job  # Parquet's reader is slow to import
 
         return parquet_job(key, shard, options)
-    inputs = shard, options.latents, options.layout, options.texts
+    inputs = shard, options.latents, options.layout, options.texts, options.encoding
     return Job(key, shard_signature(*inputs), partial(_examine_shard, *inputs), shard.location)
 
 
@@ -72,6 +72,7 @@ def examine_member(
     verify: bool,
     sidecars: Sequence[AnyMember] = (),
     texts: Sequence[str] = (),
+    encoding: str | None = None,
 ) -> Record:
     """Its record, or the one that rejects it, less the archive's location."""
     errors: list[ClipfeedError] = []
@@ -79,7 +80,7 @@ def examine_member(
         source, stored = open_member(archive, member)
         record = examine_sample(source, layout, verify)
         text, extra = read_captions(
-            ((open_member(archive, x)[0], split_suffix(x.name)[1]) for x in sidecars), texts
+            ((open_member(archive, x)[0], split_suffix(x.name)[1]) for x in sidecars), texts, encoding
         )
         return record._replace(
             text=text, extra=extra, file_size=archive.size, member=member.name, **stored._asdict()
@@ -92,7 +93,7 @@ def _rejected(archive: ByteSource, member: AnyMember, reason: str) -> Record:
 
 
 def _examine_shard(
-    shard: Entry, latents: bool, layout: str, texts: Sequence[str], verify: bool
+    shard: Entry, latents: bool, layout: str, texts: Sequence[str], encoding: str | None, verify: bool
 ) -> list[Record]:
     with open_source(shard.location) as source:
         members, cut = list_archive(source, shard.location)
@@ -108,7 +109,9 @@ def _examine_shard(
                 return refuse(member, "replaced by a later member of the same name")
             if cut and (len(sidecars) < most_sidecars or (not sidecars and member is samples[-1][0])):
                 return refuse(member, "its caption may be lost, as the shard is truncated")
-            return examine_member(source, member, layout_for(member.name, layout), verify, sidecars, texts)
+            return examine_member(
+                source, member, layout_for(member.name, layout), verify, sidecars, texts, encoding
+            )
 
         waits = source.remote and not verify
         records = list(overlapped(examine, samples, _MEMBERS_AT_ONCE) if waits else map(examine, samples))

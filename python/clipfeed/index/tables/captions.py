@@ -13,14 +13,16 @@ SIDECAR_SUFFIXES = (".txt", ".json", ".caption")
 _LARGEST = 16 << 20
 
 
-def read_captions(sidecars: Iterable[tuple[SourceLike, str]], texts: Sequence[str]) -> tuple[str, str]:
+def read_captions(
+    sidecars: Iterable[tuple[SourceLike, str]], texts: Sequence[str], encoding: str | None
+) -> tuple[str, str]:
     """The first text and the other columns in a sample's sidecars, given with their suffixes."""
     text, extra = "", ""
     for sidecar, suffix in sidecars:
         with open_source(sidecar) as source:
             if source.size > _LARGEST:
                 raise ClipfeedError(f"{source.name}: a caption file may have {_LARGEST >> 20} MiB at most")
-            content = decode(source.read(0, source.size), source.name)
+            content = decode(source.read(0, source.size), source.name, encoding)
         if suffix == ".json":
             row = _fields(content, source.name, texts[0])
             content = take_text(row, texts, source.name)

@@ -109,7 +109,9 @@ class Dialect(NamedTuple):
                 pyarrow.csv.ReadOptions(
                     column_names=names, use_threads=False, block_size=min(len(data) + 1, 1 << 30)
                 ),
-                pyarrow.csv.ParseOptions(delimiter=mark, quote_char=self.quoted and '"', ignore_empty_lines=False),
+                pyarrow.csv.ParseOptions(
+                    delimiter=mark, quote_char=self.quoted and '"', ignore_empty_lines=False
+                ),
                 pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, TEXT)),
             )
         except pa.ArrowInvalid:
