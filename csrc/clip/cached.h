@@ -1,4 +1,4 @@
-// An entry of the frame cache: a whole video, decoded at one scale. docs/limits.md gives the format.
+// An entry of the frame cache: a whole video, decoded at one scale. docs/formats.md gives the format.
 #pragma once
 
 #include <array>

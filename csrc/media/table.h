@@ -1,5 +1,5 @@
 // A track in a few bytes for each packet, which the index keeps for files that cannot be opened cheaply.
-// docs/limits.md gives the format.
+// docs/formats.md gives the format.
 #pragma once
 
 #include "media/track.h"
