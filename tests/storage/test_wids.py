@@ -50,7 +50,7 @@ def test_nested_datasets(tmp_path):
         ({"shardlist": ["a.tar"]}, "shardlist must be a list of objects"),
         ({"shardlist": [{"nsamples": 1}]}, "url must be"),
         ({"shardlist": [shard("a.tar", nsamples="2")]}, "nsamples of .*a.tar must be a count"),
-        ({"datasets": [{"source_url": "i.json"}]}, "cannot refer to more"),
+        ({"datasets": [{"source_url": "i.json"}]}, "nested only one level"),
     ],
 )
 def test_a_bad_index_is_named(tmp_path, fields, message):

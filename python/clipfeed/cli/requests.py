@@ -26,11 +26,13 @@ def _option(name: str, text: str, **settings: Any) -> click.Option:
 def _common_options() -> list[click.Parameter]:
     lora_id = click.IntRange(NO_LORA, 2**63 - 1)
     return [
-        _option("--tokenizer", "A Hugging Face model name, or a folder.", metavar="NAME"),
+        _option("--tokenizer", "A Hugging Face model or folder. Its own code is never run.", metavar="NAME"),
         _option(
-            "--vocab-size", "With --eos-id, replaces --tokenizer.", type=click.IntRange(2, MAX_VOCAB_SIZE)
+            "--vocab-size",
+            "Use with --eos-id in place of --tokenizer, which is slow to load.",
+            type=click.IntRange(2, MAX_VOCAB_SIZE),
         ),
-        _option("--eos-id", "The id that no request may hold.", type=click.IntRange(0, MAX_VOCAB_SIZE - 1)),
+        _option("--eos-id", "The token id that must not appear.", type=click.IntRange(0, MAX_VOCAB_SIZE - 1)),
         _option("--exclude-special", "Draw uniformly from the ids that are not special.", is_flag=True),
         _option(
             "--output",
@@ -38,7 +40,7 @@ def _common_options() -> list[click.Parameter]:
             type=click.Path(dir_okay=False, readable=False),
         ),
         _option("--stdout", "Print the requests instead of writing a file.", is_flag=True),
-        _option("--random-seed", "Seeds every draw.", type=click.IntRange(0), default=420, show_default=True),
+        _option("--random-seed", "The random seed.", type=click.IntRange(0), default=420, show_default=True),
         _option(
             "--task-id", "The LoRA adapter of every request; -1 for none.", type=lora_id, default=NO_LORA
         ),
@@ -66,7 +68,12 @@ def _subcommand_options(kind: click.IntRange | click.FloatRange, **texts: str) -
 def command(ctx: click.Context, /, **common: Any) -> None:
     """Write random requests for inference benchmarks, as JSON lines.
 
-    The options below may stand before or after the subcommand.
+    The options below may stand before or after the subcommand. Memory use depends only on the longest
+    request, and an existing file is replaced only once the new one is complete.
+
+    Without --exclude-special, the file is byte for byte what the drop-in functions write when the lengths and
+    the tokens all use --random-seed. As there, input and output lengths are correlated by sharing that seed,
+    and random LoRA ids are drawn after the last token, so --rand-task-id takes twice as long.
     """
     given = {name: value for name, value in common.items() if value is not None}
     ctx.default_map = {str(ctx.invoked_subcommand): given}
@@ -81,7 +88,7 @@ def command(ctx: click.Context, /, **common: Any) -> None:
 def _normal(
     input_mean: float, input_stdev: float, output_mean: float, output_stdev: float, **rest: Any
 ) -> None:
-    """Requests with normally distributed lengths."""
+    """Requests with normally distributed lengths, rounded up and at least 1."""
     _write(
         partial(normal_lengths, input_mean, input_stdev),
         partial(normal_lengths, output_mean, output_stdev),
@@ -90,10 +97,10 @@ def _normal(
 
 
 @command.command(
-    "token-unif-dist", params=_subcommand_options(click.IntRange(0, MAX_LENGTH), min="Least", max="Greatest")
+    "token-unif-dist", params=_subcommand_options(click.IntRange(0, MAX_LENGTH), min="Minimum", max="Maximum")
 )
 def _uniform(input_min: int, input_max: int, output_min: int, output_max: int, **rest: Any) -> None:
-    """Requests with uniformly distributed lengths."""
+    """Requests with uniformly distributed lengths, both ends included."""
     for side, least, most in ("input", input_min, input_max), ("output", output_min, output_max):
         if least > most:
             raise ValueError(f"--{side}-min {least} is greater than --{side}-max {most}")

@@ -43,7 +43,7 @@ class _BucketIterator:
         self._queue = buckets.Queue(
             extents, axes, dataloader.batch_size, generator, collator, self._drops.record
         )
-        self._next_batch = self._queue.next_batch  # Bound once: it shows when samples are tiny.
+        self._next_batch = self._queue.next_batch  # Looked up once, which matters for tiny samples.
         self._drop_last = drop_last
         self._epoch = epoch
         self._start_pass()
@@ -63,11 +63,15 @@ class _BucketIterator:
 
     @property
     def stats(self) -> BucketStats:
-        """A snapshot of how many samples were accepted, are still waiting, and were dropped."""
+        """How many samples have been `accepted`, are still `waiting`, and were `dropped`.
+
+        `dropped` is a dict by reason: `not_a_dict` (often from the default collate function), `no_video`, or
+        `no_bucket` for a shape that fits no bucket.
+        """
         return BucketStats(self._queue.accepted, self._queue.waiting, dict(self._drops.counts))
 
     def get_available_batch(self) -> list[Sample] | None:
-        """Removes one batch of samples from a random full bucket, without collating it or loading more."""
+        """Removes and returns the uncollated samples of one batch, or None if no bucket is full."""
         return self._queue.take()
 
     def __iter__(self: _Self) -> _Self:
@@ -79,7 +83,7 @@ class _BucketIterator:
 
     def __next__(self) -> Batch:
         while (batch := self._next_batch(self.iterator)) is None:
-            self._refuse_fruitless_pass()
+            self._raise_if_nothing_accepted()
             if self.is_infinite:
                 self._start_next_epoch()
             elif not self._drop_last and (leftovers := self._queue.next_leftovers()):
@@ -99,24 +103,34 @@ class _BucketIterator:
             set_epoch(self._epoch)
         self._start_pass()
 
-    def _refuse_fruitless_pass(self) -> None:
+    def _raise_if_nothing_accepted(self) -> None:
         if self._queue.accepted > self._accepted_before_pass:
             return
         seen = self._drops.describe_pass()
         if seen or self.is_infinite:
             raise ClipfeedError(
                 f"{type(self).__name__} accepted nothing in a whole pass over its DataLoader: "
-                + (seen or "it is empty (with its own drop_last, it needs at least batch_size samples)")
+                + (seen or "it is empty (a DataLoader with drop_last needs at least batch_size samples)")
             )
 
 
 class Bucketeer(_BucketIterator):
-    """Batches samples whose "video" has the same (width, height), one of `sizes`. Tensors are stacked.
+    """Regroups a DataLoader's samples so that all the videos in a batch have the same width and height.
 
-    `dataloader` yields lists of dicts (`collate_fn=list`) and sets the batch size. With `is_infinite` it
-    is restarted for ever, and its sampler gets the epochs after `epoch`. `seed` picks among full buckets
-    with a private generator instead of the global `random`. With `drop_last=False`, a finite run ends by
-    emitting its leftovers as smaller batches.
+    A batch is a dict. Tensors are stacked, with mixed dtypes promoted as torch does, and other values become
+    lists. The tensors are new, so you may edit them in place. They are pinned if the first sample's are.
+    Those of 256 KiB or more come from a pool, which reuses memory once nothing refers to it and keeps at most
+    1 GiB idle.
+
+    Args:
+        dataloader: Must yield lists of dicts, so give it `collate_fn=list`. Its `batch_size` is also the size
+            of the regrouped batches.
+        sizes: The (width, height) of each bucket. A sample's `video` has the shape `[..., H, W]`.
+        is_infinite: Restart the DataLoader whenever it ends. Samples that are still waiting carry over.
+        epoch: The first epoch's number. Each restart calls the sampler's `set_epoch` with the next number.
+        seed: Choose among full buckets with a private generator, so that ranks that see the same shapes
+            choose the same buckets. By default each batch makes one call of the global `random.choice`.
+        drop_last: If false, a finite run ends by yielding its leftover samples as smaller batches.
     """
 
     def __init__(
@@ -140,7 +154,7 @@ class Bucketeer(_BucketIterator):
             dataloader,
             keys=keys,
             axes=(-1, -2),
-            wanted=f"a shape ends in height, width; sizes, as (width, height), are {reprlib.repr(keys)}",
+            wanted=f"shapes end in height, width; the sizes, as (width, height), are {reprlib.repr(keys)}",
             collator=STACK,
             is_infinite=is_infinite,
             epoch=epoch,
@@ -150,9 +164,12 @@ class Bucketeer(_BucketIterator):
 
 
 class TemporalLengthBucketeer(_BucketIterator):
-    """Batches latents `[1, C, T, H, W]` of the same T, from 1 to `max_frames`. Tensors are concatenated.
+    """Regroups latents of shape `[1, C, T, H, W]` so that all those in a batch have the same T.
 
-    Text embeddings are gathered in a dict under "text". The other arguments are those of `Bucketeer`.
+    There is a bucket for each T from 1 to `max_frames`, and tensors are concatenated along their first axis.
+    If the samples have `prompt_embed`, `prompt_attention_mask` and `pooled_prompt_embed`, then
+    `batch["text"]` is a dict of `prompt_embeds`, `prompt_attention_mask` and `pooled_prompt_embeds`.
+    Everything else is as for `Bucketeer`.
     """
 
     def __init__(

@@ -14,7 +14,19 @@ _Self = TypeVar("_Self")
 
 
 class TrainProgress:
-    """Shows a bar on rank 0, or on each rank with `show_all_ranks`. As a context manager it closes itself."""
+    """A tqdm progress bar with smoothed metrics. Make one on every rank, in a `with` block or with `close()`.
+
+    Args:
+        max_steps: The step at which the bar is full.
+        start_step: The step that training starts or resumes from.
+        rank: This process's rank.
+        world_size: The number of ranks.
+        enabled: If false, no rank shows a bar.
+        show_all_ranks: Show a bar for every rank, not only for rank 0. Each takes the line of its local rank,
+            from `LOCAL_RANK`, `OMPI_COMM_WORLD_LOCAL_RANK`, `MPI_LOCALRANKID` or `SLURM_LOCALID`.
+        description: The text before the bar.
+        smooth_window: Each metric is shown as the mean of this many of its latest values.
+    """
 
     def __init__(
         self,
@@ -59,7 +71,10 @@ class TrainProgress:
         metrics: Mapping[str, SupportsFloat],
         global_batch_size: int | None = None,
     ) -> None:
-        """Sets the text after the bar: the epoch, the speed since the last call and each metric's mean."""
+        """Sets the text after the bar: the epoch, the speed since the last call and each metric's mean.
+
+        Steps and metrics may be scalar tensors. A NaN or infinite value is shown once and not averaged.
+        """
         if not self._visible:
             return  # Reading a metric could make this rank wait for its GPU.
         fields = {"epoch": f"{epoch}"}

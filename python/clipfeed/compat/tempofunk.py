@@ -22,7 +22,7 @@ except ModuleNotFoundError as missing:
         raise
 
     class _Builder:  # type: ignore[no-redef]
-        """Puts the error off until use, so that `from clipfeed import *` works without the extra."""
+        """Raises only when it is used, so that `from clipfeed import *` works without the extra."""
 
         def __init__(self, *args: Any, **options: Any) -> None:
             raise ImportError("FunkLoaderStream needs the datasets package: pip install 'clipfeed[datasets]'")
@@ -35,7 +35,26 @@ _FILES = {"video": "data/videos/{}.npy", "prompt": "data/prompts/{}.npy", "metad
 
 
 class FunkLoaderStream(_Builder):  # type: ignore[misc,valid-type]
-    """Latent videos with prompt embeddings under `base_path`, in splits `split_0`, `split_1`, ... of 20."""
+    """A Hugging Face `datasets` builder for latents in the TempoFunk layout. It needs the `datasets` extra.
+
+    It takes the arguments of any builder. `base_path` is the dataset's folder or URL; URLs are fetched by
+    `datasets`, with its `token` and `storage_options`. The ids in `data/id_list.json` are divided into the
+    splits `split_0`, `split_1`, ... of 20 rows each. A row has:
+
+    - `video`: float64 `[frames, 4, 64, 64]`, from `data/videos/ID.npy`.
+    - `prompt`: float32 `[1, 77, 768]`, from `data/prompts/ID.npy`.
+    - `id`, `description`, `videourl`, `categories` and `duration`, from `data/metadata/ID.json`. The duration
+      is a float32 and the others are strings.
+    - `full_metadata`: Python's `str()` of that whole JSON object.
+
+    Prepared data is cached for each `base_path`. After changing the files, pass
+    `download_mode="force_redownload"` to `download_and_prepare`.
+
+    Raises:
+        StorageError: A file is missing.
+        ClipfeedError: An array has the wrong shape or a field is missing. While it prepares the data,
+            `datasets` wraps this in its `DatasetGenerationError`.
+    """
 
     DEFAULT_WRITER_BATCH_SIZE = 1  # a row can be tens of megabytes
 

@@ -1,4 +1,4 @@
-"""Tells one forbidden file from credentials that have expired: only the latter also close what was open."""
+"""Tells a forbidden file from expired credentials, by repeating a request that succeeded earlier."""
 
 from collections.abc import Callable
 
@@ -10,12 +10,12 @@ from clipfeed.storage.urls import host, is_url, redact
 
 
 def note_access(url: str, request: Callable[[str], object]) -> None:
-    """`request(url)` has just been granted."""
+    """Remember that `request(url)` has just succeeded."""
     _latest(host(url))[:] = [(url, request)]
 
 
 def has_lost_access(location: str) -> bool:
-    """After a refusal of this location: whether its host now refuses what it last granted, too."""
+    """Whether the host that refused this location now also refuses the last request that it allowed."""
     if not is_url(location) or not (latest := _latest(host(location))):
         return False
     url, request = latest[0]

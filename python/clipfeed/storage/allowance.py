@@ -20,7 +20,7 @@ def _allowance() -> _Allowance:
 
 @contextmanager
 def unpacking(nbytes: int) -> Iterator[None]:
-    """Wait until so many bytes fit beside those of other threads, or those have none. Never nest it."""
+    """Wait until these bytes fit within the limit, or no other thread holds any. Never nest it."""
     allowance = _allowance()
     with allowance:
         allowance.wait_for(lambda: not (nbytes and allowance.taken) or allowance.taken + nbytes <= _MOST)

@@ -1,4 +1,4 @@
-"""Tar and zip archives as one thing: named members that are read in place."""
+"""One interface to tar and zip archives: named members that are read in place."""
 
 import re
 
@@ -17,19 +17,19 @@ _PART = re.compile(rf"(\.[zr]\d\d+|{_ARCHIVE}[._-]?(\d+|a[a-z]{{1,2}}|part[._-]?
 
 
 def is_zip(location: str) -> bool:
-    """By its name, since workbooks and `.pt` files have a zip's content."""
+    """Decided by the name, since spreadsheets and `.pt` files are zip files too."""
     return plain_path(location).rstrip().lower().endswith(".zip")
 
 
 def unread_archive(name: str) -> str:
-    """What to tell of a file that is passed over, if its name is an archive's. Otherwise nothing."""
+    """Why a file is skipped, if its name shows an unsupported archive. Otherwise empty."""
     if _PART.search(name := name.rstrip().lower()):
         return "one part of a split archive, which is not read; join the parts first"
     return "an archive that is not read in place; unpack it first" if _WHOLE.search(name) else ""
 
 
 def list_archive(source: ByteSource, location: str) -> tuple[list[AnyMember], str]:
-    """The members that are not hidden, under plain names, and what to tell if the archive is cut short."""
+    """The members that are not hidden, with normalised names, and a message if the archive is truncated."""
     cut, members = "", list[AnyMember]()
     try:
         members += list_zip(source) if is_zip(location) else list_members(source)

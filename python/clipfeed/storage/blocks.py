@@ -1,4 +1,4 @@
-"""Stretches of a file that are in memory."""
+"""Byte ranges of a file that are in memory."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -16,7 +16,7 @@ class Piece(NamedTuple):
 
 
 def pieces(blocks: Iterable[Block], start: int, stop: int) -> Iterator[Piece]:
-    """A range in order, as what the blocks hold of it and the gaps between. The blocks may overlap."""
+    """Split a range into the parts that the blocks hold and the gaps between. The blocks may overlap."""
     for first, data in sorted(blocks, key=lambda block: block.start):
         if (low := max(first, start)) < (high := min(first + len(data), stop)):
             if start < low:

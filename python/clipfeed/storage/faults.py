@@ -24,7 +24,7 @@ _NETWORK_ERRORS = {
 
 
 class Refused(OSError):
-    """An answer that asking again would not change."""
+    """An error that retrying would not fix."""
 
 
 class Forbidden(Refused):
@@ -32,7 +32,7 @@ class Forbidden(Refused):
 
 
 class Busy(OSError):
-    """A passing fault. `pause` is the wait that the server asked for, in seconds."""
+    """A temporary error. `pause` is the wait that the server asked for, in seconds."""
 
     def __init__(self, message: str, pause: float = 0) -> None:
         super().__init__(message)
@@ -53,7 +53,7 @@ def is_missing(error: BaseException | None) -> bool:
 
 
 def is_lasting(error: BaseException | None) -> bool:
-    """Whether the file is missing or closed to us."""
+    """Whether the file is missing or forbidden."""
     return (
         is_missing(error)
         or isinstance(error, Refused | PermissionError | IsADirectoryError)
@@ -68,7 +68,7 @@ def is_untrusted(error: BaseException) -> bool:
 
 
 def is_outage(error: BaseException) -> bool:
-    """Whether the server or the way to it is at fault, so that waiting is likely to help."""
+    """Whether the server or the network is at fault, so that waiting is likely to help."""
     return is_passing_status(status_of(error)) or any(
         isinstance(cause, Busy | ConnectionError | TimeoutError | asyncio.TimeoutError | socket.gaierror)
         or any(

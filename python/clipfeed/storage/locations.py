@@ -86,10 +86,10 @@ def walk(folder: str) -> Iterator[Entry]:
 
 
 def expand(pattern: str) -> list[str]:
-    """The locations that `{000..127}`, `{a,b}` and globs stand for. A glob must match something."""
+    """Expand `{000..127}`, `{a,b}` and globs to locations. A glob must match something."""
     if _exists_locally(pattern):
         return [pattern]
-    too_many = ClipfeedError(f"{redact(pattern)}: stands for more than {_MOST_NAMES} names")
+    too_many = ClipfeedError(f"{redact(pattern)}: expands to more than {_MOST_NAMES} names")
     if any(abs(int(last) - int(first)) > _MOST_NAMES for first, last in _RANGE.findall(pattern)):
         raise too_many  # braceexpand would hold the whole range in memory
     try:

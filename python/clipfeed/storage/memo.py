@@ -34,7 +34,7 @@ def remembered(most: int) -> Callable[[F], F]:
 
 
 def forget() -> None:
-    """See storage as it is now."""
+    """Clear everything that was remembered."""
     for clear in _clears:
         clear()
 

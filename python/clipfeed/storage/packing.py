@@ -1,4 +1,4 @@
-"""Samples that are no plain range of their file, and so are unpacked in memory. See docs/formats.md."""
+"""Samples that are not a plain byte range of their file, and so are unpacked in memory (docs/formats.md)."""
 
 import threading
 import zlib
@@ -68,7 +68,7 @@ def unpack(file: ByteSource | str, file_size: int, stored: Stored, name: str) ->
                 Part(source, stored.offset, stored.stored_size, name), stored.size, int(numbers[0])
             )
         if method != "parquet":
-            raise VideoError(f"{name}: it is packed as {method!r}, which needs a later clipfeed")
+            raise VideoError(f"{name}: it is packed as {method!r}, which needs a newer version of clipfeed")
         from clipfeed.storage.row_groups import cached_value  # Parquet's reader is slow to import
 
         return cached_value(source, stored.size, *map(int, numbers))

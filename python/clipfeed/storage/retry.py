@@ -30,7 +30,7 @@ _outages: dict[str, object] = {}  # by host, the request that has warned and is 
 
 @contextmanager
 def patience(seconds: float | None, stopped: threading.Event | None = None) -> Iterator[None]:
-    """Within the block, a request outlasts an outage of `seconds` (None: any), or until `stopped` is set."""
+    """Within the block, retry through an outage for `seconds` (None: for ever) or until `stopped` is set."""
     token = _patience.set(math.inf if seconds is None else seconds)
     try:
         with until(stopped):
@@ -143,6 +143,6 @@ def _stopped_within(seconds: float) -> bool:
 
 
 def _may_pass(error: BaseException) -> bool:
-    """Each storage library has exceptions of its own, so any may pass that is not known to last."""
+    """Each storage library has its own exceptions, so any that is not known to be permanent is retried."""
     final = isinstance(error, ClipfeedError | MemoryError | ImportError)
     return isinstance(error, Exception) and not (final or is_lasting(error) or is_untrusted(error))

@@ -33,7 +33,7 @@ class ByteSource(ABC):
 
     @property
     def identity(self) -> Hashable | None:
-        """Equal for equal bytes, so readers can cache what they learn. None while nothing vouches for it."""
+        """A key under which readers can cache what they learn about these bytes. None if not yet known."""
         return None
 
     @property

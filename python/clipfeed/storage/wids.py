@@ -44,7 +44,7 @@ def read_wids_index(
             part_name, part_root = redact(location), parent(location)
             part = _parse(read_bytes(location), part_name)
             if "source_url" in part or part.get("datasets"):
-                raise ClipfeedError(f"{part_name}: an index that another one refers to cannot refer to more")
+                raise ClipfeedError(f"{part_name}: indexes can be nested only one level deep")
         listed = resolve_shards(part.get("shardlist"), _base_of(part, part_root, part_name), part_name)
         shards += _inherit(listed, {**inherited, "dataset": part.get("name")})
     if not shards:

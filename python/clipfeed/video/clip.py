@@ -42,14 +42,14 @@ def _dtype(name: str, dtype: torch.dtype) -> torch.dtype:
 class PixelOptions(DecodeOptions):
     """The form of a clip's tensor, and how it is decoded."""
 
-    layout: Layout = option("TCHW", "The order of a clip's axes.")
+    layout: Layout = option("TCHW", "The order of a clip's axes: time, channels, height and width.")
     dtype: torch.dtype = option(
-        torch.uint8, "The clips' type. Floating types are scaled to [-1, 1].", _dtype, choices=DTYPES
+        torch.uint8, "The dtype of the clips. Floating types are scaled to [-1, 1].", _dtype, choices=DTYPES
     )
-    interpolation: Interpolation = option("bilinear", "The filter that resizes. All are antialiased.")
+    interpolation: Interpolation = option("bilinear", "The resize filter. All are antialiased.")
     normalize: Normalize | None = option(
         None,
-        "`(mean, std)` of each channel's values in [0, 1], for floating types, in place of [-1, 1].",
+        "`(mean, std)`, each one number or three. Floating types get `(level / 255 - mean) / std`.",
         mean_and_std,
         example="0.5,0.25",
     )
@@ -100,21 +100,28 @@ def read_clip(
 ) -> torch.Tensor:
     """Decode some frames of a video, upright, as RGB `[T, 3, H, W]`.
 
+    Each call decodes on one thread and keeps no decoder open, so call it from several threads or processes
+    to read clips in parallel. Join your threads before the program ends: torch can abort a process that
+    exits while a daemon thread is inside it.
+
     Args:
         source: A path, a URL, bytes or a seekable binary file.
-        frames: Frame numbers from 0, in any order, with repeats.
-        width, height: The clip's size. With one, the other follows from the display aspect; with neither,
-            frames keep their stored size.
+        frames: Frame numbers, counted from 0. They may repeat and come in any order.
+        width: The clip's width. Without `width` and `height`, frames keep their stored size.
+        height: The clip's height. Given only one of the two, the other keeps the aspect ratio.
         fit: "crop" scales the picture to cover the size and keeps the centre; "stretch" keeps all of it.
         flip: Mirror left and right.
-        interpolation: "bilinear", "bicubic", "lanczos" or "area". All are antialiased.
+        interpolation: "bilinear" and "bicubic" are within one level of torch's `interpolate` of bytes with
+            `antialias=True`. "lanczos" uses Pillow's filter of three lobes. "area" averages over exactly the
+            area that a pixel covers, which at whole ratios is torch's `mode="area"`.
         layout: "CTHW" gives `[3, T, H, W]`.
         dtype: uint8 by default. Floating types are scaled to [-1, 1].
-        normalize: `(mean, std)` of each channel's values in [0, 1], for floating types, in place of [-1, 1].
-        out: A tensor to fill and return, with any strides. It gives the defaults of size, dtype and device.
+        normalize: `(mean, std)`, each one number or three. Floating types then get
+            `(level / 255 - mean) / std` instead of [-1, 1].
+        out: A tensor to fill and return, with any strides. Size, dtype and device default to its own.
         decoder: "auto" uses decord for H.264 in MP4 and MOV, and PyAV for the rest.
         device: "cuda" decodes on a GPU, or raises.
-        strict: Turn on FFmpeg's error detection.
+        strict: Turn on FFmpeg's error detection, which finds more damage.
 
     Raises:
         IndexError: A frame is out of range.
@@ -180,7 +187,7 @@ def _output(form: PixelOptions, shape: tuple[int, ...], out: torch.Tensor | None
 def _read_natively(
     path: str, frames: list[int], framing: Framing, form: PixelOptions, out: torch.Tensor
 ) -> bool:
-    """From opening the file to the last pixel in one call, where that is the usual case."""
+    """Read the clip in one native call. Returns False if the video needs the Python path."""
     in_range = min(frames) >= 0 and max(frames) < media.MAX_FRAMES
     if not (
         in_range

@@ -14,18 +14,35 @@ _HDR_TRANSFERS = (16, 18)  # PQ and HLG in ITU-T H.273
 
 @dataclass(frozen=True)
 class VideoInfo:
-    """The result of `probe`. A still image has one frame, and an `fps` and `duration` of 0."""
+    """The result of `probe`. A still image has one frame, and an `fps` and `duration` of 0.
+
+    Attributes:
+        num_frames: The number of frames. For a truncated file it is the count that the header gives or
+            implies, or else the number that are left.
+        width: The first frame's width in stored pixels, after rotation.
+        height: Its height.
+        aspect: Displayed width over height. It differs from `width / height` where pixels are not square.
+        fps: The average frame rate.
+        duration: The length in seconds. The last frame lasts as long as the one before it, unless the
+            container holds it longer or it follows a pause.
+        hdr: Whether the transfer function is PQ or HLG. `read_clip` does no tone mapping.
+        truncated: Whether the file ends early. Frames before the cut can still be read, except for the last
+            few in anything but an unfragmented MP4 or MOV.
+        keyframes: The numbers of the frames that the container marks as keyframes.
+        times: Each frame's time in seconds after the first. In MPEG-TS and MPEG-PS, a gap of over ten seconds
+            is taken for a jump of the clock and closed.
+    """
 
     num_frames: int
-    width: int  #: in stored pixels, upright
+    width: int
     height: int
-    aspect: float  #: displayed width over height, which differs where pixels are not square
-    fps: float  #: the average
-    duration: float  #: in seconds
+    aspect: float
+    fps: float
+    duration: float
     hdr: bool
-    truncated: bool  #: the file ends early; `num_frames` still is the header's count
+    truncated: bool
     keyframes: list[int] = field(repr=False)
-    times: NDArray[np.float64] = field(repr=False, compare=False)  #: each frame's seconds since the first
+    times: NDArray[np.float64] = field(repr=False, compare=False)
 
 
 class Orientation(NamedTuple):

@@ -43,7 +43,7 @@ class ClipWriter:
         )
 
     def write(self, frames: list[int], picture: Image | torch.Tensor) -> None:
-        """Write it wherever this clip has one of `frames`. A tensor is `[H, W, 3]`, from 0 to 255."""
+        """Write it wherever the clip shows one of `frames`. A tensor is `[H, W, 3]`, from 0 to 255."""
         if isinstance(picture, Image) and self._staged is None:
             return self.native.write(frames, *picture)
         for slot in (slot for frame in frames for slot in self.slots.get(frame, ())):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from clipfeed.compat.requests.layout import MAX_LENGTH, Integers, check_not_negative
 
 Draw = Callable[[int], Integers]
-"""Returns the next so many numbers of a sequence, which is the same however it is cut."""
+"""Returns the next n numbers of a sequence, which does not depend on how many are taken at a time."""
 
 
 def normal_lengths(mean: float, stdev: float, seed: int) -> Draw:
@@ -53,7 +53,10 @@ def get_exponential_dist_delays(
 def get_list_of_delays(
     delay_dist: str, mean_time_bet_reqs: float, num_reqs: int, random_seed: int | None
 ) -> list[float]:
-    """One delay for each request. `delay_dist` is "constant" or "exponential_dist"."""
+    """One delay for each request. `delay_dist` is "constant" or "exponential_dist".
+
+    The latter calls `get_exponential_dist_delays`.
+    """
     if delay_dist == "exponential_dist":
         return get_exponential_dist_delays(mean_time_bet_reqs, num_reqs, random_seed)
     if delay_dist != "constant":

@@ -61,7 +61,10 @@ def generate_multimodal_dataset(
 
 
 def write_dataset_to_file(dataset_generator: Iterable[str], output_file: str | os.PathLike[str]) -> None:
-    """Write the lines as UTF-8. `output_file` is replaced only once all of them are written."""
+    """Write the lines as UTF-8. `output_file` is replaced only once all of them are written.
+
+    It does not wait for the disk, so a power cut soon afterwards may lose the file.
+    """
     with atomic_write(output_file, durable=False) as file:
         file.writelines((line + "\n").encode() for line in dataset_generator)
 
@@ -91,7 +94,7 @@ def _checked(output_lens: Iterable[Any]) -> list[Any]:
 
 
 def _rows(**columns: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
-    """Unequal lists raise at once; an iterator of the wrong length raises when that shows."""
+    """Unequal lists raise at once; an iterator of the wrong length raises when it ends."""
     sizes = {name: len(column) for name, column in columns.items() if isinstance(column, Sized)}
     if len(set(sizes.values())) > 1:
         found = ", ".join(f"{name} has {size}" for name, size in sizes.items())

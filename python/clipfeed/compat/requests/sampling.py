@@ -18,9 +18,14 @@ _State = tuple[object, ...]
 def gen_random_tokens(
     ip_lens: Iterable[int], tokenizer: Tokenizer, random_seed: int | float | str | bytes | None
 ) -> list[list[int]]:
-    """One list of random ids for each length, none of which spells the tokenizer's EOS token.
+    """Returns a list of random token ids for each length, without the tokenizer's EOS token.
 
-    Seeds the global `random` generator and leaves it where `random.sample` and `random.choices` would.
+    A request is drawn as by `random.sample`, or as by `random.choices` once its length reaches the size of
+    the vocabulary. The global `random` generator is seeded, and left in the state that those would leave.
+
+    If a request has all the ids of the EOS token, the first of them is replaced by the next id, which is
+    therefore twice as likely as the others. Other special ids can appear; `sample_tokens` can exclude them.
+    Only the tokenizer's `vocab_size`, `eos_token` and `encode` are used.
     """
     offsets = offsets_of("ip_lens", ip_lens)
     vocab_size = tokenizer.vocab_size
@@ -35,24 +40,35 @@ def gen_random_tokens(
 def sample_tokens(
     lengths: Iterable[int], vocab_size: int, *, exclude: Iterable[int] = (), seed: int, prefix_length: int = 0
 ) -> tuple[NDArray[np.int32], Integers]:
-    """Independent ids, uniform over those below `vocab_size` that are not in `exclude`.
+    """Draws token ids independently and exactly uniformly, for many requests at once.
 
-    Returns `(ids, offsets)`: request `i` is `ids[offsets[i] : offsets[i + 1]]`. All requests start with the
-    same `prefix_length` ids, or with as many of them as they have room for.
+    Large calls use every available core. The result does not depend on the processor or the number of cores,
+    and no global generator is touched.
+
+    Args:
+        lengths: The number of tokens in each request, each below 2**31.
+        vocab_size: All ids are below this, which may be at most 2**31.
+        exclude: Ids that must not appear, such as `tokenizer.all_special_ids`.
+        seed: Any integer that is not negative.
+        prefix_length: All requests share this many first ids, or as many as they have room for.
+
+    Returns:
+        A flat int32 array `ids`, and int64 `offsets`. Request `i` is `ids[offsets[i] : offsets[i + 1]]`.
+        To write the requests, pass `numpy.split(ids, offsets[1:-1])` to `generate_text_dataset`.
     """
     offsets = offsets_of("lengths", lengths)
     return uniform_sampler(vocab_size, exclude, seed, prefix_length).sample(offsets), offsets
 
 
 def exact_sampler(vocab_size: int, eos: Sequence[int], start: random.Random) -> tokens.ExactSampler:
-    """A sampler that goes on from a copy of the state of `start`."""
+    """A sampler that continues from a copy of the state of `start`."""
     _check_vocab_size(vocab_size, least=2)
     can_occur = all(0 <= token < vocab_size for token in eos)
     return tokens.ExactSampler(start.getstate()[1], vocab_size, eos if can_occur else [])
 
 
 def state_of(sampler: tokens.ExactSampler) -> _State:
-    """Where the sampler stands, for `random.setstate`."""
+    """The sampler's state, for `random.setstate`."""
     return random.Random.VERSION, tuple(sampler.state()), None
 
 

@@ -36,7 +36,7 @@ class RequestStream:
         return 1 if self.uniform or self.lora_ids[0] == self.lora_ids[1] else 2
 
     def write(self, file: BinaryIO, advance: Callable[[int], object] = lambda count: None) -> None:
-        """Write every line. `advance` hears of the requests done, `passes * count` in all."""
+        """Write every line. `advance` is told how many requests are done, `passes * count` in all."""
         folder = to_json(lora_folder(self.lora_dir))[1:-1].encode()
         output_lengths = self.output_lengths(self.seed)
         lora_ids = self._draw_lora_ids(advance)

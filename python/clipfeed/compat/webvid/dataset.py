@@ -36,15 +36,48 @@ _MOST_SKIPS = 1000  # in a row; beyond that the settings are at fault, not the s
 
 
 def my_collate_fn(batch: Sequence[Sequence[Any]]) -> tuple[torch.Tensor, list[Any]]:
-    """The clips as one `[B, T, 3, H, W]` tensor, and the captions as a list."""
+    """Collates `WebVidDataset` items: the clips as one `[B, T, 3, H, W]` tensor, the captions as a list."""
     return torch.stack([item[0] for item in batch]), [item[1] for item in batch]
 
 
 class WebVidDataset(torch.utils.data.Dataset[Any]):
-    """Items are `(uint8 [video_length + video_length_offset, 3, H, W], caption)`.
+    """Random clips and their captions from WebDataset shards.
 
-    `shards` is a wids index, or a list of `{"url": ..., "nsamples": ...}`. Only the packets that a clip
-    needs are read and decoded, unless `transform` is assigned: that gets every frame at full size.
+    An item is a pair: a uint8 clip `[T, 3, H, W]` from a sample's video, and the unstripped text of its
+    `.txt` member. Only the packets that the clip needs are read and decoded. The dataset works in forked and
+    spawned DataLoader workers and with `wids.DistributedChunkedSampler`. It needs neither wids nor
+    torchvision.
+
+    Args:
+        shards: A wids index, as a path, URL or open file, or a list of `{"url": ..., "nsamples": ...}`.
+        cache_dir: Where to keep the listings of remote shards and any downloads. With None, clipfeed's cache
+            folder is used.
+        video_length: A clip has this many frames, plus `video_length_offset`.
+        video_size: The size that frames are stretched to: one side or (height, width), divisible by 8.
+        video_length_offset: Extra frames in each clip.
+        val: Give the same clip every time. Otherwise starts are random and half of the clips are mirrored.
+        seed: Seeds `generator`, which draws the starts. Mirroring uses torch's global generator.
+        on_error: "skip" warns about a bad sample and takes the next good one. It gives up after 1,000 bad
+            samples in a row or a whole pass, and never skips a `StorageError` or a failing device.
+        decoder: As for `read_clip`.
+        device: As for `read_clip`.
+        strict: As for `read_clip`.
+        base: What the shards' URLs are relative to. By default it is the index's "base", or else its folder.
+        options: Replaces top-level fields of the index.
+        transformations: Functions that are applied to a sample's dict of files before its video is read.
+            "PIL" and "numpy" decode `.txt`, `.text`, `.cls` and `.json` members. Nothing is unpickled.
+        cache_size: The most bytes that downloads may take. By default it is `CLIPFEED_CACHE_SIZE`.
+        lru_size: How many shards' listings each process keeps in memory.
+        dataset_name: Ignored; accepted because wids has it.
+        localname: Ignored; accepted because wids has it.
+        keep: Ignored; accepted because wids has it.
+
+    Attributes:
+        transform: Assign a function to replace the window, resize and mirror. It receives the whole video at
+            full size, so every frame is then decoded.
+        generator: The `torch.Generator` that draws the starts.
+        shards: Each shard's entry, with its URL resolved.
+        lengths: The number of samples in each shard. `cum_lengths` and `total_length` are their sums.
     """
 
     def __init__(
@@ -114,10 +147,11 @@ class WebVidDataset(torch.utils.data.Dataset[Any]):
         return self
 
     def get_stats(self) -> tuple[int, int]:
-        """How often this process needed a shard's table of members, and how often it had to read one."""
+        """How often this process needed a shard's listing, and how often that was not in memory."""
         return self._listings.accesses, self._listings.misses
 
     def close(self) -> None:
+        """Forget the shards' listings."""
         self._listings.clear()
 
     def __len__(self) -> int:
@@ -183,7 +217,7 @@ class WebVidDataset(torch.utils.data.Dataset[Any]):
 
 
 class _RandomClip:
-    """The default `transform`. The dataset takes only its draws; it is called when a user wraps it."""
+    """The default `transform`. The dataset only calls `draw`, unless a user's transform wraps this one."""
 
     def __init__(self, length: int, height: int, width: int, flips: bool, generator: torch.Generator) -> None:
         self.length, self.height, self.width = length, height, width

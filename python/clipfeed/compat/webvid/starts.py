@@ -1,4 +1,4 @@
-"""Where clips start, and how each process comes by its own sequence of starts."""
+"""Where clips start, and how each process gets its own sequence of starts."""
 
 import functools
 import hashlib
@@ -33,7 +33,7 @@ def draw_start(frames: int, length: int, generator: torch.Generator | None) -> i
 
 
 class Reseeder:
-    """Moves a generator onto a sequence of its own in each rank and worker, which all begin with one copy.
+    """Reseeds a generator in each rank and worker, since they all begin with a copy of the same one.
 
     A DataLoader gives its workers new seeds in every epoch, or else keeps them running.
     """
@@ -55,7 +55,7 @@ class Reseeder:
 
 @functools.cache
 def let_generators_spawn() -> None:
-    """Mend how generators reach a spawned worker, a user's own inside a transform among them.
+    """Let generators be sent to a spawned worker, including any inside a user's transform.
 
     torch sends the state as a shared tensor that dies before the worker starts, which kills the worker.
     """

@@ -1,4 +1,4 @@
-"""What clipfeed asks of remote storage, as any fsspec file system answers it. Other stores do better.
+"""The interface to remote storage, implemented for any fsspec file system. Subclasses save requests.
 
 Each method makes one attempt; callers retry.
 """
@@ -60,7 +60,7 @@ class Store:
         return version, head or b""
 
     def read(self, url: str, offset: int, size: int) -> tuple[Version, bytes | None]:
-        """What one answer shows of the version, and a range or its start; None if ranges are ignored."""
+        """The version and the range, or its first part, from one request. None if ranges are ignored."""
         data = self._cat(url, size, start=offset, end=offset + size)
         return UNKNOWN, data if len(data) <= size else None
 
@@ -92,7 +92,7 @@ class Store:
         return [folder + name.lstrip("/")[stripped:] + outer for name in found]
 
     def touch(self, url: str) -> None:
-        """Raise unless the file's bytes are open to us now."""
+        """Raise unless the file can be read now."""
         self.read(url, 0, 1)
 
     def _filesystem(self, url: str) -> tuple[Any, str]:

@@ -111,13 +111,13 @@ class HubStore(WebStore):
 
 @contextmanager
 def _whole_repository(url: str) -> Iterator[None]:
-    """The Hub forbids no single files, so its refusal gets no cause for which an index would reject one."""
+    """The Hub forbids whole repositories, so a refusal must stop indexing rather than reject one file."""
     try:
         yield
     except OSError as error:
         if isinstance(error, Forbidden) or (status_of(error) in (401, 403) and not is_missing(error)):
             raise StorageError(
-                f"{url}: {describe(error)}; the repository is gated or private, and no valid token opens it"
+                f"{url}: {describe(error)}; the repository is gated or private, and no valid token was given"
             ) from None
         raise
 
@@ -138,6 +138,6 @@ def _hub_for(_configuration: str) -> _Hub:
 
 @remembered(64)
 def _proxy(scheme: str, host: str) -> str | None:
-    """huggingface_hub heeds HTTPS_PROXY, so these requests do."""
+    """huggingface_hub uses HTTPS_PROXY, so these requests do too."""
     proxies = urllib.request.getproxies()
     return None if urllib.request.proxy_bypass(host) else proxies.get(scheme) or proxies.get("all")

@@ -82,7 +82,7 @@ class S3Store(Store):
         protocol, _, path = pattern.partition("://")
         bucket, key = (self._object(pattern)[1][part] for part in ("Bucket", "Key"))
         if fixed_start(bucket) != bucket:
-            raise Refused("a bucket's name cannot hold a wildcard")
+            raise Refused("a bucket's name cannot contain a wildcard")
         start, wanted = fixed_start(key), re.compile(glob_translate(key.rstrip("/")))
         depth = None if "**" in key else key.rstrip("/").count("/") - start.count("/")
         names: set[str] = set()
@@ -108,7 +108,7 @@ class S3Store(Store):
             if not page.get("IsTruncated"):
                 return
             if page.get("NextContinuationToken") in (None, query.get("ContinuationToken")):
-                raise Refused("the server cut its listing short, and gave no way to go on")
+                raise Refused("the server truncated its listing without a continuation token")
             query["ContinuationToken"] = page["NextContinuationToken"]
 
     def _filesystem(self, url: str) -> tuple[Any, str]:

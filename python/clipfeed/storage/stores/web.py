@@ -110,7 +110,7 @@ class _Route:
 
 @contextmanager
 def get(client: Client, url: str, span: range | None = None, *, afresh: bool = False) -> Iterator[Answer]:
-    """A 200, 206 or 416. Only `afresh` does it ask whether a redirect still leads where it did."""
+    """A 200, 206 or 416. A remembered redirect is checked again only with `afresh`."""
     headers = {"Accept-Encoding": "identity"}
     if span is not None:
         headers["Range"] = f"bytes={span.start}-{span.stop - 1}"

@@ -1,4 +1,4 @@
-"""Reads a pickle as plain data. Where it would import or call something, a record says what.
+"""Reads a pickle as plain data. Imports and calls are recorded, never run.
 
 torch's `weights_only` unpickler lacks protocol 4 and the old format's offsets, and runs whatever the program
 has registered as safe.
@@ -74,7 +74,7 @@ def read_pickle(file: IO[bytes]) -> Any:
             case name if any(kind in name for kind in _LITERALS):
                 stack.append(argument)
             case name:
-                raise ValueError(f"its pickle uses {name}, which tensors have no need of")
+                raise ValueError(f"its pickle uses {name}, which tensor files do not need")
     return stack.pop()
 
 

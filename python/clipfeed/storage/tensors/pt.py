@@ -75,7 +75,7 @@ def describe_old(source: ByteSource) -> Described:
 
 
 class _Bounded(io.BufferedReader):
-    """A file that allocates nothing on a pickle's word."""
+    """A file whose reads are bounded, whatever sizes the pickle claims."""
 
     def __init__(self, source: ByteSource) -> None:
         super().__init__(Cursor(source))

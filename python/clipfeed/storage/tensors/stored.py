@@ -1,4 +1,4 @@
-"""Where a tensor's elements lie in a file: the one thing that every format's header comes down to."""
+"""Where a tensor's elements lie in a file. Every format's header is parsed into this."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -43,7 +43,7 @@ class StoredTensor(NamedTuple):
         return self._replace(shape=shape, strides=strides)
 
     def within(self, start: int, stop: int) -> "StoredTensor":
-        """Itself, once it is known to lie between two offsets."""
+        """Check that the tensor lies between two offsets, and return it."""
         if self.span and not start <= self.offset <= stop - self.span:
             raise ValueError("a tensor reaches past its data, so the file is truncated or damaged")
         if math.prod(self.shape) * self.dtype.itemsize > max(self.span, _MOST_EXPANDED_BYTES):

@@ -12,7 +12,7 @@ from clipfeed.video.containers.mp4 import Mp4Video
 from clipfeed.video.containers.tabled import TabledVideo
 from clipfeed.video.info import VideoInfo
 
-#: For finding files. What a file is, only its content decides.
+#: Used only to find files. A file's format is decided by its content.
 MEDIA_SUFFIXES = frozenset(
     ".3g2 .3gp .3gpp .asf .avi .divx .dv .f4v .flv .ivf .m2t .m2ts .m4v .mkv .mov .mp4 .mpe .mpeg .mpg"  # noqa: SIM905
     " .mts .mxf .nut .ogm .ogv .qt .ts .vob .webm .wmv .y4m"
@@ -23,7 +23,7 @@ MEDIA_SUFFIXES = frozenset(
 
 @contextmanager
 def open_video(source: SourceLike | Video, track: media.Track | None = None) -> Iterator[Video]:
-    """`track` is the video's own, if it is known already."""
+    """Pass the video's `track` if it is already known, to skip reading the header."""
     if isinstance(source, Video):
         yield source
         return

@@ -53,7 +53,7 @@ class Video(ABC):
         return b""
 
     def slices(self, frames: list[int], strict: bool) -> Sequence[Slice]:
-        """What must be decoded for these rising frames."""
+        """What must be decoded for these frames, which are in increasing order."""
         return [FromStart(frames)]
 
     def check(self, first: int, last: int) -> None:

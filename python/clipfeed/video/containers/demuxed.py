@@ -66,7 +66,7 @@ class SeekableVideo(_Scanned, SlicedVideo):
         )
 
     def table(self) -> bytes:
-        """What lets a later reader skip the scan, or nothing."""
+        """The packed packet table, which lets a later reader skip the scan. It may be empty."""
         width, height, pixel_aspect, orientation, _ = self.display
         if not self.scan.located:
             return b""
@@ -84,7 +84,7 @@ class SeekableVideo(_Scanned, SlicedVideo):
 
 
 class SequentialVideo(_Scanned):
-    """A video whose frames only decoding from the start can number."""
+    """A video whose frames can only be numbered by decoding it from the start."""
 
     @property
     def info(self) -> VideoInfo:

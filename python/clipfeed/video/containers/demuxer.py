@@ -1,4 +1,4 @@
-"""FFmpeg's demuxers, confined to one source and to formats that hold their own media."""
+"""FFmpeg's demuxers, restricted so that they never open another file, as a playlist would."""
 
 import itertools
 import re
@@ -76,7 +76,11 @@ class Demuxer:
     def _first_moving(self, streams: list[av.VideoStream]) -> av.VideoStream:
         """A track of one picture is a poster. Few containers count their frames, so we look ahead."""
         counts = dict.fromkeys((stream.index for stream in streams), 0)
-        with open_container(self._source, self._head) as ahead, suppress(av.FFmpegError, IndexError), demux(ahead, *counts) as packets:
+        with (
+            open_container(self._source, self._head) as ahead,
+            suppress(av.FFmpegError, IndexError),
+            demux(ahead, *counts) as packets,
+        ):
             for packet in itertools.islice(packets, _LOOK_AHEAD):
                 counts[packet.stream.index] += packet.size > 0
                 if counts[streams[0].index] > 1:

@@ -1,4 +1,4 @@
-"""A folder of images as one video. A list of the frames, which the index keeps, stands in for a header."""
+"""A folder of images as one video. The index keeps a list of the frames, which serves as its header."""
 
 import json
 import zlib
@@ -59,7 +59,7 @@ class FrameFiles(ByteSource):
     def listed(self) -> dict[str, Any]:
         listed: dict[str, Any] = json.loads(zlib.decompress(self._frame_list))
         if listed["version"] != _VERSION:
-            raise VideoError(f"{self.name}: its list of frames needs a later clipfeed")
+            raise VideoError(f"{self.name}: its list of frames needs a newer version of clipfeed")
         return listed
 
     @property
@@ -114,5 +114,5 @@ class FrameFolder(Video):
                 sizes = ["x".join(map(str, each)) for each in (size, first.upright_size)]
                 raise VideoError(f"{name}: it is {sizes[0]}, and the folder's first frame is {sizes[1]}")
             if image.display.orientation != first.orientation:
-                raise VideoError(f"{name}: it is stored turned another way than the folder's first frame")
+                raise VideoError(f"{name}: its orientation differs from that of the folder's first frame")
             yield [number], image.picture

@@ -45,8 +45,10 @@ class PacketScan:
     readable_frames: int = 0
     located: bool = False  #: whether the track knows where each packet lies in the file
 
-    def settle(self, times: np.ndarray, duration: float, keyframes: list[int], clock: np.ndarray | None = None) -> VideoInfo:
-        """Record the frames that were found, and those that the header promised besides.
+    def settle(
+        self, times: np.ndarray, duration: float, keyframes: list[int], clock: np.ndarray | None = None
+    ) -> VideoInfo:
+        """Record the frames that were found, and any more that the header counts.
 
         `clock` has the container's seconds since the first frame, where `times` could not follow them.
         """
@@ -54,7 +56,9 @@ class PacketScan:
         self.readable_frames = len(times) - self.doubtful_frames
         if self.clock_may_jump:
             times, duration = close_clock_jumps(times, duration)
-        self.sound = self.heard.pack(anchors_of(times, self.origin + np.where(np.isnan(clock), times, clock)), duration)
+        self.sound = self.heard.pack(
+            anchors_of(times, self.origin + np.where(np.isnan(clock), times, clock)), duration
+        )
         even_end = len(times) == 1 or abs(duration - times[-1] - self.period) < 0.045
         if even_end and abs(times[-1] - (len(times) - 1) * self.period) < 0.002:
             duration = len(times) * self.period  # the timestamps are a constant rate, rounded
@@ -118,9 +122,7 @@ def scan_packets(source: ByteSource, demuxer: Demuxer) -> PacketScan:
     stamp = opening if demuxer.format == "avi" else first.pts
     origin = track.anchors[0][1] if track else float((stamp or 0) * (demuxer.stream.time_base or 0))
     display, promised = demuxer.display(first), demuxer.promised_frames()
-    scan = PacketScan(
-        display, period, truncated, promised, doubtful, track, table, is_mpeg, heard, origin
-    )
+    scan = PacketScan(display, period, truncated, promised, doubtful, track, table, is_mpeg, heard, origin)
     if track:
         scan.settle(track.times, track.duration, track.keyframes)
         if len(offsets) == len(marks) and not truncated and not table["corrupt"].any():

@@ -1,4 +1,4 @@
-"""What MPEG's transport and program streams need because they may be joined end to end."""
+"""Handles MPEG transport and program streams that were joined end to end."""
 
 import numpy as np
 
