@@ -1,4 +1,5 @@
-# Every target sets up what it needs, in .venv.
+# Every target sets up what it needs, in .venv. The file .venv/has-EXTRA marks an extra as installed.
+# PYTHON picks the interpreter, and WERROR=OFF lets the build go on past a compiler's warnings.
 PYTHON ?= python3
 WERROR ?= ON
 BIN := .venv/bin
@@ -7,7 +8,7 @@ INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/dev
 	-Ccmake.define.CLIPFEED_WERROR=$(WERROR)
 CXX_FILES = $(shell find csrc tests/native -name '*.cpp' -o -name '*.h')
 
-.PHONY: build demo test lint format bench sanitize fuzz neon
+.PHONY: build demo test lint format docs bench sanitize fuzz neon
 
 build: .venv/ready
 	$(INSTALL) --no-deps -e .
@@ -15,16 +16,20 @@ build: .venv/ready
 .venv/ready: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet 'pip>=23.1' scikit-build-core pybind11 cmake ninja
-	$(INSTALL) -e '.[dev]'
+	$(INSTALL) -e .
+	touch $@
+
+.venv/has-%: .venv/ready
+	$(INSTALL) -e '.[$*]'
 	touch $@
 
 demo: build
 	$(BIN)/clipfeed bench
 
-test: build
+test: .venv/has-dev build
 	$(BIN)/python -m pytest $(ARGS)
 
-lint: build
+lint: .venv/has-dev build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
@@ -32,16 +37,17 @@ lint: build
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist.txt \
 		clipfeed._native
 
-format: build
-	$(BIN)/python docs/tables.py
+format: .venv/has-dev
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CXX_FILES)
 	$(BIN)/ruff check --fix .
 
+docs: .venv/has-docs build
+	$(BIN)/mkdocs build --strict
+
 # ARGS="--videos FOLDER" measures real videos. torchcodec needs the system's FFmpeg.
-bench: .venv/ready
-	$(INSTALL) -e '.[peers]'
+bench: .venv/has-dev .venv/has-peers build
 	$(BIN)/python -m pytest benchmarks --timeout=0 --benchmark-json=build/benchmarks.json $(ARGS)
 
-sanitize fuzz neon: build
+sanitize fuzz neon: .venv/has-dev build
 	$(MAKE) -C tests/native $@

@@ -4,10 +4,9 @@ import argparse
 import json
 from pathlib import Path
 
-import av
-import numpy as np
 import torch
 from filelock import FileLock
+from sample_clips import write_clip
 
 BUCKETS = {"sizes": [(48, 32), (32, 48)], "frames": [5, 9], "max_tokens": 40}
 
@@ -30,19 +29,9 @@ def sample_videos(output):
         for i in range(50):
             caption = folder / f"{i:02}.txt"
             if not caption.exists():
-                _write_video(folder / f"{i:02}.mp4", *[(96, 64), (64, 96)][i % 2], frames=6 + i % 13)
-                caption.write_text(f"a square falls, take {i}")
+                write_clip(folder / f"{i:02}.mp4", *[(96, 64), (64, 96)][i % 2], frames=6 + i % 13)
+                caption.write_text(f"a ball bounces, take {i}")
     return folder
-
-
-def _write_video(path, width, height, frames):
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", rate=24, width=width, height=height)
-        for frame in range(frames):
-            picture = np.full((height, width, 3), 40, np.uint8)
-            picture[2 * frame : 2 * frame + 24, 20:44] = (230, 120, 40)
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
-        container.mux(stream.encode())
 
 
 class Denoiser(torch.nn.Module):

@@ -1,33 +1,49 @@
-"""Runs the manual's Python blocks, and follows its links."""
+"""Runs the manual's code, and follows its links.
 
+A page's blocks run in order, in a copy of the `files` folder. Any S3 bucket, and hf://datasets/owner/clips,
+is that folder too. An `output` block is what the `python` block before it prints. In a `console` block, each
+command after a `$` must print the lines below it, if there are any. In both, `...` matches any text.
+A block that starts with a `# torchrun` comment is a script of its own, whose ranks print `rank N: [...]`.
+"""
+
+import doctest
 import json
 import re
+import shlex
 import shutil
 import sys
 import types
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from click.testing import CliRunner
 
-from docs import tables
+from clipfeed.cli import main
 from tests.index.common import write_tar
+from tests.launch import run
 from tests.media import write_image, write_video
+from tests.servers import serve_bucket, serve_hub
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```$", re.DOTALL | re.MULTILINE)
+COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
-def snippets(page):
-    """Each Python block, padded so that a traceback gives its line in the page."""
+def blocks(page):
+    """Each block's language and text. Python is padded so that a traceback gives its line in the page."""
     text = page.read_text("utf-8")
     return [
-        "\n" * text.count("\n", 0, block.start(3)) + re.sub(f"(?m)^{block[1]}", "", block[3])
+        (
+            block[2],
+            "\n" * text.count("\n", 0, block.start(3)) * (block[2] == "python")
+            + re.sub(f"(?m)^{block[1]}", "", block[3]),
+        )
         for block in FENCE.finditer(text)
-        if block[2] in ("python", "py")
     ]
 
 
@@ -56,6 +72,8 @@ def files(tmp_path_factory):
     (folder / "data/still.txt").write_text("an image")
     rows = "".join(f"data/{i}.mp4,video {i},{i / 2}\n" for i in range(8))
     (folder / "manifest.csv").write_text("path,text,score\n" + rows)
+    rows = "".join(f"data/{i}.mp4,{['run', 'jump'][i % 2]}\n" for i in range(8))
+    (folder / "labels.csv").write_text("path,label\n" + rows)
 
     shards = [{"url": f"shard-{i:03}.tar", "nsamples": 4} for i in range(2)]
     for i, shard in enumerate(shards):
@@ -78,15 +96,50 @@ def files(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name)
-def test_the_snippets_run(page, files, tmp_path, monkeypatch):
+def check_output(shown, printed):
+    assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), f"it prints:\n{printed}"
+
+
+def run_command(line):
+    program, *arguments = shlex.split(line.replace("\\\n", ""), comments=True)
+    if program == "python":
+        return run(ROOT / arguments[0], *arguments[1:])
+    assert program == "clipfeed"
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if any(kind == "python" or COMMAND.match(text) for kind, text in blocks(page))],
+    ids=lambda page: page.name,
+)
+def test_the_snippets_run(page, files, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
-    if "FunkLoaderStream(" in page.read_text("utf-8"):
+    code = "".join(text for kind, text in blocks(page) if kind in ("python", "console"))
+    if "FunkLoaderStream(" in code:
         monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "datasets")
     module = types.ModuleType("snippets")
     monkeypatch.setitem(sys.modules, module.__name__, module)
-    for snippet in snippets(page):
-        exec(compile(snippet, str(page), "exec"), vars(module))
+    with ExitStack() as stack:
+        for scheme, serve in {"s3://": serve_bucket, "hf://": serve_hub}.items():
+            if scheme in code:
+                stack.enter_context(serve(Path.cwd()))
+        for kind, text in blocks(page):
+            if kind == "python" and (torchrun := re.match(r"\s*# torchrun --nproc-per-node (\d)", text)):
+                Path("train.py").write_text(text)
+                lines = re.findall(r"rank \d: \[.*?]", run("train.py", ranks=torchrun[1]))
+                printed = "".join(f"{line}\n" for line in sorted(lines))
+            elif kind == "python":
+                capsys.readouterr()
+                exec(compile(text, str(page), "exec"), vars(module))
+                printed = capsys.readouterr().out
+            elif kind == "output":
+                check_output(text, printed)
+            elif kind == "console":
+                for line, shown in COMMAND.findall(text):
+                    check_output(shown or "...", run_command(line))
 
 
 @each_page
@@ -101,8 +154,3 @@ def test_relative_links_resolve(page):
         if not target.exists() or (anchor and target.suffix == ".md" and anchor not in anchors(target)):
             broken.append(link)
     assert not broken
-
-
-@pytest.mark.parametrize("page", tables.PAGES, ids=lambda page: page.name)
-def test_the_tables_of_options_are_current(page):
-    assert page.read_text("utf-8") == tables.rewritten(page), "run `make format`"

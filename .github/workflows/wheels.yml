@@ -1,4 +1,8 @@
 # The Pythons, and the tests that each wheel must pass, are under [tool.cibuildwheel] in pyproject.toml.
+# To check a change without Docker:
+#   cibuildwheel --print-build-identifiers --platform linux     # and macos, windows
+#   check-jsonschema --builtin-schema vendor.github-workflows .github/workflows/*
+#   actionlint
 name: Wheels
 
 on:

@@ -1,4 +1,4 @@
-"""What Accelerate, Lightning and launchers do to a loader. tests/test_examples.py has the real ranks."""
+"""What training frameworks and launchers do to a loader. tests/test_examples.py has the real ranks."""
 
 import pickle
 
@@ -95,6 +95,41 @@ def test_lightning_can_follow_epochs_of_changing_length(data, tmp_path):
     assert len(set(map(len, epochs))) > 1
     trained = fit(loader, tmp_path, max_epochs=5, reload_dataloaders_every_n_epochs=1)
     assert trained == [batch for epoch in epochs for batch in epoch]
+
+
+def test_hugging_faces_trainer_resumes_exactly(data, tmp_path):
+    from transformers import Trainer, TrainingArguments
+
+    class VideoTrainer(Trainer):
+        def get_train_dataloader(self):
+            return loader_of(data)
+
+        def compute_loss(self, model, batch, **_):
+            trained.extend(plain([batch]))
+            return model.weight.sum()
+
+    loader, trained = loader_of(data), []
+    arguments = TrainingArguments(str(tmp_path), num_train_epochs=3, save_steps=len(loader) + 2, use_cpu=True)
+    VideoTrainer(torch.nn.Linear(1, 1), arguments).train()
+    VideoTrainer(torch.nn.Linear(1, 1), arguments).train(f"{tmp_path}/checkpoint-{len(loader) + 2}")
+    expected = plain(loader) + plain(loader) + plain(loader)
+    assert trained == expected + expected[len(loader) + 2 :]
+
+
+def through_a_distributed_checkpoint(saved, resumed, folder):
+    import torch.distributed.checkpoint as dcp
+
+    dcp.save({"loader": saved}, checkpoint_id=folder, no_dist=True)
+    dcp.load({"loader": resumed}, checkpoint_id=folder, no_dist=True)
+    return resumed
+
+
+def test_a_distributed_checkpoint_restores_the_position(data, tmp_path):
+    loader = loader_of(data)
+    loader.set_epoch(2)
+    batches = iter(loader)
+    next(batches)
+    assert plain(through_a_distributed_checkpoint(loader, loader_of(data), tmp_path)) == plain(batches)
 
 
 def test_accelerate_syncs_accumulated_gradients_when_an_epoch_ends(data):
