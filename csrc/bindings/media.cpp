@@ -95,8 +95,8 @@ void register_readers(py::module_& m) {
 
 void register_sound_index(py::module_& m) {
   py::class_<SoundIndex>(m, "SoundIndex")
-      .def(py::init<uint64_t, uint64_t, int64_t, uint64_t, double, std::vector<SoundIndex::Mark>>(), "header_offset"_a,
-           "header_size"_a, "last"_a, "end"_a, "byte_rate"_a, "marks"_a)
+      .def(py::init<uint64_t, uint64_t, int64_t, uint64_t, double, std::vector<SoundIndex::Mark>>(),
+           "header_offset"_a, "header_size"_a, "last"_a, "end"_a, "byte_rate"_a, "marks"_a)
       .def_readonly("header_offset", &SoundIndex::header_offset)
       .def_readonly("header_size", &SoundIndex::header_size)
       .def_readonly("last", &SoundIndex::last)
@@ -155,6 +155,12 @@ void register_track(py::class_<Track>& track) {
       .def_readonly("duration", &Track::duration)
       .def_readonly("reorder_depth", &Track::reorder_depth)
       .def_property_readonly("keyframes", &keyframes)
+      .def_property_readonly("sizes",
+                             [](const Track& self) {
+                               py::array_t<uint32_t> sizes(std::ssize(self.packets));
+                               std::ranges::transform(self.packets, sizes.mutable_data(), &Packet::size);
+                               return sizes;
+                             })
       .def_property_readonly("times", [](const Track& self) {
         return py::array_t<double>(static_cast<py::ssize_t>(self.times.size()), self.times.data());
       });

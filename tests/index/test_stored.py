@@ -114,6 +114,7 @@ def test_pyarrow_reads_what_is_written(lay_out):
         "stored_size",
         "packets",
         "sound",
+        "content",
     ] and table["text"].to_pylist() == ["é"]
 
 

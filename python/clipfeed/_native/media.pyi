@@ -50,7 +50,13 @@ class Coding:
 
 class SoundIndex:
     def __init__(
-        self, header_offset: int, header_size: int, last: int, end: int, byte_rate: float, marks: Sequence[tuple[int, int]]
+        self,
+        header_offset: int,
+        header_size: int,
+        last: int,
+        end: int,
+        byte_rate: float,
+        marks: Sequence[tuple[int, int]],
     ) -> None: ...
     @property
     def header_offset(self) -> int: ...
@@ -92,6 +98,8 @@ class Track:
     def reorder_depth(self) -> int: ...
     @property
     def keyframes(self) -> list[int]: ...
+    @property
+    def sizes(self) -> NDArray[np.uint32]: ...
     @property
     def times(self) -> NDArray[np.float64]: ...
 

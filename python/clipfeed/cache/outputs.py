@@ -9,16 +9,22 @@ from clipfeed.cache.entries import Entry, entries_of
 from clipfeed.errors import ClipfeedError
 
 
-def clip_entries(output: Any, keys: Sequence[bytes], labels: Sequence[str], taken: Collection[str]) -> list[Entry]:
+def clip_entries(
+    output: Any, keys: Sequence[bytes], labels: Sequence[str], taken: Collection[str]
+) -> list[Entry]:
     """`taken` are the names that a batch has already."""
     _check_names(output, "encode_clips must return a dict of tensors", taken)
     for name, tensor in output.items():
         if tensor.shape[:1] != (len(keys),):
-            raise ValueError(f"{name!r} is {list(tensor.shape)}, but its first axis must be the batch's {len(keys)}")
+            raise ValueError(
+                f"{name!r} is {list(tensor.shape)}, but its first axis must be the batch's {len(keys)}"
+            )
     return _entries(output, keys, labels)
 
 
-def caption_entries(output: Any, keys: Sequence[bytes], texts: Sequence[str], taken: Collection[str]) -> list[Entry]:
+def caption_entries(
+    output: Any, keys: Sequence[bytes], texts: Sequence[str], taken: Collection[str]
+) -> list[Entry]:
     rule = f"encode_captions must return a dict of tensors for each of its {len(keys)} texts"
     if not isinstance(output, Sequence) or len(output) != len(keys):
         given = f"{len(output)} of them" if isinstance(output, Sequence) else type(output).__name__
@@ -36,7 +42,9 @@ def caption_label(text: str) -> str:
 
 def _check_names(output: Any, rule: str, taken: Collection[str]) -> None:
     if not isinstance(output, Mapping) or not output:
-        raise TypeError(f"the function of {rule}, not {'an empty one' if isinstance(output, Mapping) else type(output).__name__}")
+        raise TypeError(
+            f"the function of {rule}, not {'an empty one' if isinstance(output, Mapping) else type(output).__name__}"
+        )
     for name, tensor in output.items():
         if not isinstance(name, str) or not isinstance(tensor, torch.Tensor):
             raise TypeError(f"the function of {rule}, but {name!r} is a {type(tensor).__name__}")
@@ -44,10 +52,14 @@ def _check_names(output: Any, rule: str, taken: Collection[str]) -> None:
             raise ValueError(f"a batch has {name!r} already; give the tensor another name")
 
 
-def _entries(tensors: Mapping[str, torch.Tensor], keys: Sequence[bytes], labels: Sequence[str]) -> list[Entry]:
+def _entries(
+    tensors: Mapping[str, torch.Tensor], keys: Sequence[bytes], labels: Sequence[str]
+) -> list[Entry]:
     for name, tensor in tensors.items():
         if (tensor.is_floating_point() or tensor.is_complex()) and tensor.numel():
-            values = tensor.detach() if tensor.itemsize > 1 else tensor.detach().half()  # float8 has few operations
+            values = (
+                tensor.detach() if tensor.itemsize > 1 else tensor.detach().half()
+            )  # float8 has few operations
             if not (sound := values.isfinite().reshape(len(keys), -1).all(1)).all():
                 label = labels[sound.tolist().index(False)]
                 raise ClipfeedError(f"{name!r} of {label} holds NaN or infinity, so its batch was not stored")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from clipfeed._native import clip
 from clipfeed.errors import ClipfeedError
+from clipfeed.index.content import content_of
 from clipfeed.index.jobs import Job
 from clipfeed.index.latents import LATENT_SUFFIXES, find_embeddings, find_latent
 from clipfeed.index.paths import suffix
@@ -84,7 +85,7 @@ def examine_video(source: ByteSource, verify: bool) -> Record:
             raise ClipfeedError(f"{source.name}: the file is truncated")
         if verify:
             libavcodec.verify(video)
-        shortcut = _shortcut(video)
+        shortcut = _shortcut(video)._replace(content=content_of(video))
         sound = getattr(video, "sound", b"")
     return shortcut._replace(
         num_frames=info.num_frames,

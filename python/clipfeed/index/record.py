@@ -33,3 +33,4 @@ class Record(NamedTuple):
     stored_size: int = 0  # of a sample that is packed
     packets: bytes = b""  # the packet table of a video that cannot be opened cheaply
     sound: bytes = b""  # what reading its audio needs; empty if it has none
+    content: int = 0  # a hash of a video or image that does not depend on where it lies

@@ -30,6 +30,7 @@ class StillImage(Video):
         if picture is None:
             raise demuxer.undecodable()
         self.source, self.display, self.picture = source, demuxer.display(picture), picture
+        self.packet = packet
 
     @property
     def info(self) -> VideoInfo:
