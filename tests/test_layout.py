@@ -11,7 +11,7 @@ import pytest
 import clipfeed
 
 LAYERS = [
-    "cli", "compat", "cache", "loader", "streams", "plan", "index", "video", "storage",
+    "cli", "compat", "cache", "loader", "dataset", "streams", "plan", "index", "video", "storage",
     "collate", "buffers", "options", "arguments", "ranks", "system", "errors", "_native",
 ]  # fmt: skip
 
@@ -22,6 +22,7 @@ RELEASED = """
     get_norm_dist_lengths get_unif_dist_lengths my_collate_fn probe read_clip sample_tokens
     select_video_extract write_dataset_to_file
 """
+ADDED = ["Dataset"]
 
 
 def imported_layers(code, package):
@@ -74,5 +75,5 @@ def test_importing_registers_nothing_with_the_process():
 
 
 def test_the_public_names_are_deliberate():
-    assert clipfeed.__all__ == RELEASED.split()
+    assert clipfeed.__all__ == sorted([*RELEASED.split(), *ADDED])
     assert [getattr(clipfeed, name).__name__ for name in clipfeed.__all__] == clipfeed.__all__

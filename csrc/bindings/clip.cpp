@@ -147,6 +147,9 @@ void register_job(py::module_& m) {
       .def(
           "frames", [](const HeldJob& self, size_t window) { return self.windows.at(window).frames; },
           "window"_a)
+      .def(
+          "times", [](const HeldJob& self, size_t window) { return self.windows.at(window).times; },
+          "window"_a)
       .def_readonly("succeeded", &Job::succeeded)
       .def_readonly("used", &Job::used)
       .def_readonly("seconds_reading", &Job::seconds_reading)

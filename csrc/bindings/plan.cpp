@@ -5,6 +5,7 @@
 #include "bindings/topics.h"
 #include "plan/assign.h"
 #include "plan/epoch.h"
+#include "plan/keys.h"
 #include "plan/window.h"
 
 namespace clipfeed {
@@ -35,19 +36,33 @@ Array<int32_t> assign(const Array<int32_t>& width, const Array<int32_t>& height,
   return buckets;
 }
 
-Epoch make_epoch(const Array<int32_t>& bucket_of,
-                 const std::vector<std::pair<uint32_t, double>>& sizes_and_costs, uint64_t seed,
-                 uint64_t epoch, uint32_t windows, bool shuffle, bool sync_buckets, LastBatch last_batch,
-                 const std::vector<Segment>& finished, uint32_t ranks) {
-  std::vector<Bucket> buckets;
-  for (const auto& [batch_size, cost] : sizes_and_costs) buckets.push_back({batch_size, cost});
-  const auto samples = span_of(bucket_of);
+// A dataset's bucket for each sample; each bucket's batch size, cost and windows; its visits; and its tiles.
+using Given = std::tuple<Array<int32_t>, std::vector<std::tuple<uint32_t, double, uint32_t>>, uint64_t,
+                         std::optional<Array<int32_t>>>;
+
+Epoch make_epoch(const std::vector<Given>& given, uint64_t seed, uint64_t epoch, bool shuffle,
+                 bool sync_buckets, LastBatch last_batch, const std::vector<Segment>& finished,
+                 uint32_t ranks) {
+  std::vector<Dataset> datasets;
+  for (const auto& [bucket_of, buckets, visits, tiles] : given) {
+    datasets.push_back(
+        {span_of(bucket_of), {}, visits, tiles ? span_of(*tiles) : std::span<const int32_t>()});
+    for (const auto& [batch_size, cost, windows] : buckets)
+      datasets.back().buckets.push_back({batch_size, cost, windows, tiles.has_value()});
+  }
   WithoutGil released;
-  return {samples,
-          std::move(buckets),
-          {seed, epoch, windows, shuffle, sync_buckets, last_batch},
-          finished,
-          ranks};
+  return {datasets, {seed, epoch, shuffle, sync_buckets, last_batch}, finished, ranks};
+}
+
+Array<uint64_t> hash_file_keys(const Array<uint8_t>& letters, const Array<int64_t>& lengths, uint64_t seed) {
+  Array<uint64_t> hashes(lengths.size());
+  std::string_view rest(reinterpret_cast<const char*>(letters.data()), static_cast<size_t>(letters.size()));
+  uint64_t* out = hashes.mutable_data();
+  for (const int64_t length : span_of(lengths)) {
+    *out++ = hash_file_key(rest.substr(0, static_cast<size_t>(length)), seed);
+    rest = rest.substr(static_cast<size_t>(length));
+  }
+  return hashes;
 }
 
 py::tuple batch(const Epoch& epoch, size_t step, uint32_t rank) {
@@ -78,17 +93,28 @@ void register_plan(py::module_ m) {
       .value("head", Start::head)
       .value("center", Start::center)
       .value("keyframe", Start::keyframe)
+      .value("tile", Start::tile)
       .finalize();
   m.attr("TIME_SLACK") = time_slack;
+  m.attr("RANGE_SLACK") = range_slack;
+  py::register_exception<TooFewFrames>(m, "TooFewFrames");
   py::class_<WindowRule>(m, "WindowRule")
-      .def(py::init<uint32_t, double, Start, uint32_t, uint32_t, double>(), "length"_a, "fps"_a, "start"_a,
-           "strata"_a, "stratum"_a, "chance"_a)
+      .def(py::init([](uint32_t length, double fps, Start start, uint32_t strata, uint32_t stratum,
+                       double chance, uint32_t stride, bool even,
+                       const std::tuple<double, double, bool, double>& extent) {
+             const auto [from, end, in_frames, until] = extent;
+             return WindowRule{
+                 length, fps, start, strata, stratum, chance, stride, even, {from, end, in_frames, until}};
+           }),
+           "length"_a, "fps"_a, "start"_a, "strata"_a, "stratum"_a, "chance"_a, "stride"_a, "even"_a,
+           "extent"_a)
       .def(
           "choose",
           [](const WindowRule& self, const Array<double>& times, const std::vector<uint32_t>& keyframes) {
             return self.choose(span_of(times), keyframes);
           },
           "times"_a, "keyframes"_a);
+  m.def("hash_file_keys", &hash_file_keys, "letters"_a, "lengths"_a, "seed"_a);
   m.attr("TOO_SHORT") = too_short;
   m.attr("TOO_SMALL") = too_small;
   m.def("assign_buckets", &assign, "width"_a, "height"_a, "frames"_a, "aspect"_a, "sizes"_a, "lengths"_a,
@@ -99,10 +125,12 @@ void register_plan(py::module_ m) {
       .value("drop", LastBatch::drop)
       .finalize();
   py::class_<Epoch>(m, "Epoch")
-      .def(py::init(&make_epoch), "bucket_of"_a, "buckets"_a, "seed"_a, "epoch"_a, "windows"_a, "shuffle"_a,
-           "sync_buckets"_a, "last_batch"_a, "finished"_a, "ranks"_a)
+      .def(py::init(&make_epoch), "datasets"_a, "seed"_a, "epoch"_a, "shuffle"_a, "sync_buckets"_a,
+           "last_batch"_a, "finished"_a, "ranks"_a)
       .def_property_readonly("steps", &Epoch::steps)
+      .def_property_readonly("clips", &Epoch::total_clips)
       .def("batch", &batch, "step"_a, "rank"_a)
+      .def("family", &Epoch::family, "step"_a)
       .def("stand_ins", &Epoch::stand_ins, "step"_a, "rank"_a, "slot"_a, "count"_a)
       .def("overview", &overview);
 }

@@ -32,6 +32,7 @@ void Job::prepare() {
     opened_ = std::move(opened);
   } catch (const Declined&) {
   } catch (const FormatError&) {
+  } catch (const plan::TooFewFrames&) {
   }
 }
 
@@ -95,6 +96,8 @@ void Job::choose_frames(std::span<const double> times, std::span<const uint32_t>
     if (window.rule) window.frames = window.rule->choose(times, keyframes);
     require(std::ranges::all_of(window.frames, [&](uint32_t frame) { return frame < times.size(); }),
             "it lacks a frame");
+    window.times.clear();
+    for (const uint32_t frame : window.frames) window.times.push_back(times[frame]);
   }
 }
 

@@ -14,6 +14,7 @@ struct Window {
   std::vector<uint32_t> frames;
   pixels::Framing framing;
   pixels::Clip clip;
+  std::vector<double> times = {};  // of the frames
 };
 
 struct CacheEntry {

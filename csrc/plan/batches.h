@@ -11,7 +11,10 @@ enum class LastBatch { keep, pad, drop };
 
 struct Bucket {
   uint32_t batch_size = 1;
-  double cost = 1;  // of one clip
+  double cost = 1;       // of one clip
+  uint32_t windows = 1;  // of a visit to a sample; or, if it is tiled, the most that are decoded in one pass
+  bool tiled = false;
+  uint32_t dataset = 0;
 };
 
 // `count` clips from `begin` in the plan's list. Whatever else its size calls for is repeats.

@@ -1,7 +1,10 @@
 #include "plan/window.h"
 
 #include <algorithm>
-#include <stdexcept>
+#include <bit>
+#include <string>
+
+#include "plan/random.h"
 
 namespace clipfeed::plan {
 namespace {
@@ -40,29 +43,89 @@ int64_t choose_start(const WindowRule& rule, int64_t count, int64_t span,
   return keyed ? keyframes[static_cast<size_t>(chosen)] : chosen;
 }
 
+std::vector<uint32_t> choose_evenly(const WindowRule& rule, int64_t size) {
+  Random random(Purpose::even, {std::bit_cast<uint64_t>(rule.chance)});
+  std::vector<uint32_t> frames;
+  for (int64_t part = 0; part < rule.length; ++part) {
+    const int64_t low = size * part / rule.length, count = size * (part + 1) / rule.length - low;
+    const double within = rule.start == Start::random   ? random.fraction()
+                          : rule.start == Start::center ? 0.5
+                                                        : 0;
+    const auto drawn =
+        static_cast<int64_t>((rule.stratum + within) / rule.strata * static_cast<double>(count));
+    frames.push_back(static_cast<uint32_t>(low + std::clamp<int64_t>(count - 1, 0, drawn)));
+  }
+  return frames;
+}
+
+std::vector<uint32_t> choose_at_rate(const WindowRule& rule, std::span<const double> times,
+                                     std::span<const uint32_t> keyframes) {
+  const int64_t size = std::ssize(times), length = rule.length, one = 1;
+  double origin = times[0];
+  int64_t skipped = 0;  // ticks
+  if (rule.start == Start::tile) {
+    const auto ticks =
+        static_cast<int64_t>(std::min((times.back() - origin + time_slack) * rule.fps + 1, 0x1p31));
+    skipped = rule.stratum % std::max(one, ticks / length) * length;
+  } else {
+    const double latest = times.back() + time_slack - (rule.length - 1) / rule.fps;
+    const double seconds = rule.length / rule.fps - time_slack;
+    const int64_t count = count_while(size, [&](size_t i) { return times[i] <= latest; });
+    const int64_t span = count_while(size, [&](size_t i) { return times[i] - times[0] < seconds; });
+    origin =
+        times[static_cast<size_t>(choose_start(rule, std::max(one, count), std::max(one, span), keyframes))];
+  }
+  std::vector<uint32_t> frames;
+  for (int64_t tick = skipped; tick < skipped + length; ++tick) {  // the nearest frame to each
+    const double time = origin + static_cast<double>(tick) / rule.fps - 1e-9;
+    frames.push_back(static_cast<uint32_t>(
+        count_while(size - 1, [&](size_t i) { return (times[i + 1] + times[i]) / 2 < time; })));
+  }
+  return frames;
+}
+
+std::vector<uint32_t> choose_by_stride(const WindowRule& rule, int64_t size,
+                                       std::span<const uint32_t> keyframes) {
+  const int64_t stride = rule.stride, span = rule.length * stride, one = 1;
+  const int64_t first = rule.start == Start::tile
+                            ? rule.stratum % std::max(one, (size + stride - 1) / span) * span
+                            : choose_start(rule, std::max(one, size - span + stride), span, keyframes);
+  std::vector<uint32_t> frames;
+  for (int64_t frame = first; frame < first + span; frame += stride)
+    frames.push_back(static_cast<uint32_t>(std::min(frame, size - 1)));
+  return frames;
+}
+
 }  // namespace
 
 std::vector<uint32_t> WindowRule::choose(std::span<const double> times,
                                          std::span<const uint32_t> keyframes) const {
-  if (times.empty() || stratum >= strata || !(chance >= 0 && chance < 1))
+  if (times.empty() || !length || !stride || (stratum >= strata && start != Start::tile) ||
+      !(chance >= 0 && chance < 1)) {
     throw std::invalid_argument("no such window");
-  const int64_t size = std::ssize(times);
-  int64_t count = size - length + 1, span = length;
-  if (fps > 0) {
-    const double latest = times.back() + time_slack - (length - 1) / fps, seconds = length / fps - time_slack;
-    count = count_while(size, [&](size_t i) { return times[i] <= latest; });
-    span = std::max<int64_t>(1, count_while(size, [&](size_t i) { return times[i] < seconds; }));
   }
-  const int64_t first = choose_start(*this, std::max<int64_t>(count, 1), span, keyframes);
-  std::vector<uint32_t> frames(length);
-  for (uint32_t tick = 0; tick < length; ++tick) {
-    int64_t frame = std::min(first + tick, size - 1);
-    if (fps > 0) {  // the nearest to the tick
-      const double time = times[static_cast<size_t>(first)] + tick / fps - 1e-9;
-      frame = count_while(size - 1, [&](size_t i) { return (times[i + 1] + times[i]) / 2 < time; });
-    }
-    frames[tick] = static_cast<uint32_t>(frame);
+  const int64_t all = std::ssize(times);
+  const auto before = [&](double limit) {
+    return count_while(all, [&](size_t i) {
+      return (extent.in_frames ? static_cast<double>(i) : times[i]) < limit - range_slack;
+    });
+  };
+  const int64_t covered = count_while(all, [&](size_t i) { return times[i] <= extent.until; });
+  const int64_t low = before(extent.start), size = std::min(before(extent.end), covered) - low;
+  // Rounded timestamps may cost a range one frame, which is repeated.
+  const int64_t needed = even || fps > 0 ? 1 : std::max<int64_t>(1, (length - int64_t{1}) * stride);
+  if (size < all && size < needed) {
+    throw TooFewFrames("its range holds " + std::to_string(std::max<int64_t>(size, 0)) +
+                       " frame(s), fewer than its mean frame rate promised; give fps");
   }
+  std::vector<uint32_t> keys;
+  for (const uint32_t key : start == Start::keyframe ? keyframes : keyframes.first(0)) {
+    if (key >= low) keys.push_back(static_cast<uint32_t>(key - low));
+  }
+  auto frames = even      ? choose_evenly(*this, size)
+                : fps > 0 ? choose_at_rate(*this, times.subspan(low, size), keys)
+                          : choose_by_stride(*this, size, keys);
+  for (uint32_t& frame : frames) frame += static_cast<uint32_t>(low);
   return frames;
 }
 

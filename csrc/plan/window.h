@@ -2,24 +2,44 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <span>
+#include <stdexcept>
 #include <vector>
 
 namespace clipfeed::plan {
 
-inline constexpr double time_slack =
-    0.002;  // in seconds; containers round timestamps to as little as milliseconds
+// In seconds. Containers round timestamps to as little as milliseconds.
+inline constexpr double time_slack = 0.002;
+// In seconds. It absorbs the error of floating point at the ends of a range, and no more.
+inline constexpr double range_slack = 1e-6;
 
-enum class Start { random, head, center, keyframe };
+enum class Start { random, head, center, keyframe, tile };
+
+// The frames with start <= time < end, or with such numbers, and none later than `until` seconds.
+struct Extent {
+  double start = 0, end = std::numeric_limits<double>::infinity();
+  bool in_frames = false;
+  double until = std::numeric_limits<double>::infinity();
+};
+
+// The extent holds too few frames, which the index cannot foresee where the frame rate varies.
+struct TooFewFrames : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 struct WindowRule {
   uint32_t length = 1;
-  double fps = 0;  // 0: consecutive frames
+  double fps = 0;  // 0: every `stride`-th frame
   Start start = Start::random;
-  uint32_t strata = 1, stratum = 0;  // of how many equal parts of the possible starts, which one
-  double chance = 0;                 // from 0 to just under 1
+  uint32_t strata = 1,
+           stratum = 0;  // of how many equal parts of the possible starts, which one; or which tile
+  double chance = 0;     // from 0 to just under 1
+  uint32_t stride = 1;
+  bool even = false;  // one frame from each of `length` equal parts
+  Extent extent = {};
 
-  // `times` rise from 0. A video that is too short repeats its last frame.
+  // `times` rise from 0. A whole video that is too short repeats its last frame.
   std::vector<uint32_t> choose(std::span<const double> times, std::span<const uint32_t> keyframes) const;
 };
 

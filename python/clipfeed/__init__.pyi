@@ -14,6 +14,7 @@ from .compat.tempofunk import FunkLoaderStream as FunkLoaderStream
 from .compat.webvid.dataset import WebVidDataset as WebVidDataset
 from .compat.webvid.dataset import my_collate_fn as my_collate_fn
 from .compat.webvid.dataset import select_video_extract as select_video_extract
+from .dataset.dataset import Dataset as Dataset
 from .errors import ClipfeedError as ClipfeedError
 from .errors import StorageError as StorageError
 from .errors import VideoError as VideoError

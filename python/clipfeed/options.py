@@ -41,6 +41,11 @@ class Options:
         return {f.name: x for f, x in values if x is not f.default and (f.default is None or x != f.default)}
 
 
+def spell(value: object) -> str:
+    """A choice, as flags and TOML files write it."""
+    return ("no", "yes")[value] if isinstance(value, bool) else str(value).removeprefix("torch.")
+
+
 def keywords_of(record: type[Options]) -> Callable[[F], F]:
     """Show a function's `**options` as the record's fields, to `inspect` and `help`."""
 

@@ -8,7 +8,7 @@ import re
 import pytest
 from click.testing import CliRunner
 
-from clipfeed import VideoLoader, build_index, probe
+from clipfeed import Dataset, VideoLoader, build_index, probe
 from clipfeed.cli import main, plan
 from clipfeed.cli._advice import advise
 from clipfeed.loader.options import LoaderOptions
@@ -124,7 +124,7 @@ def test_the_plan_says_how_large_the_frame_cache_would_be(folder, tmp_path):
 )
 def test_the_advice_follows_what_starves_the_trainer(tmp_path, waiting, options, advice):
     index = build_index(write_video(tmp_path / "a.mp4", 60, gop=60))
-    pipeline = Pipeline(index, LoaderOptions(**{"frames": 5, "num_workers": 16} | options))
+    pipeline = Pipeline([Dataset(index)], LoaderOptions(**{"frames": 5, "num_workers": 16} | options))
     pipeline.stats.decoders.add("decord")
     assert advise(pipeline, waiting, 1000).startswith(advice)
 

@@ -1,17 +1,18 @@
 import json
 from dataclasses import dataclass
 from itertools import islice
-from types import SimpleNamespace
 
 import pytest
 
+from clipfeed import build_index
+from clipfeed.index.view import IndexView
 from clipfeed.options import option
 from clipfeed.plan import state as stored_state
+from clipfeed.plan.mixing import Mixture
 from clipfeed.plan.options import PlanOptions
 from clipfeed.plan.planner import Planner
 from tests.loader.common import fresh_clips, loader_of, plain
 from tests.media import write_video
-from tests.plan.common import shapes_of
 
 CONFIGURATIONS = [
     {},
@@ -131,14 +132,14 @@ def test_a_state_of_version_1_still_loads(data):
     assert loader.state_dict()["settings"] == settings
 
 
-def test_a_new_option_is_stored_only_when_it_is_used(monkeypatch):
+def test_a_new_option_is_stored_only_when_it_is_used(data, monkeypatch):
     @dataclass(kw_only=True)
     class Later(PlanOptions):
         novelty: int = option(3, "")
 
     def states(options):
-        view = SimpleNamespace(fingerprint="f", former={}, digests=lambda: {"keys": 0})
-        return stored_state.States(Planner(shapes_of([(8, 8, 20)]), options), view)
+        view = IndexView(build_index(data))
+        return stored_state.States(Mixture([Planner(view.shapes(), options)]), [view])
 
     old = states(PlanOptions()).write(stored_state.Position(2))
     monkeypatch.setattr(stored_state, "PlanOptions", Later)

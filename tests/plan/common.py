@@ -1,5 +1,6 @@
 import numpy as np
 
+from clipfeed.plan.mixing import Mixture
 from clipfeed.plan.options import PlanOptions
 from clipfeed.plan.planner import Planner
 
@@ -14,6 +15,10 @@ def shapes_of(videos, fps=25):
         "aspect": width / height,
         "duration": frames / fps,
     }
+
+
+def plan_of(planner, *arguments):
+    return Mixture([planner]).plan(*arguments)
 
 
 def planner_of(videos, **settings):

@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.plan.common import planner_of
+from tests.plan.common import plan_of, planner_of
 
 SIZES, LENGTHS = [(64, 32), (32, 64), (48, 48)], [2, 5, 9]
 ranks_ = st.integers(1, 64)
@@ -81,7 +81,7 @@ def fewest_repeats(planner, units, ranks):
 @settings(max_examples=400)
 @given(planners(), ranks_)
 def test_each_clip_once_and_repeats_only_where_unavoidable(planner, ranks):
-    steps = steps_of(planner.plan(0, ranks), ranks)
+    steps = steps_of(plan_of(planner, 0, ranks), ranks)
     check_batches(planner, steps)
     assert sorted(fresh(steps)) == every_clip(planner)
     repeats = sum(repeat for step in steps for _, clips in step for *_, repeat in clips)
@@ -90,14 +90,14 @@ def test_each_clip_once_and_repeats_only_where_unavoidable(planner, ranks):
 
 @given(planners("pad"), ranks_)
 def test_padding_fills_every_batch_and_loses_nothing(planner, ranks):
-    steps = steps_of(planner.plan(3, ranks), ranks)
+    steps = steps_of(plan_of(planner, 3, ranks), ranks)
     check_batches(planner, steps, 3)
     assert sorted(fresh(steps)) == every_clip(planner, 3)
 
 
 @given(planners("drop"), st.integers(1, 8))
 def test_dropping_repeats_nothing_and_loses_less_than_a_step_from_each_bucket(planner, ranks):
-    steps = steps_of(planner.plan(0, ranks), ranks)
+    steps = steps_of(plan_of(planner, 0, ranks), ranks)
     check_batches(planner, steps)
     assert len(set(fresh(steps))) == sum(len(clips) for step in steps for _, clips in step)
     lost = len(every_clip(planner)) - len(fresh(steps))
@@ -109,7 +109,7 @@ def test_dropping_repeats_nothing_and_loses_less_than_a_step_from_each_bucket(pl
 def test_changing_the_number_of_ranks_loses_and_doubles_nothing(planner, changes, last_ranks):
     seen, finished = [], []
     for ranks, share in [*changes, (last_ranks, 1)]:
-        epoch = planner.plan(1, ranks, finished)
+        epoch = plan_of(planner, 1, ranks, finished)
         steps = steps_of(epoch, ranks, round(share * epoch.steps))
         check_batches(planner, steps, 1)
         seen += fresh(steps)
@@ -120,7 +120,7 @@ def test_changing_the_number_of_ranks_loses_and_doubles_nothing(planner, changes
 def test_a_videos_windows_lie_in_nearby_batches_of_one_rank():
     planner = planner_of(mixed_videos(500), sizes=SIZES, frames=LENGTHS, clips_per_video=4)
     places = {}
-    for number, step in enumerate(steps_of(planner.plan(0, 7), 7)):
+    for number, step in enumerate(steps_of(plan_of(planner, 0, 7), 7)):
         for rank, (_, clips) in enumerate(step):
             for sample, _, _ in clips:
                 places.setdefault(sample, []).append((number, rank))
@@ -130,21 +130,21 @@ def test_a_videos_windows_lie_in_nearby_batches_of_one_rank():
 
 def test_a_steps_batches_cost_about_the_same():
     planner = planner_of(mixed_videos(30_000), sizes=SIZES, frames=LENGTHS, max_tokens=100)
-    buckets, sizes, _ = np.moveaxis(planner.plan(0, 16).overview(), 2, 0)
+    buckets, sizes, _ = np.moveaxis(plan_of(planner, 0, 16).overview(), 2, 0)
     costs = sizes * np.array(planner.costs)[buckets]
     assert (costs.max(1) / costs.mean(1)).mean() < 1.02
     assert len(set(buckets[:30, 0])) > 2  # and the buckets are mixed over time
 
 
 def test_without_shuffling_samples_keep_their_order():
-    assert fresh(steps_of(planner_of([(64, 64, 20)] * 10, shuffle=False).plan(5, 1), 1)) == [
+    assert fresh(steps_of(plan_of(planner_of([(64, 64, 20)] * 10, shuffle=False), 5, 1), 1)) == [
         (i, 0) for i in range(10)
     ]
 
 
 def test_seed_and_epoch_each_change_the_order():
     orders = [
-        fresh(steps_of(planner_of(mixed_videos(50), seed=seed).plan(epoch, 2), 2))
+        fresh(steps_of(plan_of(planner_of(mixed_videos(50), seed=seed), epoch, 2), 2))
         for seed, epoch in [(0, 0), (0, 1), (1, 0), (0, 0)]
     ]
     assert orders[0] == orders[3] and len({tuple(order) for order in orders}) == 3
@@ -161,8 +161,8 @@ def test_the_order_of_state_version_1_never_changes():
         {"clips_per_video": 2, "sync_buckets": True, "max_tokens": 90, "bucket_weights": {2: 1, 5: 2, 9: 3}},
         {"last_batch": "drop"},
     ):
-        epoch = planner_of(videos, sizes=SIZES, frames=LENGTHS, seed=7, **options).plan(
-            2, 5, [(3, 4), (8, 1)]
+        epoch = plan_of(
+            planner_of(videos, sizes=SIZES, frames=LENGTHS, seed=7, **options), 2, 5, [(3, 4), (8, 1)]
         )
         digest.update(repr((steps_of(epoch, 5), epoch.stand_ins(1, 2, 0, 16))).encode())
     assert digest.hexdigest()[:16] == "9c3b42fb6ffeeb5d"

@@ -7,19 +7,35 @@ from numpy.typing import NDArray
 TOO_SHORT: int
 TOO_SMALL: int
 TIME_SLACK: float
+RANGE_SLACK: float
+
+class TooFewFrames(Exception): ...
 
 class Start(enum.Enum):
     random = 0
     head = 1
     center = 2
     keyframe = 3
+    tile = 4
 
 class WindowRule:
     def __init__(
-        self, length: int, fps: float, start: Start, strata: int, stratum: int, chance: float
+        self,
+        length: int,
+        fps: float,
+        start: Start,
+        strata: int,
+        stratum: int,
+        chance: float,
+        stride: int,
+        even: bool,
+        extent: tuple[float, float, bool, float],
     ) -> None: ...
     def choose(self, times: NDArray[np.float64], keyframes: Sequence[int]) -> list[int]: ...
 
+def hash_file_keys(
+    letters: NDArray[np.uint8], lengths: NDArray[np.int64], seed: int
+) -> NDArray[np.uint64]: ...
 def assign_buckets(
     width: NDArray[np.int32],
     height: NDArray[np.int32],
@@ -41,11 +57,11 @@ class LastBatch(enum.Enum):
 class Epoch:
     def __init__(
         self,
-        bucket_of: NDArray[np.int32],
-        buckets: Sequence[tuple[int, float]],
+        datasets: Sequence[
+            tuple[NDArray[np.int32], Sequence[tuple[int, float, int]], int, NDArray[np.int32] | None]
+        ],
         seed: int,
         epoch: int,
-        windows: int,
         shuffle: bool,
         sync_buckets: bool,
         last_batch: LastBatch,
@@ -54,6 +70,9 @@ class Epoch:
     ) -> None: ...
     @property
     def steps(self) -> int: ...
+    @property
+    def clips(self) -> int: ...
     def batch(self, step: int, rank: int) -> tuple[int, list[tuple[int, int, bool]]]: ...
+    def family(self, step: int) -> list[int]: ...
     def stand_ins(self, step: int, rank: int, slot: int, count: int) -> list[int]: ...
     def overview(self) -> NDArray[np.uint32]: ...

@@ -6,7 +6,7 @@ import numpy as np
 
 from clipfeed.cli._output import size_text
 from clipfeed.errors import ClipfeedError
-from clipfeed.loader.pipeline import Pipeline
+from clipfeed.loader.pipeline import Part, Pipeline
 from clipfeed.streams.frame_cache import cache_bytes
 from clipfeed.streams.media import open_media
 from clipfeed.system import usable_cores
@@ -26,9 +26,12 @@ def advise(pipeline: Pipeline, waiting_share: float, batch_bytes: int) -> str:
         return f"--num-workers {usable_cores()}, as cores are idle"
     if options.prefetch_bytes < 2 * batch_bytes:
         return f"--prefetch-bytes {3 * batch_bytes}, as too little is read ahead"
-    if not pipeline.planner.resizes:
+    if not any(planner.resizes for planner in pipeline.mixture.planners):
         return "--num-workers higher, or faster storage: latents need only be read"
-    if not options.frame_cache and 0 < (nbytes := cache_bytes(pipeline.planner)) <= options.frame_cache_bytes:
+    if (
+        not options.frame_cache
+        and 0 < (nbytes := sum(map(cache_bytes, pipeline.mixture.planners))) <= options.frame_cache_bytes
+    ):
         return (
             f"--frame-cache FOLDER, which takes {size_text(nbytes)} and spares decoding after the first epoch"
         )
@@ -36,7 +39,15 @@ def advise(pipeline: Pipeline, waiting_share: float, batch_bytes: int) -> str:
         return "running again: videos were still decoded, as they are until --frame-cache holds them"
     if stats.decoding_seconds < workers * stats.waiting_seconds / 2:
         return f"--num-workers {2 * workers}, as the workers mostly wait for storage"
-    if options.start == "random" and (share := _lead_in_share(pipeline)) > 0.5:
+    if (
+        options.start == "random"
+        and (
+            share := _lead_in_share(
+                max(pipeline.parts, key=lambda part: part.planner.resizes * len(part.view))
+            )
+        )
+        > 0.5
+    ):
         return (
             f"--start keyframe, as {share:.0%} of decoded frames only lead up to a window; starts vary less"
         )
@@ -45,18 +56,18 @@ def advise(pipeline: Pipeline, waiting_share: float, batch_bytes: int) -> str:
     return "no option: decoding fills the cores, so only more cores or smaller videos would"
 
 
-def _lead_in_share(pipeline: Pipeline) -> float:
+def _lead_in_share(part: Part) -> float:
     """Of what random windows decode, judged by a few videos."""
-    assigned, lead_in, wanted = pipeline.planner.assign(0), 0.0, 1
+    assigned, lead_in, wanted = part.planner.assign(0), 0.0, 1
     usable = np.flatnonzero(assigned >= 0)
     for sample in usable[:: -(-len(usable) // _SAMPLED)]:
         with (
             suppress(ClipfeedError),
-            open_media(pipeline.view.record(sample)) as source,
+            open_media(part.view.record(sample)) as source,
             open_video(source) as video,
         ):
             length, keyframes = (
-                pipeline.planner.buckets[assigned[sample]].frames,
+                part.planner.buckets[assigned[sample]].frames,
                 np.array([0, *video.info.keyframes]),
             )
             starts = np.arange(max(1, video.info.num_frames - length))

@@ -6,9 +6,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
-from clipfeed.options import Options
-
-ALONE: dict[str, Any] = {"rank": 0, "world_size": 1}  # a command takes no ranks from its environment
+from clipfeed.options import Options, spell
 
 
 def flags(record: type[Options], without: Collection[str] = ()) -> list[click.Parameter]:
@@ -18,10 +16,6 @@ def flags(record: type[Options], without: Collection[str] = ()) -> list[click.Pa
 
 def given(record: type[Options], values: dict[str, Any]) -> dict[str, Any]:
     return {f.name: values[f.name] for f in dataclasses.fields(record) if values.get(f.name) is not None}
-
-
-def spell(value: object) -> str:
-    return ("no", "yes")[value] if isinstance(value, bool) else str(value).removeprefix("torch.")
 
 
 def _flag(field: "dataclasses.Field[Any]") -> click.Option:
@@ -36,12 +30,20 @@ def _flag(field: "dataclasses.Field[Any]") -> click.Option:
             raise click.BadParameter(
                 f"expected the form {about['example']}, not {','.join(values)!r}"
             ) from None
+        if ":" in about["example"]:
+            return dict(items) or None
         return items[0] if len(items) == 1 and int in kinds else items or None
 
     how: dict[str, Any] = {"type": kinds[0] if kinds[0] in (int, float) else str}
     if field.type is bool:
         return click.Option([f"--{name}/--no-{name}"], default=None, help=text)
-    if "example" in about:
+    if "repeated" in about:
+        how = {
+            "multiple": True,
+            "callback": lambda _, __, values: values or None,
+            "metavar": about["repeated"],
+        }
+    elif "example" in about:
         how = {"multiple": True, "callback": parse_list, "metavar": about["example"]}
     elif "choices" in about or get_origin(field.type) is Literal:
         choices = {spell(choice): choice for choice in about.get("choices", kinds) if choice}
@@ -50,6 +52,11 @@ def _flag(field: "dataclasses.Field[Any]") -> click.Option:
 
 
 def _parse_item(text: str, example: str) -> Any:
+    if ":" in example:  # a name, and perhaps its weight
+        name, colon, weight = text.rpartition(":")
+        return (name, float(weight)) if colon else (text, 1)
+    if example[0].isalpha():
+        return text
     if "x" in example:
         width, height = map(int, text.lower().split("x"))
         return width, height

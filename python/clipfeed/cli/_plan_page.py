@@ -1,6 +1,7 @@
 """The self-contained page of `clipfeed plan --html`."""
 
 import base64
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -11,41 +12,65 @@ import torch
 from tqdm import tqdm
 
 from clipfeed.errors import ClipfeedError
+from clipfeed.loader.clips import ClipReader
 from clipfeed.loader.pipeline import Pipeline
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.schedule import ClipRequest
+from clipfeed.plan.summary import reduced_to_one_frame
+from clipfeed.streams.base import StreamOptions
+from clipfeed.video.writer import Normalize
 
 _MOST_CLIPS = 48
 _MOST_CLIPS_PER_BUCKET = 6
+_MOST_LISTED = 1000
 _THUMBNAIL_HEIGHT = 128
 
 
 def render_page(pipeline: Pipeline, **texts: Any) -> str:
-    buckets, assigned = pipeline.planner.buckets, pipeline.planner.assign(0)
-    counts = np.bincount(assigned[assigned >= 0], minlength=len(buckets))
-    used = np.flatnonzero(counts).tolist() if pipeline.view.kind == "video" else []
-    gallery = {}
-    for i in tqdm(used, desc="Thumbnails", unit="bucket", leave=False):
+    parts, counts, used = pipeline.parts, [], []
+    for part in parts:
+        assigned = part.planner.assign(0)
+        counts += (own := np.bincount(assigned[assigned >= 0], minlength=len(part.planner.buckets))).tolist()
+        used += [(part, i) for i in np.flatnonzero(own).tolist() if part.view.kind == "video"]
+    gallery = []
+    for (view, planner, reader), i in tqdm(used, desc="Thumbnails", unit="bucket", leave=False):
         each = min(max(1, _MOST_CLIPS // len(used)), _MOST_CLIPS_PER_BUCKET)
-        samples = np.flatnonzero(assigned == i)[:: -(-counts[i] // each)]
-        gallery[buckets[i]] = [_figure(pipeline, buckets[i], int(sample)) for sample in samples]
+        samples, bucket = np.flatnonzero(planner.assign(0) == i), planner.buckets[i]
+        figures = [_figure(reader, bucket, int(x)) for x in samples[:: -(-len(samples) // each)]]
+        gallery.append((f"{view.name} " * (len(parts) > 1) + str(bucket), figures))
+    stills = (part.view.record(int(i)).key for part in parts for i in reduced_to_one_frame(part.planner))
     pages = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    bars = (100 * counts / counts.max()).round(1)
-    return pages.get_template("_plan_page.html").render(texts, bars=bars, gallery=gallery)
+    return pages.get_template("_plan_page.html").render(
+        texts,
+        bars=(100 * np.array(counts) / max(counts)).round(1),
+        gallery=gallery,
+        settings=_settings(pipeline),
+        stills=list(itertools.islice(stills, _MOST_LISTED)),
+    )
 
 
-def _figure(pipeline: Pipeline, bucket: Bucket, sample: int) -> dict[str, Any]:
+def _settings(pipeline: Pipeline) -> list[tuple[str, str]]:
+    """Those that differ from the defaults: the loader's, then each dataset's own."""
+    settings = [("Loader", pipeline.options.changed(StreamOptions))]
+    settings += [(dataset.name, dataset._settings) for dataset in pipeline.datasets]
+    return [
+        (name, ", ".join(f"{key}={x!r}" for key, x in own.items()) or "defaults") for name, own in settings
+    ]
+
+
+def _figure(reader: ClipReader, bucket: Bucket, sample: int) -> dict[str, Any]:
     try:
-        clip = pipeline.clips.read([ClipRequest(0, bucket, sample, 0, False, [], [])])[0].sample
+        clip = reader.read([ClipRequest(0, bucket, sample, 0, False, [], [])])[0].sample
     except ClipfeedError as error:
         return {"error": str(error)}
-    return clip | {"video": _thumbnail(pipeline.options.by_frame(clip["video"]))}
+    return clip | {"video": _thumbnail(reader.options.by_frame(clip["video"]), reader.options.normalize)}
 
 
-def _thumbnail(clip: torch.Tensor) -> str:
+def _thumbnail(clip: torch.Tensor, normalize: Normalize | None) -> str:
     shown = clip[sorted({0, len(clip) // 2, len(clip) - 1})].cpu()
     if shown.is_floating_point():
-        shown = ((shown.float() + 1) * 127.5).round().clamp(0, 255).byte()
+        mean, std = torch.tensor(normalize or [[0.5], [0.5]])[..., None, None]
+        shown = ((shown.float() * std + mean) * 255).round().clamp(0, 255).byte()
     strip = torch.cat(list(shown), 2).permute(1, 2, 0).contiguous().numpy()
     encoder: Any = av.CodecContext.create("mjpeg", "w")
     encoder.width = min(max(2, strip.shape[1] * _THUMBNAIL_HEIGHT // strip.shape[0]), 1024)

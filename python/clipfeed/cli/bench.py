@@ -12,19 +12,12 @@ import click
 from tqdm import tqdm
 
 from clipfeed.cli._advice import advise
-from clipfeed.cli._options import ALONE, flags, given
+from clipfeed.cli._loading import loader_flags, pipeline_of
 from clipfeed.cli._output import echo_lines, fact_lines, reason_lines
 from clipfeed.cli._sample_set import SIZES, write_sample_set
-from clipfeed.index.build import build_index
-from clipfeed.index.options import BuildOptions
-from clipfeed.loader.options import LoaderOptions
-from clipfeed.loader.pipeline import Pipeline
 
 
-@click.command(
-    params=flags(BuildOptions, ["verify", "progress"])
-    + flags(LoaderOptions, ["refresh", "columns", "transform"])
-)
+@click.command(params=loader_flags())
 @click.argument("source", nargs=-1)
 @click.option("--steps", type=click.IntRange(1), default=20, show_default=True, help="Batches to load.")
 @click.option(
@@ -36,7 +29,7 @@ from clipfeed.loader.pipeline import Pipeline
 def command(source: tuple[str, ...], steps: int, step_ms: float, **options: Any) -> None:
     """Load batches with a VideoLoader, and say how fast they come.
 
-    With no SOURCE, it first writes a small set of sample videos.
+    SOURCE may be a TOML file with several datasets. With none, it first writes some sample videos.
     """
     if source:
         return _measure(source, options, steps, step_ms)
@@ -45,13 +38,12 @@ def command(source: tuple[str, ...], steps: int, step_ms: float, **options: Any)
         write_sample_set(Path(folder))
         defaults = {"sizes": SIZES, "index_path": str(Path(folder, ".index.arrow"))}
         return _measure(
-            folder, options | {name: options[name] or defaults[name] for name in defaults}, steps, step_ms
+            [folder], options | {name: options[name] or defaults[name] for name in defaults}, steps, step_ms
         )
 
 
 def _measure(source: Any, options: dict[str, Any], steps: int, step_ms: float) -> None:
-    index = build_index(source, progress=True, **given(BuildOptions, options))
-    loader = Pipeline(index, LoaderOptions(**ALONE | given(LoaderOptions, options)))
+    loader = pipeline_of(source, options)
     shapes: Counter[str] = Counter()
     frames, device, largest, first = 0, None, 0, 0.0
     began = time.perf_counter()

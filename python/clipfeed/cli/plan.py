@@ -5,42 +5,52 @@ from typing import Any
 
 import click
 
-from clipfeed.cli._options import ALONE, flags, given
+from clipfeed.cli._loading import loader_flags, pipeline_of
 from clipfeed.cli._output import echo_lines, fact_lines, size_text, table_lines
 from clipfeed.cli._plan_page import render_page
-from clipfeed.index.build import build_index
-from clipfeed.index.options import BuildOptions
-from clipfeed.loader.options import LoaderOptions
-from clipfeed.loader.pipeline import Pipeline
 from clipfeed.plan.summary import summarise
 from clipfeed.storage.atomic import atomic_write
 from clipfeed.streams.frame_cache import cache_bytes
 
 
-@click.command(
-    params=flags(BuildOptions, ["verify", "progress"])
-    + flags(LoaderOptions, ["refresh", "columns", "transform"])
-)
+@click.command(params=loader_flags())
 @click.argument("source", nargs=-1, required=True)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, for scripts.")
 @click.option("--html", type=click.Path(dir_okay=False), help="Write a page with a chart and real clips.")
 def command(source: tuple[str, ...], as_json: bool, html: str | None, **options: Any) -> None:
-    """Show what a VideoLoader would make of a dataset in its first epoch, without training."""
-    index = build_index(source, progress=True, **given(BuildOptions, options))
-    options["on_error"] = "raise"  # the page shows no stand-ins
-    pipeline = Pipeline(index, LoaderOptions(**ALONE | given(LoaderOptions, options)))
-    summary = summarise(pipeline.planner, pipeline.schedule.whole_epoch())
-    summary["frame_cache_bytes"] = cache_bytes(pipeline.planner) if pipeline.planner.resizes else None
+    """Show what a VideoLoader would make of a dataset in its first epoch, without training.
+
+    SOURCE may be a TOML file with several datasets.
+    """
+    pipeline = pipeline_of(source, options | {"on_error": "raise"})  # the page shows no stand-ins
+    summary, planners = (
+        summarise(pipeline.mixture, pipeline.schedule.whole_epoch()),
+        pipeline.mixture.planners,
+    )
+    for own, part in zip(summary["datasets"], pipeline.parts, strict=True):
+        own |= {"name": part.view.name, "filtered_out": part.view.filtered}
+    summary["frame_cache_bytes"] = (
+        sum(map(cache_bytes, planners)) if any(x.resizes for x in planners) else None
+    )
     left_out = summary["left_out"] = [item._asdict() for item in pipeline.left_out]
-    facts, table = _facts(summary), _table(summary)
+    facts, table, datasets = _facts(summary), _table(summary), _datasets(summary)
     if as_json:
         click.echo(json.dumps(summary))
     else:
         echo_lines(
-            [*table_lines(table), "", *fact_lines(facts), *(f"  {item.reason}" for item in pipeline.left_out)]
+            [
+                *table_lines(table),
+                "",
+                *table_lines(datasets),
+                "",
+                *fact_lines(facts),
+                *(f"  {item.reason}" for item in pipeline.left_out),
+            ]
         )
     if html:
-        page = render_page(pipeline, title=", ".join(source), facts=facts, table=table, left_out=left_out)
+        page = render_page(
+            pipeline, title=", ".join(source), facts=facts, table=table, datasets=datasets, left_out=left_out
+        )
         with atomic_write(html) as file:
             file.write(page.encode(errors="backslashreplace"))
         click.echo(f"Wrote {html}", err=True)
@@ -65,10 +75,21 @@ def _facts(summary: dict[str, Any]) -> dict[str, str]:
     }
 
 
+def _datasets(summary: dict[str, Any]) -> list[list[str]]:
+    rows = [["Dataset", "Samples", "Filtered out", "Visits", "Clips", "Tokens"]]
+    for own in summary["datasets"]:
+        counts = [f"{own[name]:,}" for name in ("samples", "filtered_out")]
+        shares = [f"{own[name]:.1%}" for name in ("share_of_clips", "share_of_tokens")]
+        rows.append([own["name"], *counts, f"{own['visits']:,.2f}", *shares])
+    return rows
+
+
 def _table(summary: dict[str, Any]) -> list[list[str]]:
     rows = [["Bucket", "Samples", "Batch size", "Batches", "Cropped", "Upscaled"]]
     for bucket in summary["buckets"]:
         counts = [f"{bucket[name]:,}" for name in ("samples", "batch_size", "batches")]
         shape = "{width}x{height}x{frames}".format(**bucket)
+        if len(summary["datasets"]) > 1:
+            shape = f"{summary['datasets'][bucket['dataset']]['name']} {shape}"
         rows.append([shape, *counts, f"{bucket['cropped']:.0%}", f"{bucket['upscaled']:,}"])
     return rows

@@ -111,7 +111,7 @@ class IndexTable:
         for batch in self._each(self._stored, True):
             for name, column in columns_of(batch).items():
                 crcs = sums.setdefault(name, [0, 0, 0])
-                for i, data in enumerate(_parts(column, name.startswith(extras.PREFIX))):
+                for i, data in enumerate(cell_bytes(column, name.startswith(extras.PREFIX))):
                     crcs[i] = zlib.crc32(data, crcs[i])
         return list(sums.values())
 
@@ -160,7 +160,7 @@ class IndexTable:
         return join(self.moved[1], plain_path(location)[len(plain_path(self.moved[0])) :])
 
 
-def _parts(column: Any, nullable: bool) -> list[Any]:
+def cell_bytes(column: Any, nullable: bool) -> list[Any]:
     if column.type == pa.null():
         return []
     present: Any = b""

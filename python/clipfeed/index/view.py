@@ -1,54 +1,204 @@
 """The rows of an index that train, as the planner and the stream readers see them. No I/O."""
 
+import math
 import zlib
-from functools import reduce
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clipfeed.index.index import Index, Row
+from clipfeed.errors import printable
+from clipfeed.index import extras
+from clipfeed.index.arrays import from_numpy
+from clipfeed.index.index import Index, Rejected, Row
+from clipfeed.index.lists import as_list, item_of
+from clipfeed.index.ranges import Extent, Ranges, count_frames
 from clipfeed.index.record import Record
+from clipfeed.index.table import cell_bytes
+from clipfeed.index.tables.columns import ROW_FIELDS, TEXT_COLUMNS, column_name
+
+_SHAPES = dict.fromkeys(("num_frames", "width", "height"), np.int32) | dict.fromkeys(
+    ("fps", "duration", "aspect"), np.float64
+)
 
 
+@dataclass(frozen=True, eq=False)
 class IndexView:
     """A sample is a position in the view. Only this class knows which row of the index that is."""
 
-    def __init__(self, index: Index) -> None:
-        self.index, self.fingerprint = index, index.fingerprint
-        #: The fingerprint that an earlier release gave the same data, if it was wrong about some files.
-        self.former: dict[str, Any] = index._table.about.get("former", {})
-        #: Latents have a shape of their own; videos and images take their bucket's.
-        self.kind = "latent" if len(index) and self.record(0).layout else "video"
+    index: Index
+    name: str = ""
+    rows: NDArray[np.int32] | None = None  #: each sample's, rising; by default every row once
+    ranges: Ranges | None = None
+    in_frames: bool = False  #: whether the ranges are frame numbers
+    counts: NDArray[np.int32] | None = None  #: by row of the index, how many ranges it lists
+    until: NDArray[np.float64] | None = None  #: each sample's last time that all its streams cover
+    captions: Mapping[str, float] = field(default_factory=dict)  #: the columns to draw from, with weights
+    text_columns: tuple[str, ...] = TEXT_COLUMNS  #: those that the index may have taken as `text`
+    filtered: int = 0  #: the samples that the user chose to do without
+    left_out: tuple[Rejected, ...] = ()  #: beside those that the index rejected
 
     def __len__(self) -> int:
-        return len(self.index)
+        return len(self.index) if self.rows is None else len(self.rows)
+
+    @cached_property
+    def kind(self) -> str:
+        """Latents have a shape of their own; videos and images take their bucket's."""
+        return "latent" if len(self.index) and self.index._table[0].layout else "video"
+
+    @cached_property
+    def text_column(self) -> str:
+        """The column that gave `text`, if the index has kept some of its cells."""
+        return next((name for name in self.text_columns if name in self.index.columns), "")
+
+    def select(self, kept: NDArray[np.bool_], left_out: Iterable[Rejected] = ()) -> "IndexView":
+        """Without the other samples, of which those that are `left_out` have a reason."""
+        if kept.all():
+            return self
+        samples = np.flatnonzero(kept).astype(np.int32)
+        return replace(
+            self,
+            rows=samples if self.rows is None else self.rows[samples],
+            ranges=self.ranges and self.ranges.take(samples),
+            until=None if self.until is None else self.until[samples],
+            left_out=(*self.left_out, *left_out),
+        )
+
+    def position(self, sample: int) -> int:
+        """The sample's row in the index."""
+        return self.index._resolve(sample) if self.rows is None else int(self.rows[sample])
 
     def record(self, sample: int) -> Record:
-        return self.index._table[self.index._resolve(sample)]
+        """That of the whole file, under the sample's key."""
+        record = self.index._table[self.position(sample)]
+        return record._replace(key=self.ranges.key(sample, record.key)) if self.ranges else record
+
+    def extent(self, sample: int) -> Extent:
+        until = math.inf if self.until is None else float(self.until[sample])
+        if not self.ranges:
+            return Extent(until=until)
+        return Extent(float(self.ranges.start[sample]), float(self.ranges.end[sample]), self.in_frames, until)
 
     def row(self, sample: int) -> Row:
-        return self.index[sample]
-
-    def shapes(self) -> dict[str, NDArray[Any]]:
-        """One value per sample."""
-        kinds = dict.fromkeys(("num_frames", "width", "height"), np.int32) | dict.fromkeys(
-            ("fps", "duration", "aspect"), float
+        """As users see it. A range has its own key, length and items of its row's lists."""
+        row = self.index[self.position(sample)]
+        if not self.ranges:
+            return row
+        cells = {name: self._own(sample, cell) for name, cell in vars(row).items()}
+        frames = int(count_frames(row.num_frames, row.fps, self.extent(sample)))
+        own = {"key": self.ranges.key(sample, row.key), "num_frames": frames}
+        if isinstance(
+            text := next((cells[x] for x in self._listed_texts if as_list(row[x])), cells["text"]), list
+        ):
+            text = text[0] if text else ""
+        return Row(
+            **cells | own | {"duration": row.duration * frames / row.num_frames, "text": str(text or "")}
         )
-        return {name: self.index._table.values(name, kind) for name, kind in kinds.items()}
+
+    def resolve(self, written: str) -> str:
+        """The name of a column. That of the captions stands for `text`."""
+        known, name = [*ROW_FIELDS, *self.index.columns], column_name(written)
+        if found := next((x for x in (written, name) if x in known), "text" * (name in self.text_columns)):
+            return found
+        raise ValueError(printable(f"{self.name}: there is no column {written!r}; it has {', '.join(known)}"))
+
+    def column(self, name: str, whole_rows: bool = False) -> Iterator[Any]:
+        """Each sample's cell, as `row` has it unless `whole_rows`, in Arrow arrays."""
+        if name in _SHAPES and not whole_rows:
+            yield from_numpy(self.shapes()[name].astype(np.int64 if _SHAPES[name] is np.int32 else float))
+            return
+        row = sample = 0
+        for piece in self.index._table.column(name if name in Record._fields else extras.PREFIX + name):
+            first, row = row, row + len(piece)
+            if self.rows is not None:
+                end = int(self.rows.searchsorted(np.int32(row)))
+                piece = piece.take(from_numpy(self.rows[sample:end] - first))
+            if self.counts is not None and not whole_rows and piece.type in (extras.TEXT, extras.JSON):
+                cells = enumerate(extras.values_of(piece), sample)
+                piece = extras.typed([self._own(*each) for each in cells])
+            sample += len(piece)
+            yield piece
+
+    def shapes(self) -> Mapping[str, NDArray[Any]]:
+        """One value for each sample. They are read when they are asked for, to spare memory."""
+        return _Shapes(self)
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """What a stored state must know of it beside the index's fingerprint. A whole index needs nothing."""
+        found: dict[str, Any] = {}
+        if self.rows is not None:
+            found["the choice of rows"] = f"{len(self)} with checksum {_crc([self.rows])}"
+        if self.ranges:
+            found["the choice of ranges"] = f"checksum {_crc([*self.ranges[:3], bytes([self.in_frames])])}"
+        own = [name for name in (*self.captions, *self._listed_texts) if name in self.index.columns]
+        if self.captions or own:
+            pieces = (x for name in own for x in self.index._table.column(extras.PREFIX + name))
+            found["captions"] = [dict(self.captions), _crc_of_cells(pieces)]
+        return found
 
     def digests(self) -> dict[str, int]:
         """Enough to say why the fingerprint has changed. It leaves out the captions, which are large."""
 
         def digest(*names: str) -> int:
-            return reduce(
-                lambda crc, x: zlib.crc32(x, crc),
-                (x for name in names for x in self.index._table.raw(name)),
-                0,
-            )
+            if self.rows is None:
+                return _crc(x for name in names for x in self.index._table.raw(name))
+            return zlib.crc32(str([_crc_of_cells(self.column(name, True)) for name in names]).encode())
 
         return {
             "samples": len(self),
-            "keys": digest("key"),
+            "keys": _crc(self.ranges[:2] if self.ranges else (), digest("key")),
             "files": digest("num_frames", "width", "height", "fps", "aspect", "size", "layout"),
         }
+
+    @cached_property
+    def _listed_texts(self) -> list[str]:
+        """The index keeps a list of captions as a column, and takes only its first as `text`."""
+        return [x for x in self.text_columns if x in self.index.columns and self.counts is not None]
+
+    def _own(self, sample: int, cell: Any) -> Any:
+        if self.counts is None or not self.ranges or (item := int(self.ranges.item[sample])) < 0:
+            return cell
+        return item_of(cell, item, self.counts[self.position(sample)])
+
+
+class _Shapes(Mapping[str, NDArray[Any]]):
+    def __init__(self, view: IndexView) -> None:
+        self._view = view
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        view = self._view
+        if name not in ("num_frames", "duration") or (not view.ranges and view.until is None):
+            return self._stored(name)
+        extent = Extent(*view.ranges[:2], view.in_frames) if view.ranges else Extent()  # type: ignore[arg-type]
+        if view.until is not None:
+            extent = extent._replace(until=view.until)  # type: ignore[arg-type]
+        whole = self._stored("num_frames")
+        frames: NDArray[Any] = count_frames(whole, self._stored("fps"), extent)
+        return frames if name == "num_frames" else self._stored(name) * (frames / whole)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_SHAPES)
+
+    def __len__(self) -> int:
+        return len(_SHAPES)
+
+    def _stored(self, name: str) -> NDArray[Any]:
+        values = self._view.index._table.values(name, _SHAPES[name])
+        return values if self._view.rows is None else values[self._view.rows]
+
+
+def _crc(parts: Iterable[Any], first: int = 0) -> int:
+    return reduce(lambda crc, part: zlib.crc32(part, crc), parts, first)
+
+
+def _crc_of_cells(pieces: Iterable[Any]) -> int:
+    """It does not depend on where the pieces end."""
+    crcs = [0, 0, 0]
+    for piece in pieces:
+        for i, data in enumerate(cell_bytes(piece, True)):
+            crcs[i] = zlib.crc32(data, crcs[i])
+    return zlib.crc32(str(crcs).encode())

@@ -22,16 +22,17 @@ from clipfeed.loader.pipeline import Pipeline
 from clipfeed.plan.schedule import ClipRequest, EpochRun
 from clipfeed.storage.retry import patience
 
+_DATASET = "dataset_number"  # tells `collate` whose samples it has
 _cleanups: WeakKeyDictionary[Pipeline, Any] = WeakKeyDictionary()  # of each loader's latest folder
 
 
 class ClipDataset(Dataset[Sample]):
-    def __init__(self, clips: ClipReader, stats: LoaderStats) -> None:
-        self._clips, self._stats = clips, stats
+    def __init__(self, readers: Sequence[ClipReader], stats: LoaderStats) -> None:
+        self._readers, self._options, self._stats = readers, readers[0].options, stats
         self._budgets: dict[tuple[int, str], FailureBudget] = {}  # that of the latest pass
 
     def __len__(self) -> int:
-        return len(self._clips.stream.view)
+        return sum(len(reader.stream.view) for reader in self._readers)
 
     def __getitem__(self, request: SharedRequest) -> Sample:
         return self.__getitems__([request])[0]
@@ -39,19 +40,29 @@ class ClipDataset(Dataset[Sample]):
     def __getitems__(self, requests: Sequence[SharedRequest]) -> list[Sample]:
         if not all(isinstance(request, SharedRequest) for request in requests):
             raise TypeError("this dataset is indexed by the loader's batch_sampler, not by numbers")
-        with patience(self._clips.options.timeout):
-            free = [read_shared(self._clips, request, wait=False) for request in requests]
+        reader = self._readers[dataset := requests[0].request.dataset]
+        with patience(self._options.timeout):
+            free = [read_shared(reader, request, wait=False) for request in requests]
             waited = (
-                clip or read_shared(self._clips, x, wait=True) for clip, x in zip(free, requests, strict=True)
+                clip or read_shared(reader, x, wait=True) for clip, x in zip(free, requests, strict=True)
             )
             clips = list(filter(None, waited))
         self._count(requests[0], clips)
-        return [clip.sample | {"repeat": clip.repeat} for clip in map(self._clips.transform, clips)]
+        mark = {_DATASET: dataset} if len(self._readers) > 1 else {}
+        return [clip.sample | {"repeat": clip.repeat} | mark for clip in map(reader.transform, clips)]
 
     def collate(self, samples: Sequence[Sample]) -> Batch:
-        clips = [Clip({k: v for k, v in s.items() if k != "repeat"}, s["repeat"], {}) for s in samples]
+        clips = [
+            Clip({k: v for k, v in s.items() if k not in ("repeat", _DATASET)}, s["repeat"], {})
+            for s in samples
+        ]
         # Pinning needs CUDA, which a forked worker cannot use, and does not survive the way to the trainer.
-        return assemble(self._clips, clips, {}, self._clips.options.pin_memory and not get_worker_info())
+        return assemble(
+            self._readers[samples[0].get(_DATASET, 0)],
+            clips,
+            {},
+            self._options.pin_memory and not get_worker_info(),
+        )
 
     def _count(self, first: SharedRequest, clips: list[Clip]) -> None:
         worker, key = get_worker_info(), (first.request.epoch, first.folder)
@@ -61,7 +72,7 @@ class ClipDataset(Dataset[Sample]):
             for reason in failures.values():
                 warn(f"a sample was replaced: {reason}")
         if key not in self._budgets:
-            rate = self._clips.options.max_failure_rate
+            rate = self._options.max_failure_rate
             self._budgets = {key: FailureBudget(self._stats, rate, worker.num_workers if worker else 1)}
         self._budgets[key].count([clip.repeat for clip in clips], failures)
 
@@ -93,21 +104,27 @@ class _Requests:
         self._run = None
 
     def _requests(self, run: EpochRun) -> Iterator[list[SharedRequest]]:
-        options, stream = self._pipeline.options, self._pipeline.clips.stream
-        windows = options.clips_per_video if stream.resizes else 1  # only decoding is worth sharing
-        folder = self._new_folder() if windows > 1 else ""
+        options = self._pipeline.options
+        # Only decoding is worth sharing.
+        shares = [planner.resizes and max(planner.windows) > 1 for planner in run.mixture.planners]
+        folder = self._new_folder() if any(shares) else ""
         families: dict[int, dict[int, list[ClipRequest]]] = {}
         for step in run.steps:
             if step not in families:
                 first = run.batch(step)
                 each = len(first) * math.prod(options.shape(*first[0].bucket)) * options.dtype.itemsize
-                later = [at for at in run.family(step, windows)[1:] if at not in families]
+                later = [at for at in run.family(step)[1:] if at not in families and shares[first[0].dataset]]
                 family = {step: first} | {at: run.batch(at) for at in later[: options.prefetch_bytes // each]}
                 families |= dict.fromkeys(family, family)
             family = families.pop(step)
             yield [
-                SharedRequest(step, slot, {at: batch[slot] for at, batch in family.items()}, folder)
-                for slot in range(len(family[step]))
+                SharedRequest(
+                    step,
+                    slot,
+                    {at: batch[slot] for at, batch in family.items() if batch[slot].sample == own.sample},
+                    folder,
+                )
+                for slot, own in enumerate(family[step])
             ]
 
     def _new_folder(self) -> str:

@@ -13,17 +13,23 @@ from clipfeed.video.clip import CLIP_LIMIT, PixelOptions
 
 
 def unbucketed(view: IndexView, planner: Planner) -> Iterator[Rejected]:
-    buckets = planner.assign(0)
-    for sample in map(int, np.flatnonzero(buckets < 0)):
-        key = view.row(sample).key
-        yield Rejected(key, f"{key}: {planner.why_left_out(sample, buckets[sample])}")
+    for sample, why in planner.left_out():
+        key = view.record(sample).key
+        yield Rejected(key, f"{key}: {why}")
 
 
-def check_usable(view: IndexView, planner: Planner) -> None:
+def left_out(view: IndexView, planner: Planner) -> Iterator[Rejected]:
+    return itertools.chain(view.index.rejected, view.left_out, unbucketed(view, planner))
+
+
+def check_usable(view: IndexView, planner: Planner, named: bool) -> None:
     count = int((planner.assign(0) < 0).sum())
     if count == len(view):
-        reasons = itertools.islice(itertools.chain(unbucketed(view, planner), view.index.rejected), 10)
-        raise ClipfeedError("no sample is usable" + "".join(f"\n  {item.reason}" for item in reasons))
+        reasons = itertools.islice(
+            itertools.chain(unbucketed(view, planner), view.left_out, view.index.rejected), 10
+        )
+        lines = [f"where filtered out {view.filtered:,}"] * bool(view.filtered) + [x.reason for x in reasons]
+        raise ClipfeedError("\n  ".join([f"{view.name}: " * named + "no sample is usable", *lines]))
     if count:
         warn(
             f"{count:,} of {len(view):,} samples fit no bucket (see loader.left_out, or run "

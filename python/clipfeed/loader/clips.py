@@ -7,25 +7,25 @@ import numpy as np
 import torch
 
 from clipfeed._native.clip import Job
+from clipfeed._native.plan import TooFewFrames
 from clipfeed.collate import Sample
-from clipfeed.errors import ClipfeedError, on_bad_sample, printable
-from clipfeed.index.index import Row
+from clipfeed.errors import ClipfeedError, VideoError, on_bad_sample
+from clipfeed.index.ranges import count_frames
 from clipfeed.index.record import Record
-from clipfeed.index.tables.columns import column_name
+from clipfeed.loader.columns import Columns
 from clipfeed.loader.faults import too_many_failures
 from clipfeed.loader.options import LoaderOptions
+from clipfeed.plan.captions import draw_caption, draws_captions
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.schedule import ClipRequest
-from clipfeed.plan.windows import Timeline, WindowRandomness, draw, resolve
+from clipfeed.plan.windows import Timeline, Window, WindowRandomness, draw, resolve
 from clipfeed.storage.source import ByteSource
 from clipfeed.storage.urls import local_path
 from clipfeed.streams.base import StreamReader, Tensors
 from clipfeed.streams.media import RemoteFrames, RemoteMedia
 from clipfeed.video.containers.frames import FRAMES
 from clipfeed.video.decoders.choice import names_of
-from clipfeed.video.writer import as_array, levels_of
-
-_BATCH_KEYS = ("video", "text", "key", "frame_indices", "repeat")
+from clipfeed.video.writer import as_array
 
 
 class Clip(NamedTuple):
@@ -46,19 +46,22 @@ class Reading(NamedTuple):
 
 
 class ClipReader:
-    def __init__(self, stream: StreamReader, options: LoaderOptions) -> None:
-        self.stream, self.options, self._view = stream, options, stream.view
+    """For one dataset, with that dataset's options."""
+
+    def __init__(self, stream: StreamReader, options: LoaderOptions, columns: Columns) -> None:
+        self.stream, self.options, self._view, self._columns = stream, options, stream.view, columns
         self.warned_of_size = False
-        known = [name for name in self._view.row(0) if name not in _BATCH_KEYS]
-        stored = stream.take_columns(
-            options.columns, [*known, *(x for x in options.columns if column_name(x) in known)]
+
+    def draws(self, sample: int, key: str, requests: Sequence[ClipRequest]) -> list[WindowRandomness]:
+        options, extent = self.options, self._view.extent(sample)
+        return [draw(options, x.epoch, key, x.window, extent, options.interpolation) for x in requests]
+
+    def caption(self, request: ClipRequest, record: Record) -> str:
+        if not draws_captions(self._view, self.options):
+            return record.text
+        return draw_caption(
+            self._view, self.options, request.epoch, request.sample, record.key, request.window
         )
-        self._columns = [name for name in options.columns if name not in stored]
-        for name in self._columns:
-            if name not in known and column_name(name) not in known:
-                raise ValueError(
-                    printable(f"there is no column {name!r} to add; the index has {', '.join(known)}")
-                )
 
     def read(self, requests: Sequence[ClipRequest]) -> list[Clip]:
         """Windows of one sample, in memory of their own and on the calling thread."""
@@ -77,7 +80,7 @@ class ClipReader:
     def begin(self, requests: Sequence[ClipRequest], remote: RemoteMedia | None = None) -> Reading:
         """No I/O. `remote` is that of an earlier reading of the same sample."""
         record = self._view.record(requests[0].sample)
-        draws = [draw(self.options, request.epoch, record.key, request.window) for request in requests]
+        draws = self.draws(requests[0].sample, record.key, requests)
         job = self.stream.job(record, requests[0].bucket, draws)
         if job and not remote and (record.packing or local_path(record.location) is None):
             remote = self._remote(record, requests[0].bucket, draws)
@@ -86,19 +89,27 @@ class ClipReader:
     def _remote(self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]) -> RemoteMedia:
         def shown(timeline: Timeline) -> list[int]:
             return [
-                x for drawn in draws for x in resolve(self.options, drawn, shape, timeline).frames.tolist()
+                x for window in self._resolve(record, shape, draws, timeline) for x in window.frames.tolist()
             ]
 
         if record.packing == FRAMES:
             return RemoteFrames(record, shape.frames * len(draws), shown)
-        pace = record.fps / self.options.fps if self.options.fps else 1
-        return RemoteMedia(record, int(pace * shape.frames) + record.num_frames * (len(draws) > 1))
+        pace = record.fps / self.options.fps if self.options.fps else self.options.stride
+        whole = int(count_frames(record.num_frames, record.fps, draws[0].extent))
+        spread = len(draws) > 1 or self.options.sampling == "even"
+        return RemoteMedia(record, int(pace * shape.frames) + whole * spread)
+
+    def _resolve(
+        self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness], timeline: Timeline
+    ) -> list[Window]:
+        try:
+            return [resolve(self.options, drawn, shape, timeline) for drawn in draws]
+        except TooFewFrames as error:
+            raise VideoError(f"{record.key}: {error}") from None
 
     def aim(self, reading: Reading, clips: Sequence[np.ndarray]) -> None:
         assert reading.job
-        reading.job.write_to(
-            [self.options.by_frame(pixels) for pixels in clips], levels_of(self.options.dtype)
-        )
+        reading.job.write_to([self.options.by_frame(pixels) for pixels in clips], self.options.levels())
 
     def finish(self, reading: Reading, slots: Sequence[Tensors]) -> list[Clip]:
         """The clips that the job has written. Otherwise they are read here, with stand-ins if need be."""
@@ -106,7 +117,11 @@ class ClipReader:
         file = remote.file if remote else None
         if job and (job.succeeded or (self.stream.mend(record, requests[0].bucket, file) and job.run())):
             self.stream.decoders |= names_of(job.used)
-            return self._clips(reading, [np.array(job.frames(i), np.int64) for i in range(len(slots))], slots)
+            return self._clips(
+                reading,
+                [(np.array(job.frames(i), np.int64), np.array(job.times(i))) for i in range(len(slots))],
+                slots,
+            )
         if len(requests) > 1:
             with on_bad_sample(lambda _: None):
                 return self._read(requests[0].sample, requests, slots, file)
@@ -131,7 +146,7 @@ class ClipReader:
                 return clip._replace(repeat=True, failures=failures) if failures else clip
             if self.options.on_error == "raise":
                 raise errors[0]
-            failures[self._view.row(sample).key] = str(errors[0])
+            failures[self._view.record(sample).key] = str(errors[0])
         raise too_many_failures("no stand-in for a bad sample could be read", failures)
 
     def _candidates(self, request: ClipRequest) -> Iterator[int]:
@@ -158,23 +173,28 @@ class ClipReader:
         self, sample: int, requests: Sequence[ClipRequest], slots: Sequence[Tensors], file: ByteSource | None
     ) -> list[Clip]:
         record, shape = self._view.record(sample), self._shape(sample, requests[0].bucket)
-        draws = [draw(self.options, request.epoch, record.key, request.window) for request in requests]
+        draws = self.draws(sample, record.key, requests)
         with self.stream.open(record, file) as opened:
-            windows = [resolve(self.options, drawn, shape, opened.timeline) for drawn in draws]
+            windows = self._resolve(record, shape, draws, opened.timeline)
             tensors = opened.read(windows, slots)
         reading = Reading([request._replace(sample=sample) for request in requests], record, draws)
-        return self._clips(reading, [window.frames for window in windows], tensors)
+        return self._clips(reading, [(window.frames, window.times) for window in windows], tensors)
 
     def _clips(
-        self, reading: Reading, frames: Sequence[np.ndarray], tensors: Sequence[Tensors]
+        self, reading: Reading, chosen: Sequence[tuple[np.ndarray, np.ndarray]], tensors: Sequence[Tensors]
     ) -> list[Clip]:
-        row = self._view.row(reading.requests[0].sample) if self.options.columns else Row()
-        rest = {"key": reading.record.key} | {name: row[name] for name in self._columns}
-        clips = []
-        for request, drawn, numbers, read in zip(
-            reading.requests, reading.draws, frames, tensors, strict=True
+        """`chosen` has each window's frames and their times."""
+        clips, record = [], reading.record
+        for request, drawn, (frames, times), read in zip(
+            reading.requests, reading.draws, chosen, tensors, strict=True
         ):
-            indices = torch.from_numpy(numbers[None] if self.stream.batch_axis else numbers)
-            sample = read | {"text": reading.record.text, "frame_indices": indices} | rest
-            clips.append(Clip(sample, request.repeat, {}, drawn.seed))
+            indices = torch.from_numpy(frames[None] if self.stream.batch_axis else frames)
+            sample = read | {
+                "text": self.caption(request, record),
+                "frame_indices": indices,
+                "key": record.key,
+            }
+            clips.append(
+                Clip(sample | self._columns.of(request.sample, record, times), request.repeat, {}, drawn.seed)
+            )
         return clips

@@ -1,11 +1,11 @@
 """Fetches remote bytes for batches that have no memory yet. They are small, so it runs far ahead."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import partial
 
 from clipfeed.loader.clips import ClipReader, Reading
 from clipfeed.loader.threads import Workers
-from clipfeed.plan.schedule import EpochRun
+from clipfeed.plan.schedule import ClipRequest, EpochRun, Strand, strands
 from clipfeed.storage.overlap import REQUESTS_AT_ONCE
 from clipfeed.streams.media import RemoteMedia
 
@@ -17,9 +17,9 @@ def bytes_of(media: Iterable[RemoteMedia | None]) -> int:
 
 
 class FetchAhead:
-    def __init__(self, reader: ClipReader, threads: bool) -> None:
-        self._reader = reader
-        self.workers = Workers(REQUESTS_AT_ONCE * threads, reader.options.timeout, "clipfeed-fetch")
+    def __init__(self, readers: Sequence[ClipReader], threads: bool) -> None:
+        self._readers = readers
+        self.workers = Workers(REQUESTS_AT_ONCE * threads, readers[0].options.timeout, "clipfeed-fetch")
         self.fetched: dict[Step, list[RemoteMedia | None]] = {}  #: for each slot
 
     @property
@@ -34,22 +34,26 @@ class FetchAhead:
         self, steps: Iterator[tuple[EpochRun, int]], started: Container[Step], busy: int, room: int
     ) -> None:
         """Fetch for the steps that have not `started`, within `room` bytes. Those need `busy` threads."""
-        windows, clips = self._reader.options.clips_per_video, 0
+        clips = 0
         for run, step in steps:
             epoch = run.origin.epoch
-            if clips >= REQUESTS_AT_ONCE * windows:
+            if clips >= REQUESTS_AT_ONCE * run.mixture.most_windows:
                 return
             if (epoch, step) not in started and (epoch, step) not in self.fetched:
-                family = [at for at in run.family(step, windows) if (epoch, at) not in started]
-                readings = self.readings(run, family)
-                if (room := room - 2 * bytes_of(reading.remote for reading in readings)) < 0:
+                family = [at for at in run.family(step) if (epoch, at) not in started]
+                requests = list(map(run.batch, family))
+                readings = self.readings(requests)
+                if (room := room - 2 * bytes_of(reading.remote for _, reading in readings)) < 0:
                     return
-                self.fetched |= {(epoch, at): [x.remote for x in readings] for at in family}
-                for reading in readings:
+                self.fetched |= {(epoch, at): [None] * len(requests[0]) for at in family}
+                for strand, reading in readings:
+                    for batch in strand.batches:
+                        self.fetched[epoch, family[batch]][strand.slot] = reading.remote
                     if reading.remote and reading.job:
                         self.workers.submit(partial(reading.remote.fetch_ahead, reading.job))
             clips += len(self.fetched.get((epoch, step), ()))
             self.workers.add(clips + busy)
 
-    def readings(self, run: EpochRun, family: list[int]) -> list[Reading]:
-        return [self._reader.begin(requests) for requests in zip(*map(run.batch, family), strict=True)]
+    def readings(self, family: list[list[ClipRequest]]) -> list[tuple[Strand, Reading]]:
+        reader = self._readers[family[0][0].dataset]
+        return [(strand, reader.begin(strand.requests)) for strand in strands(family)]

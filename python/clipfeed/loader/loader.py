@@ -1,15 +1,17 @@
 """The loader's public face."""
 
+import os
 from collections.abc import Generator, Mapping
 from typing import Any, NoReturn
 
 from clipfeed.arguments import switch
 from clipfeed.collate import Batch
-from clipfeed.index.build import build_index
+from clipfeed.dataset.dataset import Dataset, as_datasets
 from clipfeed.index.discovery import Sources
 from clipfeed.index.index import Rejected
 from clipfeed.loader import checks
 from clipfeed.loader.adapter import BatchSampler, ClipDataset
+from clipfeed.loader.config import read_config
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.pipeline import Pipeline
 from clipfeed.options import keywords_of
@@ -23,23 +25,35 @@ class VideoLoader:
     """
 
     @keywords_of(LoaderOptions)
-    def __init__(self, source: Sources, **options: Any) -> None:
+    def __init__(self, source: Sources | Dataset, **options: Any) -> None:
         """Index the source and plan its first epoch.
 
         Args:
-            source: Anything that `build_index` takes, or an `Index`.
+            source: A `Dataset`, a list of them to mix, or anything that `build_index` takes.
         """
         checked = LoaderOptions(**options)
-        self.index = build_index(source, progress=None, refresh=checked.refresh)
-        self._pipeline = Pipeline(self.index, checked)
-        if "start" not in options:
-            checks.warn_of_cut_latents(self._pipeline.view, self._pipeline.planner)
+        datasets = as_datasets(source, refresh=checked.refresh)
+        self.index = datasets[0].index  #: of the first dataset
+        self._pipeline = Pipeline(datasets, checked)
+        for dataset, (view, planner, _) in zip(datasets, self._pipeline.parts, strict=True):
+            if "start" not in options | dataset._overrides:
+                checks.warn_of_cut_latents(view, planner)
         self._schedule = self._pipeline.schedule
-        self.buckets = list(self._pipeline.planner.buckets)
+        self.buckets = list(dict.fromkeys(self._pipeline.mixture.buckets))
         self.num_workers, self.stats = self._pipeline.num_workers, self._pipeline.stats
         #: With `batch_sampler` and `collate_fn`, the arguments that give torch's DataLoader the same plan.
-        self.dataset = ClipDataset(self._pipeline.clips, self.stats)
+        self.dataset = ClipDataset(self._pipeline.readers, self.stats)
         self.collate_fn = self.dataset.collate
+
+    @classmethod
+    def from_config(cls, path: str | os.PathLike[str], **overrides: Any) -> "VideoLoader":
+        """Make the loader that a TOML file describes. `overrides` take the place of its keys.
+
+        Its keys are the loader's keywords, with a `[[datasets]]` table of `source` and keywords for each
+        `Dataset`. Relative paths start at the file's folder.
+        """
+        datasets, options = read_config(path, overrides)
+        return cls(datasets, **options)
 
     def __iter__(self) -> Generator[Batch, None, None]:
         yield from self._pipeline.batches(self.num_workers)

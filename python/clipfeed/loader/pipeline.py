@@ -1,19 +1,22 @@
-"""Connects the stages, from an index to one rank's batches. `VideoLoader` and the commands stand on it."""
+"""Connects the stages, from datasets to one rank's batches. `VideoLoader` and the commands stand on it."""
 
 import itertools
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from clipfeed.collate import Batch
-from clipfeed.index.index import Index, Rejected
+from clipfeed.dataset.dataset import Dataset
+from clipfeed.index.index import Rejected
 from clipfeed.index.view import IndexView
 from clipfeed.loader import accelerate, checks
 from clipfeed.loader.clips import ClipReader
+from clipfeed.loader.columns import choose_columns
 from clipfeed.loader.faults import FailureBudget, LoaderStats
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.ranks import Ranks
 from clipfeed.loader.read_ahead import ReadAhead
+from clipfeed.plan.mixing import Mixture
 from clipfeed.plan.planner import Planner
 from clipfeed.plan.schedule import EpochRun, Schedule
 from clipfeed.plan.state import States
@@ -22,26 +25,38 @@ from clipfeed.streams import READERS
 from clipfeed.system import usable_cores
 
 
+class Part(NamedTuple):
+    """One dataset of a loader."""
+
+    view: IndexView
+    planner: Planner
+    clips: ClipReader
+
+
 class Pipeline:
-    def __init__(self, index: Index, options: LoaderOptions) -> None:
-        self.view, self.options = IndexView(index), options
-        self.ranks = Ranks(options)
-        stream = READERS[self.view.kind](self.view, options)
-        self.planner = Planner(self.view.shapes(), options, stream.resizes)
-        self.states = States(self.planner, self.view)
-        self.ranks.check_agreement(len(self.view), self.states.settings)
-        self.schedule = Schedule(self.planner, self.ranks.share)
-        checks.check_usable(self.view, self.planner)
-        checks.check_clip_sizes(self.planner, options)
-        checks.warn_of_stills(self.view, self.planner)
-        self.clips = ClipReader(stream, options)
-        self.stats = LoaderStats(decoders=stream.decoders)
+    def __init__(self, datasets: Sequence[Dataset], options: LoaderOptions) -> None:
+        self.options, self.ranks, self.stats = options, Ranks(options), LoaderStats()
+        self.datasets = datasets
+        views, own = [x._view for x in datasets], [options.overridden(x._overrides) for x in datasets]
+        streams = [READERS[view.kind](view, its) for view, its in zip(views, own, strict=True)]
+        planners = [Planner(x.view.shapes(), x.options, x.resizes) for x in streams]
+        self.mixture = Mixture(planners, [dataset._share for dataset in datasets])
+        self.states, self._samples = States(self.mixture, views), sum(map(len, views))
+        self.ranks.check_agreement(self._samples, self.states.settings)
+        self.schedule = Schedule(self.mixture, self.ranks.share)
+        for stream, planner in zip(streams, planners, strict=True):
+            checks.check_usable(stream.view, planner, named=len(datasets) > 1)
+            checks.check_clip_sizes(planner, options)
+            checks.warn_of_stills(stream.view, planner)
+            stream.decoders = self.stats.decoders
+        self.readers = list(map(ClipReader, streams, own, choose_columns(streams, options.columns)))
+        self.parts = list(map(Part, views, planners, self.readers))
         self._between: ReadAhead | None = None  # of the next epoch, between two passes
         cores = min(16, max(1, usable_cores() // find_local_rank()[1]))
         self.num_workers = cores if options.num_workers is None else options.num_workers
 
     def begin(self) -> EpochRun:
-        self.ranks.check_agreement(len(self.view), self.states.settings)
+        self.ranks.check_agreement(self._samples, self.states.settings)
         self.ranks.warn_if_alone()
         return self.schedule.begin()
 
@@ -60,7 +75,7 @@ class Pipeline:
         run, budget = self.begin(), FailureBudget(self.stats, self.options.max_failure_rate)
         ahead, self._between = self._between, None
         if not (ahead and ahead.num_workers == num_workers and ahead.has_read_ahead(run)):
-            ahead = ReadAhead(self.clips, self.stats, num_workers, self.schedule.run_from)
+            ahead = ReadAhead(self.readers, self.stats, num_workers, self.schedule.run_from)
 
         def counted(batch: Batch, failures: dict[str, str]) -> Batch:
             budget.count(batch["repeat"].numpy().tolist(), failures)
@@ -87,4 +102,4 @@ class Pipeline:
 
     @cached_property
     def left_out(self) -> list[Rejected]:
-        return [*self.view.index.rejected, *checks.unbucketed(self.view, self.planner)]
+        return [item for view, planner, _ in self.parts for item in checks.left_out(view, planner)]

@@ -5,7 +5,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from clipfeed.collate import Batch
 from clipfeed.errors import StorageError, warn
@@ -15,7 +15,7 @@ from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.fetch_ahead import FetchAhead, Step, bytes_of
 from clipfeed.loader.tasks import Task
 from clipfeed.loader.threads import Workers
-from clipfeed.plan.schedule import EpochRun
+from clipfeed.plan.schedule import EpochRun, strands
 from clipfeed.plan.state import Position
 from clipfeed.storage.overlap import REQUESTS_AT_ONCE
 from clipfeed.storage.retry import patience
@@ -28,9 +28,13 @@ class ReadAhead:
     """Its threads end when it is dropped. A fork may go on with it, and gets threads of its own."""
 
     def __init__(
-        self, reader: ClipReader, stats: LoaderStats, num_workers: int, plan: Callable[[Position], EpochRun]
+        self,
+        readers: Sequence[ClipReader],
+        stats: LoaderStats,
+        num_workers: int,
+        plan: Callable[[Position], EpochRun],
     ) -> None:
-        self._reader, self._options, self._stats, self._plan = reader, reader.options, stats, plan
+        self._readers, self._options, self._stats, self._plan = readers, readers[0].options, stats, plan
         self.num_workers = num_workers
         self.following: EpochRun | None = None  #: the next epoch, once it is being read
         self._reset()
@@ -63,7 +67,7 @@ class ReadAhead:
 
     def _reset(self) -> None:
         self._workers = Workers(self.num_workers, self._options.timeout)
-        self._fetching = FetchAhead(self._reader, bool(self.num_workers))
+        self._fetching = FetchAhead(self._readers, bool(self.num_workers))
         self._pending: dict[Step, tuple[PendingBatch, list[Task]]] = {}
         self._each = 0  # the bytes of the latest batch
         self._remote = False  # whether any sample has been
@@ -101,9 +105,11 @@ class ReadAhead:
             self._start(run, first, begun=True, due=True)
         if not self.num_workers or not self._options.prefetch_bytes:
             return
-        windows, clips = self._options.clips_per_video, 0
+        windows, clips = run.mixture.most_windows, 0
         wanted = _CLIPS_PER_WORKER * self.num_workers
-        if self._remote and not self._reader.stream.resizes:  # fetched straight into the batch
+        if self._remote and not all(
+            x.stream.resizes for x in self._readers
+        ):  # fetched straight into the batch
             wanted = max(wanted, REQUESTS_AT_ONCE)
         steps = self._ahead(run, first)
         for count, (later, step) in enumerate(steps):
@@ -118,7 +124,7 @@ class ReadAhead:
         self._workers.limit(max(0, self._room()))
 
     def _tasks(self) -> list[Task]:
-        return [task for _, tasks in self._pending.values() for task in tasks]
+        return list(dict.fromkeys(task for _, tasks in self._pending.values() for task in tasks))
 
     def _room(self) -> int:
         """What is left of `prefetch_bytes`. A started job holds a copy of the bytes that it has fetched."""
@@ -130,34 +136,41 @@ class ReadAhead:
     def _start(self, run: EpochRun, step: int, begun: bool, due: bool) -> bool:
         """Start a batch together with the later ones that show the same videos."""
         epoch, requests = run.origin.epoch, run.batch(step)
+        reader, fetched = self._readers[requests[0].dataset], self._fetching.fetched
         with patience(self._options.timeout):  # a latent's shapes may take a request
-            shapes = self._reader.stream.shapes(requests[0].sample, requests[0].bucket)
+            shapes = reader.stream.shapes(requests[0].sample, requests[0].bucket)
         each = self._each = len(requests) * sum(
             math.prod(shape) * dtype.itemsize for shape, dtype in shapes.values()
         )
-        family = [
-            at for at in run.family(step, self._options.clips_per_video) if (epoch, at) not in self._pending
-        ]
-        fetched = self._fetching.fetched.get((epoch, step)) or [None] * len(requests)
-        copies = 1 if (epoch, step) in self._fetching.fetched else 2
-        if self._remote and not due and copies == 2:
-            fetched = [reading.remote for reading in self._fetching.readings(run, family)]
-        free = self._room() - copies * bytes_of(fetched)
+        steps = [at for at in run.family(step) if (epoch, at) not in self._pending]
+        if reader.options.start == "tile":  # two families take turns, and the next is read meanwhile
+            steps = steps[: max(1, self._options.prefetch_bytes // 3 // max(1, each))]
+        free = self._room()
         if self._pending:  # the first comes before the decoders of large videos, and those before the rest
             free -= self.num_workers * max(task.memory for task in self._tasks())
+        least = 0 if due else len(steps) if self._pending else 1
+        if least and (not each or free < least * each):
+            return False
+        family = [requests, *map(run.batch, steps[1:])]
+        if (epoch, step) in fetched:
+            free -= bytes_of(media for at in steps for media in fetched.get((epoch, at), ()))
+        elif self._remote and not due:
+            free -= 2 * bytes_of(reading.remote for _, reading in self._fetching.readings(family))
         room = free // each if each else 0
         if due:
-            self._warn_if_too_large(each)
-        elif room < (len(family) if self._pending else 1):
+            self._warn_if_too_large(reader, each)
+        elif room < least:
             return False
-        family = family[: max(1, room)]
-        batches = [
-            PendingBatch(self._reader, requests if at == step else run.batch(at), shapes) for at in family
-        ]
-        tasks = [Task(self._reader, batches, slot, media) for slot, media in enumerate(fetched)]
-        for at, batch in zip(family, batches, strict=True):
-            self._pending[epoch, at] = batch, tasks
-            self._fetching.fetched.pop((epoch, at), None)
+        del family[max(1, room) :], steps[max(1, room) :]
+        batches, tasks = [PendingBatch(reader, own, shapes) for own in family], []
+        self._pending |= {(epoch, at): (batch, []) for at, batch in zip(steps, batches, strict=True)}
+        for slot, places, _ in strands(family):
+            media = fetched.get((epoch, steps[places[0]]))
+            tasks.append(Task(reader, [batches[i] for i in places], slot, media[slot] if media else None))
+            for i in places:
+                self._pending[epoch, steps[i]][1].append(tasks[-1])
+        for at in steps:
+            fetched.pop((epoch, at), None)
         self._workers.limit(max(0, self._room()))
         if not all(task.is_local for task in tasks):
             self._remote = True
@@ -168,9 +181,9 @@ class ReadAhead:
             task.start(self._workers, self._fetching.workers)
         return True
 
-    def _warn_if_too_large(self, nbytes: int) -> None:
-        if self.num_workers and 0 < self._options.prefetch_bytes < nbytes and not self._reader.warned_of_size:
-            self._reader.warned_of_size = True
+    def _warn_if_too_large(self, reader: ClipReader, nbytes: int) -> None:
+        if self.num_workers and 0 < self._options.prefetch_bytes < nbytes and not reader.warned_of_size:
+            reader.warned_of_size = True
             warn(
                 f"one batch takes {nbytes:,} bytes, and prefetch_bytes is {self._options.prefetch_bytes:,}, "
                 "so it is not read ahead and the trainer waits for it; raise prefetch_bytes"

@@ -1,10 +1,10 @@
 """The options that decide which clips an epoch holds, and in what order. A stored state records them."""
 
 from collections.abc import Iterable, Mapping, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
@@ -14,6 +14,7 @@ from clipfeed.video.framing import Fit
 
 #: One value for each bucket: in the buckets' order, or by bucket, by (width, height) or by length.
 PerBucket = Sequence[Any] | NDArray[Any] | Mapping[Any, Any]
+Plan = TypeVar("Plan", bound="PlanOptions")
 _MOST_LENGTHS = 1 << 16
 
 
@@ -51,8 +52,21 @@ def _strides(name: str, strides: Any) -> list[int]:
     return [whole_number(f"each of {name}", stride) for stride in strides]
 
 
-def _seed(name: str, seed: int) -> int:
+def random_seed(name: str, seed: int) -> int:
     return whole_number(name, seed, least=-(2**63), most=2**64 - 1) % 2**64
+
+
+def _share(name: str, value: float) -> float:
+    if real_number(name, value, zero=True) > 1:
+        raise ValueError(f"{name} must be from 0 to 1, not {value!r}")
+    return float(value)
+
+
+def _crop_scale(name: str, given: Any) -> tuple[float, float]:
+    shares = [_share(f"each of {name}", x) for x in given] if isinstance(given, Iterable) else []
+    if len(shares) != 2 or not 0.01 <= shares[0] <= shares[1]:
+        raise ValueError(f"{name} must be (low, high) with 0.01 <= low <= high <= 1, not {given!r}")
+    return shares[0], shares[1]
 
 
 @dataclass(kw_only=True)
@@ -88,19 +102,67 @@ class BucketOptions(Options):
 @dataclass(kw_only=True)
 class WindowOptions(Options):
     fps: float | None = option(None, "Resample to this rate; otherwise frames are consecutive.", real_number)
-    start: Literal["random", "head", "center", "keyframe"] = option("random", "Where windows start.")
+    stride: int = option(1, "Take every k-th frame, in place of `fps`.", partial(whole_number, most=1 << 16))
+    sampling: Literal["window", "even"] = option(
+        "window", "With `even`, a clip has one frame from each of as many equal parts of the whole video."
+    )
+    start: Literal["random", "head", "center", "keyframe", "tile"] = option(
+        "random", "Where windows start. With `tile`, an epoch has every back-to-back window of each video."
+    )
     clips_per_video: int = option(1, "Windows from each video in an epoch.", partial(whole_number, most=1024))
     fit: Fit = option("crop", "Scale to cover the bucket and crop, or stretch.")
-    random_crop: bool = option(False, "Crop at a random place, not the centre. The scale is the same.")
+    random_crop: bool = option(False, "Crop at a random place, not the centre.")
+    crop_scale: tuple[float, float] | None = option(
+        None,
+        "With `random_crop`, the least and the most of the crop's area, as shares of the largest that fits.",
+        _crop_scale,
+        example="0.5,1.0",
+    )
     random_flip: bool = option(False, "Mirror half of the clips.")
+    caption_dropout: float = option(0.0, "The share of windows whose caption is empty.", _share)
 
 
 @dataclass(kw_only=True)
 class PlanOptions(WindowOptions, BucketOptions):
     shuffle: bool = option(True, "If off, every epoch has one order: the index's, within a bucket.")
-    seed: int = option(0, "Seeds every draw. No global generator is used.", _seed)
+    seed: int = option(0, "Seeds every draw. No global generator is used.", random_seed)
     last_batch: Literal["keep", "pad", "drop"] = option("keep", "What becomes of short batches.")
     sync_buckets: bool = option(False, "Give every rank the same bucket in a step.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        even = self.sampling == "even"
+        conflicts = {
+            "give fps or stride, not both": self.fps and self.stride > 1,
+            "sampling='even' spans the whole video, so leave out fps and stride": even
+            and (self.fps or self.stride > 1),
+            "with sampling='even', start is 'head', 'center' or 'random'": even
+            and self.start in ("keyframe", "tile"),
+            "start='tile' takes every window, so leave out clips_per_video": self.start == "tile"
+            and self.clips_per_video > 1,
+            "crop_scale needs random_crop=True and fit='crop'": self.crop_scale
+            and not (self.random_crop and self.fit == "crop"),
+        }
+        for message, holds in conflicts.items():
+            if holds:
+                raise ValueError(message)
+
+    def overridden(self: Plan, overrides: Mapping[str, Any]) -> Plan:
+        return replace(self, **self.displaced(overrides) | dict(overrides)) if overrides else self
+
+    @staticmethod
+    def displaced(overrides: Mapping[str, Any]) -> dict[str, Any]:
+        """The defaults of the options that these overrides stand in place of."""
+        even = overrides.get("sampling") == "even"
+        rivals = [
+            ("max_tokens", None, overrides.get("batch_size") is not None),
+            ("batch_size", None, overrides.get("max_tokens")),
+            ("stride", 1, overrides.get("fps") or even),
+            ("fps", None, "stride" in overrides or even),
+            ("clips_per_video", 1, overrides.get("start") == "tile"),
+            ("crop_scale", None, not overrides.get("random_crop", True)),
+        ]
+        return {name: default for name, default, is_displaced in rivals if is_displaced}
 
 
 def per_bucket(

@@ -1,7 +1,7 @@
-"""From samples' shapes and the options to buckets, and to the plan of any epoch."""
+"""From the shapes of one dataset's samples, and its options, to buckets and batch sizes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ _DEFAULT_FRAMES = [1, 17]
 _DEFAULT_BATCH_SIZE = 4
 _PIXEL_STRIDES = (4, 16, 16)  # a 4x8x8 VAE, then 1x2x2 patches
 _LATENT_STRIDES = (1, 2, 2)
+_TILED_FRAMES = 2048  # in a run of tiles: enough to outweigh the frames that lead up to its first
 
 
 class Planner:
@@ -27,9 +28,7 @@ class Planner:
         """Unless the samples can be resized, as latents cannot, their own sizes are the buckets'."""
         self.shapes, self.options, self.resizes = shapes, options, resizes
         #: How many frames each sample can give.
-        self.capacity = shapes["num_frames"]
-        if options.fps:
-            self.capacity = frames_at_rate(shapes["num_frames"], shapes["duration"], options.fps)
+        self.capacity = self._capacity()
         self._fixed: NDArray[np.int32] | None = None
         self.weights: list[float] = []
         if not resizes:
@@ -47,13 +46,20 @@ class Planner:
                 if not any(self.weights):
                     raise ValueError("bucket_weights gives no bucket a weight")
         strides = options.token_strides or (_PIXEL_STRIDES if resizes else _LATENT_STRIDES)
-        tokens = [
+        self.tokens = [
             math.prod(-(-extent // stride) for extent, stride in zip(bucket[::-1], strides, strict=True))
             for bucket in self.buckets
         ]
         #: Of one clip in each bucket.
-        self.costs = [count * (1 + options.attention_cost * count) for count in tokens]
+        self.costs = [count * (1 + options.attention_cost * count) for count in self.tokens]
         self.batch_sizes = self._batch_sizes()
+        #: For each bucket, the most windows that one pass of a decoder serves.
+        self.windows = [
+            min(max(4, _TILED_FRAMES // bucket.frames), 64)
+            if options.start == "tile"
+            else options.clips_per_video
+            for bucket in self.buckets
+        ]
 
     def assign(self, epoch: int) -> NDArray[np.int32]:
         """Each sample's bucket, or `TOO_SHORT` or `TOO_SMALL`, which are the same in every epoch."""
@@ -65,28 +71,42 @@ class Planner:
             self._sizes, self._lengths, self.weights, options.upscale, options.seed, epoch,
         )  # fmt: skip
 
-    def plan(self, epoch: int, ranks: int, finished: Sequence[tuple[int, int]] = ()) -> plan.Epoch:
-        """What is left of the epoch after the `finished` segments of (ranks, steps)."""
-        options = self.options
-        return plan.Epoch(
-            self.assign(epoch),
-            list(zip(self.batch_sizes, self.costs, strict=True)),
-            seed=options.seed,
-            epoch=epoch,
-            windows=options.clips_per_video,
-            shuffle=options.shuffle,
-            sync_buckets=options.sync_buckets,
-            last_batch=plan.LastBatch[options.last_batch],
-            finished=finished,
-            ranks=ranks,
-        )
+    def tiles(self, assigned: NDArray[np.int32]) -> NDArray[np.int32] | None:
+        """Each sample's number of back-to-back windows, if they all train."""
+        if self.options.start != "tile":
+            return None
+        lengths = np.array([bucket.frames for bucket in self.buckets], np.int32)
+        return np.where(assigned < 0, 0, self.capacity // lengths[assigned.clip(0)]).astype(np.int32)
 
-    def why_left_out(self, sample: int, verdict: int) -> str:
-        if verdict == plan.TOO_SMALL:
-            size = f"{self.shapes['width'][sample]}x{self.shapes['height'][sample]}"
-            return f"at {size} it is smaller than every bucket, and upscale is off"
-        rate = f" at {self.options.fps:g} fps" if self.options.fps else ""
-        return f"with {self.capacity[sample]} frame(s){rate} it is shorter than every bucket"
+    def clips_per_visit(self) -> float:
+        """On average, in the first epoch."""
+        tiles = self.tiles(assigned := self.assign(0))
+        return self.options.clips_per_video if tiles is None else float(tiles[assigned >= 0].mean())
+
+    def left_out(self) -> Iterator[tuple[int, str]]:
+        """The samples that fit no bucket, and why."""
+        assigned, options = self.assign(0), self.options
+        width, height = self.shapes["width"], self.shapes["height"]
+        rate = (
+            f" at {options.fps:g} fps"
+            if options.fps
+            else f" at stride {options.stride}" * (options.stride > 1)
+        )
+        for i in map(int, np.flatnonzero(assigned < 0)):
+            if assigned[i] == plan.TOO_SMALL:
+                yield i, f"at {width[i]}x{height[i]} it is smaller than every bucket, and upscale is off"
+            else:
+                yield i, f"with {self.capacity[i]} frame(s){rate} it is shorter than every bucket"
+
+    def _capacity(self) -> NDArray[np.int32]:
+        frames, options = self.shapes["num_frames"], self.options
+        if options.fps:
+            return frames_at_rate(frames, self.shapes["duration"], options.fps)
+        if options.sampling == "even":  # it repeats frames, to fill the shortest bucket of its kind
+            lengths = options.frames or _DEFAULT_FRAMES
+            moving = next((length for length in lengths if length > 1), 1)
+            return np.maximum(frames, np.where(frames > 1, moving, lengths[0])).astype(np.int32)
+        return -(-frames // options.stride)
 
     def _latent_buckets(self) -> tuple[list[Bucket], NDArray[np.int32]]:
         """Latents keep their own size, and their own length unless lengths are given."""

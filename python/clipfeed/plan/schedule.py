@@ -1,15 +1,15 @@
 """One rank's way through the epochs."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from clipfeed._native import plan
 from clipfeed.arguments import whole_number
 from clipfeed.errors import warn
+from clipfeed.plan.mixing import Mixture
 from clipfeed.plan.options import Bucket
-from clipfeed.plan.planner import Planner
 from clipfeed.plan.state import Position, Segments
 
 T = TypeVar("T")
@@ -22,10 +22,28 @@ class ClipRequest(NamedTuple):
     epoch: int
     bucket: Bucket
     sample: int
-    window: int
+    window: int  #: counted through all of the epoch's visits to the sample
     repeat: bool
     stand_ins: list[int]  #: the samples to try, in order, if this one is bad
     spares: list[int]  #: the samples and stand-ins of the whole batch, to try after those
+    dataset: int = 0  #: whose samples all these are
+
+
+class Strand(NamedTuple):
+    """The windows of one sample that fill one slot in some batches of a family."""
+
+    slot: int
+    batches: list[int]  #: their positions in the family
+    requests: list[ClipRequest]
+
+
+def strands(family: Sequence[Sequence[ClipRequest]]) -> list[Strand]:
+    """In the order in which they are needed. A slot of tiles goes on from one video to the next."""
+    found = []
+    for slot, requests in enumerate(zip(*family, strict=True)):
+        for _, group in itertools.groupby(enumerate(requests), lambda item: item[1].sample):
+            found.append(Strand(slot, *map(list, zip(*group, strict=True))))  # type: ignore[arg-type]
+    return sorted(found, key=lambda strand: strand.batches[0])
 
 
 @dataclass
@@ -35,7 +53,7 @@ class EpochRun:
     origin: Position
     ranks: int
     rank: int
-    buckets: list[Bucket]
+    mixture: Mixture
     epoch: plan.Epoch
     steps: range
     handed_out: int = 0
@@ -47,21 +65,17 @@ class EpochRun:
             Position(self.origin.epoch + 1) if self.ended else self.origin.after(self.handed_out, self.ranks)
         )
 
-    def family(self, step: int, windows: int) -> list[int]:
-        """This step and the later ones that show the same videos, which lie close by."""
-        later = range(step + 1, min(step + 2 * windows - 1, self.steps.stop))
-        samples = self.samples(step) if later else []
-        return [step, *(other for other in later if self.samples(other) == samples)]
-
-    def samples(self, step: int) -> list[int]:
-        return [sample for sample, _, _ in self.epoch.batch(step, self.rank)[1]]
+    def family(self, step: int) -> list[int]:
+        """This step and the later ones that go on with the same videos, which lie close by."""
+        return self.epoch.family(step)
 
     def batch(self, step: int) -> list[ClipRequest]:
         bucket, clips = self.epoch.batch(step, self.rank)
         stand_ins = [self.epoch.stand_ins(step, self.rank, slot, _STAND_INS) for slot in range(len(clips))]
         spares = [*(clip[0] for clip in clips), *itertools.chain(*stand_ins)]
+        shape, dataset = self.mixture.buckets[bucket], self.mixture.dataset_of[bucket]
         return [
-            ClipRequest(self.origin.epoch, self.buckets[bucket], *clip, own, spares)
+            ClipRequest(self.origin.epoch, shape, *clip, own, spares, dataset)
             for clip, own in zip(clips, stand_ins, strict=True)
         ]
 
@@ -69,9 +83,9 @@ class EpochRun:
 class Schedule:
     """The position follows the pass that last handed out a batch, so passes may be nested."""
 
-    def __init__(self, planner: Planner, share: Callable[[], tuple[int, int]]) -> None:
+    def __init__(self, mixture: Mixture, share: Callable[[], tuple[int, int]]) -> None:
         """`share()` gives this rank and the number of ranks."""
-        self.planner, self._share = planner, share
+        self.mixture, self._share = mixture, share
         self._run: EpochRun | None = None  # the one that is followed
         self._chosen: Position | None = Position()  # for the next pass, until one hands out a batch from it
         self._restored = False  # whether that came from a state
@@ -127,7 +141,7 @@ class Schedule:
         rank, ranks = self._share()
         finished, step = start.on(ranks)
         epoch = self._plan(start.epoch, finished)
-        return EpochRun(start, ranks, rank, self.planner.buckets, epoch, range(step, epoch.steps))
+        return EpochRun(start, ranks, rank, self.mixture, epoch, range(step, epoch.steps))
 
     def begin(self) -> EpochRun:
         run, earlier = self.run_from(self.upcoming), self._run
@@ -167,5 +181,5 @@ class Schedule:
     def _plan(self, epoch: int, finished: Segments) -> plan.Epoch:
         key = (epoch, self._share()[1], finished)
         if key not in self._planned:  # the one before stays, as an epoch is read ahead while another ends
-            self._planned = dict([*self._planned.items()][-1:]) | {key: self.planner.plan(*key)}
+            self._planned = dict([*self._planned.items()][-1:]) | {key: self.mixture.plan(*key)}
         return self._planned[key]

@@ -20,6 +20,7 @@ def bucket_sizes(
     )
 
 
-def bucket_lengths(longest: int, stride: int = 4) -> list[int]:
-    """The lengths `stride * k + 1` up to `longest`, which a causal VAE with that stride encodes whole."""
-    return list(range(1, whole_number("longest", longest) + 1, whole_number("stride", stride)))
+def bucket_lengths(longest: int, stride: int = 4, offset: int = 1) -> list[int]:
+    """The lengths `stride * k + offset` up to `longest`, which a causal VAE of that stride encodes whole."""
+    longest, stride = whole_number("longest", longest), whole_number("stride", stride)
+    return list(range(whole_number("offset", offset, least=0) or stride, longest + 1, stride))

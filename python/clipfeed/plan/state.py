@@ -3,13 +3,14 @@
 import hashlib
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from clipfeed.arguments import whole_number
 from clipfeed.errors import printable, warn
 from clipfeed.index.view import IndexView
+from clipfeed.plan.mixing import Mixture, Share
 from clipfeed.plan.options import PlanOptions
 from clipfeed.plan.planner import Planner
 
@@ -19,7 +20,9 @@ _ALWAYS_STORED = (  # noqa: SIM905
     "sizes frames fps batch_size max_tokens token_strides attention_cost bucket_weights upscale start "
     "clips_per_video random_crop random_flip shuffle seed last_batch sync_buckets fit"
 ).split()
-_NOT_PLANNED = ("start", "random_crop", "random_flip", "fit")  # they change windows, but no batch's samples
+# They change windows, but no batch's samples.
+_NOT_PLANNED = ("start", "random_crop", "crop_scale", "random_flip", "fit", "caption_dropout", "captions")
+_OF_ALL_DATASETS = ("shuffle", "seed", "last_batch", "sync_buckets")
 Segments = tuple[tuple[int, int], ...]
 
 
@@ -39,7 +42,7 @@ class Position(NamedTuple):
         return Position(self.epoch, (*finished, (ranks, step + steps))) if steps else self
 
 
-def describe(planner: Planner, fingerprint: str) -> dict[str, Any]:
+def describe(planner: Planner, view: IndexView, share: Share) -> dict[str, Any]:
     """All that a position is meaningful under, in a form that is small and survives JSON."""
     settings = {name: getattr(planner.options, name) for name in _ALWAYS_STORED}
     settings |= planner.options.changed(PlanOptions)
@@ -49,7 +52,8 @@ def describe(planner: Planner, fingerprint: str) -> dict[str, Any]:
         "batch_size": planner.batch_sizes,
         "bucket_weights": planner.weights,
     }
-    return {name: _brief(value) for name, value in {"data": fingerprint, **settings}.items()}
+    settings |= {name: x for name, x in share._asdict().items() if x != Share._field_defaults[name]}
+    return {name: _brief(value) for name, value in (settings | view.identity).items()}
 
 
 def differences(mine: Mapping[str, Any], theirs: Mapping[str, Any], where: str) -> list[str]:
@@ -66,9 +70,19 @@ def differences(mine: Mapping[str, Any], theirs: Mapping[str, Any], where: str) 
 class States:
     """Writes the states of one loader, and judges those that it is given."""
 
-    def __init__(self, planner: Planner, view: IndexView) -> None:
-        self._planner, self._view = planner, view
-        self.settings = describe(planner, view.fingerprint)
+    def __init__(self, mixture: Mixture, views: Sequence[IndexView]) -> None:
+        self._mixture, self._views = mixture, views
+        each = list(map(describe, mixture.planners, views, mixture.shares))
+        data = [view.index.fingerprint for view in views]
+        self.settings: dict[str, Any] = {"data": data[0], **each[0]}
+        # The fingerprint that an earlier release gave the same data, if it was wrong about some files.
+        self._former = views[0].index._table.about.get("former", {}) if len(views) == 1 else {}
+        if len(views) > 1:
+            self.settings = {"data": _brief(data), "datasets": len(views)} | {
+                name if name in _OF_ALL_DATASETS else f"{name} of dataset {number}": value
+                for number, settings in enumerate(each, 1)
+                for name, value in settings.items()
+            }
 
     def write(self, position: Position) -> dict[str, Any]:
         state = {
@@ -99,9 +113,11 @@ class States:
     def _despite_changes(
         self, position: Position, settings: Mapping[str, Any], digests: Mapping[str, Any], strict: bool
     ) -> Position:
-        same_data = settings["data"] == self._view.fingerprint
-        corrected = settings["data"] == self._view.former.get("fingerprint")
-        changes = differences(self.settings, {**settings, "data": self._view.fingerprint}, "in the state")
+        same_data = settings["data"] == self.settings["data"]
+        corrected = settings["data"] == self._former.get("fingerprint")
+        changes = differences(self.settings, {**settings, "data": self.settings["data"]}, "in the state")
+        if (count := settings.get("datasets", 1)) != len(self._views):
+            changes = [f"there are {len(self._views)} dataset(s) here but {count} in the state"]
         refused = strict and bool(changes or not corrected)
         if not same_data:
             changes.insert(
@@ -110,10 +126,12 @@ class States:
         if "plan" in digests:
             same_plan = digests["plan"] == self._digests["plan"]
         else:  # the first release stored no digests
-            same_shapes = corrected and self._view.former["same_shapes"] and not self._planner.options.fps
+            same_shapes = corrected and self._former["same_shapes"] and not self._mixture.options.fps
             planned = (name for name in self.settings if name not in ("data", *_NOT_PLANNED))
-            same_plan = (same_data or same_shapes) and all(
-                settings.get(x) == self.settings[x] for x in planned
+            same_plan = (
+                (same_data or same_shapes)
+                and self._mixture.options.start != "tile"
+                and all(settings.get(x) == self.settings[x] for x in planned)
             )
         if not same_plan and position.segments:
             position = Position(position.epoch + 1)
@@ -125,7 +143,7 @@ class States:
         return position
 
     def _data_change(self, then: Mapping[str, Any]) -> str:
-        now, rejected = self._digests, self._view.index.rejected
+        now, rejected = self._digests, [item for view in self._views for item in view.index.rejected]
         change = "files or captions were added, removed or edited"
         if then and then["samples"] != now["samples"]:
             change = f"it has {now['samples']:,} samples here but {then['samples']:,} in the state"
@@ -141,7 +159,15 @@ class States:
     @cached_property
     def _digests(self) -> dict[str, int]:
         """`plan` is equal wherever every rank's batches hold the same samples."""
-        planner, options, digests = self._planner, self._planner.options, self._view.digests()
+        each = list(map(self._digests_of, range(len(self._views))))
+        if len(each) == 1:
+            return each[0]
+        joined = {name: zlib.crc32(json.dumps([x[name] for x in each]).encode()) for name in each[0]}
+        return joined | {"samples": sum(map(len, self._views))}
+
+    def _digests_of(self, dataset: int) -> dict[str, int]:
+        planner, digests = self._mixture.planners[dataset], self._views[dataset].digests()
+        options, assigned = planner.options, planner.assign(0)
         order = [
             options.seed,
             options.shuffle,
@@ -151,8 +177,13 @@ class States:
         ]
         dealt: list[Any] = [digests["keys"], *order, planner.batch_sizes, planner.costs, planner.weights]
         if planner.weights:  # other epochs draw other buckets
-            dealt += [digests["files"], planner.buckets, options.fps, options.upscale]
-        return digests | {"plan": zlib.crc32(planner.assign(0).data, zlib.crc32(json.dumps(dealt).encode()))}
+            dealt += [digests["files"], planner.buckets, zlib.crc32(planner.capacity.data), options.upscale]
+        tiles = planner.tiles(assigned)
+        dealt += [
+            self._mixture.visits[dataset],
+            tiles is not None and [zlib.crc32(tiles.data), planner.windows],
+        ]
+        return digests | {"plan": zlib.crc32(assigned.data, zlib.crc32(json.dumps(dealt).encode()))}
 
 
 def _brief(value: Any) -> Any:

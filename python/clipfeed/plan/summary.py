@@ -3,53 +3,79 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clipfeed._native import plan
+from clipfeed.plan.mixing import Mixture
 from clipfeed.plan.planner import Planner
 
 
-def summarise(planner: Planner, epoch: plan.Epoch) -> dict[str, Any]:
+def summarise(mixture: Mixture, epoch: plan.Epoch) -> dict[str, Any]:
     """Of the first epoch, in a form fit for JSON."""
-    crops = planner.resizes and planner.options.fit == "crop"
-    assigned = planner.assign(0)
-    usable = assigned >= 0
-    bucket = assigned[usable]
-    width, height, aspect, num_frames = (
-        planner.shapes[name][usable] for name in ("width", "height", "aspect", "num_frames")
-    )
-    to_width, to_height, length = np.array(planner.buckets)[bucket].T
-    stretch = to_width / to_height / aspect
-    cropped = 1 - np.minimum(stretch, 1 / stretch) if crops else np.zeros(len(bucket))
-    upscaled = (to_width > width) | (to_height > height)
-
+    planners, count = mixture.planners, len(mixture.buckets)
     step_buckets, sizes, fresh = np.moveaxis(epoch.overview().astype(np.int64), 2, 0)
-    costs = sizes * np.array(planner.costs)[step_buckets]
-    count = len(planner.buckets)
-    samples, batches, upscale_counts = (
-        np.bincount(values, minlength=count) for values in (bucket, step_buckets.ravel(), bucket[upscaled])
-    )
-    crop_sums = np.bincount(bucket, cropped, count)
+    costs = sizes * np.concatenate([planner.costs for planner in planners])[step_buckets]
+    batches = np.bincount(step_buckets.ravel(), minlength=count)
+    clips = np.bincount(step_buckets.ravel(), fresh.ravel(), count)
+    tokens = clips * np.concatenate([planner.tokens for planner in planners])
+    buckets = [own | {"dataset": i} for i, planner in enumerate(planners) for own in _buckets(planner)]
+    samples = sum(mixture.usable)
     return {
-        "samples": len(bucket),
+        "samples": samples,
         "ranks": costs.shape[1],
         "steps": epoch.steps,
         "clips": int(fresh.sum()),
         "repeats": int((sizes - fresh).sum()),
-        "dropped": len(bucket) * planner.options.clips_per_video - int(fresh.sum()),
+        "dropped": epoch.clips - int(fresh.sum()),
         "imbalance": float((costs.max(1) / costs.mean(1)).mean() - 1) if epoch.steps else 0.0,
-        "cropped": float(cropped.mean()),
-        "upscaled": int(upscaled.sum()),
-        "reduced_to_one_frame": int(((length == 1) & (num_frames > 1)).sum()),
-        "one_possible_start": int(((length == planner.capacity[usable]) & (length > 1)).sum()),
-        "buckets": [
-            shape._asdict()
-            | {
-                "batch_size": planner.batch_sizes[i],
-                "samples": int(samples[i]),
-                "batches": int(batches[i]),
-                "cropped": float(crop_sums[i] / max(1, samples[i])),
-                "upscaled": int(upscale_counts[i]),
+        "cropped": sum(bucket["cropped"] * bucket["samples"] for bucket in buckets) / samples,
+        "upscaled": sum(bucket["upscaled"] for bucket in buckets),
+        "reduced_to_one_frame": sum(len(reduced_to_one_frame(planner)) for planner in planners),
+        "one_possible_start": sum(
+            int(((x := _lengths(each)) > 1)[x == each.capacity].sum()) for each in planners
+        ),
+        "buckets": [own | {"batches": int(batches[i])} for i, own in enumerate(buckets)],
+        "datasets": [
+            {
+                "samples": usable,
+                "visits": visits / usable,
+                "share_of_clips": float(clips[own].sum() / max(1, clips.sum())),
+                "share_of_tokens": float(tokens[own].sum() / max(1, tokens.sum())),
             }
-            for i, shape in enumerate(planner.buckets)
+            for i, (usable, visits) in enumerate(zip(mixture.usable, mixture.visits, strict=True))
+            for own in [np.equal(mixture.dataset_of, i)]
         ],
     }
+
+
+def reduced_to_one_frame(planner: Planner) -> NDArray[np.int64]:
+    """The videos that train as stills."""
+    return np.flatnonzero((_lengths(planner) == 1) & (planner.shapes["num_frames"] > 1))
+
+
+def _lengths(planner: Planner) -> NDArray[Any]:
+    """Of each sample's bucket; 0 if it has none."""
+    return np.array([0] + [bucket.frames for bucket in planner.buckets])[(planner.assign(0) + 1).clip(0)]
+
+
+def _buckets(planner: Planner) -> list[dict[str, Any]]:
+    assigned = planner.assign(0)
+    usable = assigned >= 0
+    bucket, count = assigned[usable], len(planner.buckets)
+    width, height, aspect = (planner.shapes[name][usable] for name in ("width", "height", "aspect"))
+    to_width, to_height, _ = np.array(planner.buckets)[bucket].T
+    stretch = to_width / to_height / aspect
+    crops = planner.resizes and planner.options.fit == "crop"
+    cropped = np.bincount(bucket, (1 - np.minimum(stretch, 1 / stretch)) * crops, count)
+    samples = np.bincount(bucket, minlength=count)
+    upscaled = np.bincount(bucket[(to_width > width) | (to_height > height)], minlength=count)
+    return [
+        shape._asdict()
+        | {
+            "batch_size": planner.batch_sizes[i],
+            "samples": int(samples[i]),
+            "cropped": float(cropped[i] / max(1, samples[i])),
+            "upscaled": int(upscaled[i]),
+        }
+        for i, shape in enumerate(planner.buckets)
+    ]

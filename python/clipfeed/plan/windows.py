@@ -9,17 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clipfeed._native import plan
+from clipfeed.index.ranges import Extent
 from clipfeed.plan.options import Bucket, PlanOptions
-from clipfeed.video.framing import Framing
+from clipfeed.video.framing import Framing, Interpolation
+
+_WHOLE = Extent()
 
 
 class WindowRandomness(NamedTuple):
     """The random draws of a window."""
 
-    stratum: int  #: which of the video's `clips_per_video` equal parts it starts in
+    stratum: int  #: which of the video's `clips_per_video` equal parts it starts in, or which tile it is
     start: float
     framing: Framing
     seed: int  #: for the user's transform
+    extent: Extent  #: what it is drawn from
 
 
 class Timeline(NamedTuple):
@@ -36,30 +40,46 @@ class Window(NamedTuple):
     framing: Framing
 
 
-def draw(options: PlanOptions, epoch: int, key: str, window: int) -> WindowRandomness:
-    def words(*inputs: object) -> tuple[int, ...]:
-        text = ":".join(map(str, (options.seed, epoch, *inputs)))
-        return struct.unpack(
-            "<5Q", hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=40).digest()
-        )
+def _words(options: PlanOptions, epoch: int, *inputs: object) -> tuple[int, ...]:
+    text = ":".join(map(str, (options.seed, epoch, *inputs)))
+    return struct.unpack("<5Q", hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=40).digest())
 
-    *draws, seed = words(window, key)
+
+def fractions(options: PlanOptions, epoch: int, *inputs: object) -> list[float]:
+    """Five draws from 0 to just under 1."""
+    return [(word >> 11) / 2**53 for word in _words(options, epoch, *inputs)]
+
+
+def draw(
+    options: PlanOptions,
+    epoch: int,
+    key: str,
+    window: int,
+    extent: Extent = _WHOLE,
+    interpolation: Interpolation = "bilinear",
+) -> WindowRandomness:
+    *draws, seed = _words(options, epoch, window, key)
     start, x, y, flip = ((word >> 11) / 2**53 for word in draws)
     # Rotated for each video, or a batch would hold only beginnings, and a later one only endings.
-    rotation = words("all", key)[0] if options.shuffle and options.clips_per_video > 1 else 0
-    stratum = (window + rotation) % options.clips_per_video
+    rotation = _words(options, epoch, "all", key)[0] if options.shuffle and options.clips_per_video > 1 else 0
+    stratum = window if options.start == "tile" else (window + rotation) % options.clips_per_video
+    low, high = options.crop_scale or (1, 1)
     framing = Framing(
-        options.fit, options.random_flip and flip < 0.5, (x, y) if options.random_crop else None
+        options.fit,
+        options.random_flip and flip < 0.5,
+        (x, y) if options.random_crop else None,
+        interpolation,
+        low + (high - low) * fractions(options, epoch, "scale", window, key)[0] if low < high else low,
     )
-    return WindowRandomness(stratum, start, framing, seed)
+    return WindowRandomness(stratum, start, framing, seed, extent)
 
 
 def rule(options: PlanOptions, drawn: WindowRandomness, length: int) -> plan.WindowRule:
     """What chooses the frames once the video's times are known, in Python or in a native job."""
-    start = plan.Start[options.start]
     return plan.WindowRule(
-        length, options.fps or 0, start, options.clips_per_video, drawn.stratum, drawn.start
-    )
+        length, options.fps or 0, plan.Start[options.start], options.clips_per_video, drawn.stratum,
+        drawn.start, options.stride, options.sampling == "even", drawn.extent,
+    )  # fmt: skip
 
 
 def resolve(options: PlanOptions, drawn: WindowRandomness, shape: Bucket, timeline: Timeline) -> Window:

@@ -26,9 +26,8 @@ from clipfeed.plan.planner import Planner
 from clipfeed.storage.queries import unsigned
 from clipfeed.storage.urls import is_url
 from clipfeed.system import reserve
-from clipfeed.video.clip import decode_into
+from clipfeed.video.clip import PixelOptions, decode_into
 from clipfeed.video.containers.base import Video
-from clipfeed.video.decoders.choice import DecodeOptions
 from clipfeed.video.framing import Fit, Framing
 from clipfeed.video.info import Display, Orientation
 from clipfeed.video.writer import ClipWriter
@@ -59,7 +58,7 @@ def entry_bytes(num_frames: Any, size: Any, length: Any) -> NDArray[np.int64]:
 
 
 class FrameCache:
-    def __init__(self, folder: str, limit: int, fit: Fit, options: DecodeOptions) -> None:
+    def __init__(self, folder: str, limit: int, fit: Fit, options: PixelOptions) -> None:
         if options.device.type != "cpu":
             raise ValueError("frame_cache holds frames that the CPU decoded; leave out device")
         self._folder, self._limit, self._fit, self._options = Path(folder, "frames-v1"), limit, fit, options
@@ -116,7 +115,14 @@ class FrameCache:
 
     def _entry(self, record: Record, shape: Bucket) -> tuple[Path, tuple[int, int]]:
         size, options = scaled_size(record.aspect, shape, self._fit), self._options
-        parts = [unsigned(record.location), record.member, *size, options.decoder, options.strict]
+        parts = [
+            unsigned(record.location),
+            record.member,
+            *size,
+            options.interpolation,
+            options.decoder,
+            options.strict,
+        ]
         return self._folder / hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32], size
 
     def _claim(self, path: Path, draft: Path, nbytes: int) -> bool:
@@ -162,7 +168,12 @@ class FrameCache:
             reserve(file, file.truncate(len(header) + int(np.prod(shape))))
             pages = mmap.mmap(file.fileno(), 0)
             frames = torch.frombuffer(pages, dtype=torch.uint8, offset=len(header)).view(shape)
-            writer = ClipWriter(video.display, range(info.num_frames), frames, Framing("stretch"))
+            writer = ClipWriter(
+                video.display,
+                range(info.num_frames),
+                frames,
+                Framing("stretch", interpolation=self._options.interpolation),
+            )
             used |= decode_into(video, [writer], self._options)
             pages.flush()
         return not writer.native.saw_other_size  # such pictures are cropped at another scale
@@ -180,6 +191,8 @@ def _identity(record: Record) -> int:
 
 def cache_bytes(planner: Planner) -> int:
     """About how large the cache would grow for the buckets of the first epoch."""
+    if not planner.resizes:
+        return 0
     assigned, shapes = planner.assign(0), planner.shapes
     usable = assigned >= 0
     width, height, length = np.array(planner.buckets, np.int64)[assigned[usable]].T

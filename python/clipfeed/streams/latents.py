@@ -23,6 +23,10 @@ from clipfeed.streams.latent_files import NoSuchTensor, Stored, open_stored
 _FOR_PIXELS = (
     "sizes",
     "fps",
+    "stride",
+    "sampling",
+    "interpolation",
+    "caption_dropout",
     "bucket_weights",
     "random_crop",
     "random_flip",
@@ -43,6 +47,8 @@ class LatentReader(StreamReader):
             raise ValueError(
                 f"the source holds latents, which come as stored; leave out {', '.join(refused)}"
             )
+        if view.ranges and not view.in_frames:
+            raise ValueError("latents have no times, so their segments need segment_unit='frames'")
         self._shapes: Shapes = {}
         self._columns: list[str] = []
 

@@ -31,6 +31,8 @@ class VideoReader(StreamReader):
         super().__init__(view, options)
         self._cache = None
         if options.frame_cache:
+            if options.crop_scale:
+                raise ValueError("frame_cache keeps videos at one scale, so leave out crop_scale")
             self._cache = FrameCache(options.frame_cache, options.frame_cache_bytes, options.fit, options)
 
     def shapes(self, sample: int, bucket: Bucket) -> Shapes:
@@ -54,7 +56,8 @@ class VideoReader(StreamReader):
 
     @contextmanager
     def open(self, record: Record, file: ByteSource | None = None) -> Iterator[OpenStream]:
-        timed = self.options.fps or self.options.start == "keyframe"
+        options, view = self.options, self.view
+        timed = options.fps or options.start == "keyframe" or view.ranges or view.until is not None
         with _open(record, file) as video:
             if isinstance(video, SequentialVideo) and not timed:  # it would take a decode to count
                 timeline = Timeline(np.arange(record.num_frames) / (record.fps or 1), [])
@@ -67,7 +70,11 @@ class VideoReader(StreamReader):
     def _read(self, video: Video, windows: Sequence[Window], slots: Sequence[Tensors]) -> list[Tensors]:
         writers = [
             ClipWriter(
-                video.display, window.frames.tolist(), self.options.by_frame(slot["video"]), window.framing
+                video.display,
+                window.frames.tolist(),
+                self.options.by_frame(slot["video"]),
+                window.framing,
+                self.options.levels(),
             )
             for window, slot in zip(windows, slots, strict=True)
         ]

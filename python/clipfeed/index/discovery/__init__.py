@@ -34,6 +34,8 @@ def listed(source: Any) -> list[OneSource]:
     """One source or several, as locations that do not depend on the working folder."""
     if isinstance(source, Index | InMemory):
         return [source]
+    if hasattr(source, "_view"):  # its rows alone would lose their ranges, captions and streams
+        raise TypeError("a Dataset is no source for an index or another Dataset; give it to a VideoLoader")
     if is_table(source):
         return [InMemory(source)]
     if isinstance(source, str | os.PathLike):

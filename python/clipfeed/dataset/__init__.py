@@ -1,0 +1,1 @@
+"""`Dataset`: which rows of an index train, cut to which ranges, and with which captions."""

@@ -1,0 +1,84 @@
+"""The keywords of `Dataset`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+from clipfeed.arguments import real_number
+from clipfeed.index.index import Row
+from clipfeed.index.options import BuildOptions
+from clipfeed.options import Options, option
+from clipfeed.plan.options import BucketOptions, WindowOptions
+
+Condition = str | Callable[[Row], object]
+
+
+def _conditions(name: str, given: Any) -> list[Condition]:
+    conditions = list(given) if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(x, str) or callable(x) for x in conditions):
+        raise TypeError(
+            f"{name} must be a comparison, a function of the row or a list of them, not {given!r}"
+        )
+    return conditions
+
+
+def _segments(name: str, given: Any) -> list[str]:
+    columns = list(given) if isinstance(given, list | tuple) else [given]
+    if len(columns) not in (1, 2) or not all(isinstance(x, str) for x in columns):
+        raise ValueError(f"{name} must name two columns, start and end, or one of pairs, not {given!r}")
+    return columns
+
+
+def _captions(name: str, given: Any) -> dict[str, float]:
+    columns = given if isinstance(given, Mapping | list | tuple) else [given]
+    if not all(isinstance(x, str) for x in columns):
+        raise ValueError(f"{name} must be a column, a list of them or a dict of their weights, not {given!r}")
+    weights = columns if isinstance(columns, Mapping) else dict.fromkeys(columns, 1)
+    checked = {x: real_number(f"each weight of {name}", weight, zero=True) for x, weight in weights.items()}
+    if not any(checked.values()):
+        raise ValueError(f"{name} gives no column a weight")
+    return checked
+
+
+@dataclass(kw_only=True)
+class SelectionOptions(Options):
+    name: str | None = option(
+        None, "For reports and the `dataset` column; by default the source's name.", lambda _, x: str(x)
+    )
+    where: Condition | Sequence[Condition] | None = option(
+        None,
+        "Keep the rows for which this holds: a comparison such as `score >= 5`, a function of the row, or a "
+        "list that must all hold. A missing value fails.",
+        _conditions,
+        repeated="COMPARISON",
+    )
+    segments: str | Sequence[str] | None = option(
+        None,
+        "Make each time range a sample. Name two columns, start and end, or one of pairs or lists of pairs.",
+        _segments,
+        example="start,end",
+    )
+    segment_unit: Literal["seconds", "frames"] = option(
+        "seconds", "What the ranges count. Seconds may be written `H:MM:SS.mmm`."
+    )
+    captions: str | Sequence[str] | Mapping[str, float] | None = option(
+        None,
+        "A column, a list of them or a dict of their weights. Each window draws one that is not empty, "
+        "and one item where a cell is a list.",
+        _captions,
+        example="long:7,short:3",
+    )
+    repeats: float = option(
+        1.0, "Visits to each sample in an epoch, each with its own window. It may be fractional.", real_number
+    )
+    weight: float | None = option(
+        None,
+        "Its share of an epoch's clips. Give it to all datasets or none.",
+        partial(real_number, zero=True),
+    )
+
+
+@dataclass(kw_only=True)
+class DatasetOptions(WindowOptions, BucketOptions, BuildOptions, SelectionOptions):
+    pass

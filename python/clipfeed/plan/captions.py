@@ -1,0 +1,36 @@
+"""Which caption a window gets. It is drawn apart from the window, so a cache of clips can draw it anew."""
+
+from clipfeed.index.lists import as_list
+from clipfeed.index.view import IndexView
+from clipfeed.plan.options import PlanOptions
+from clipfeed.plan.windows import fractions
+
+
+def caption_choices(view: IndexView, sample: int) -> list[tuple[float, list[str]]]:
+    """The weight and the captions of each of the sample's columns that is not empty."""
+    row, choices = view.row(sample), []
+    if not view.captions:
+        return [(1, [row.text])] if row.text else []
+    for name, weight in view.captions.items():
+        # Of a column with a usual name, the index has moved a single caption into `text`.
+        cell = row.text if row[name] is None and name == view.text_column else row[name]
+        items = [cell] if (listed := as_list(cell)) is None else listed
+        if texts := [text for item in items if item is not None and (text := str(item).strip())]:
+            choices.append((weight, texts))
+    return choices
+
+
+def draws_captions(view: IndexView, options: PlanOptions) -> bool:
+    """Otherwise a sample's caption is its record's."""
+    return bool(view.captions or view.counts is not None or options.caption_dropout)
+
+
+def draw_caption(
+    view: IndexView, options: PlanOptions, epoch: int, sample: int, key: str, window: int
+) -> str:
+    dropout, column, item, *_ = fractions(options, epoch, "caption", window, key)
+    if dropout < options.caption_dropout or not (choices := caption_choices(view, sample)):
+        return ""
+    left = column * sum(weight for weight, _ in choices)
+    texts = next((texts for weight, texts in choices if (left := left - weight) < 0), choices[-1][1])
+    return texts[int(item * len(texts))]
