@@ -96,3 +96,20 @@ def test_folders_that_are_no_video(tmp_path):
     found = reasons(build(write_manifest(tmp_path, "good", "twice", "hollow", "none")))
     assert "same place" in found["twice"] and "f 1.png: it is empty" in found["hollow"]
     assert "no frames" in found["none"] and len(found) == 3
+
+
+def test_a_refresh_sees_a_frame_that_is_rewritten_or_added(tmp_path):
+    frame = write_frames(tmp_path / "a", 2)[0]
+    manifest = write_manifest(tmp_path, "a", "b")
+    assert build(manifest)[0].width == 64
+    write_image(frame, 32, 32)  # which leaves the folder's own time as it is
+    assert build(manifest)[0].width == 32
+    write_frames(tmp_path / "b", 3)
+    assert rows(build(manifest)) == [("a", "a", 2), ("b", "b", 3)]
+
+
+def test_the_frames_that_a_metadata_file_names_are_not_left_over(lay_out):
+    data = lay_out({"b.mp4": 5, "metadata.csv": "path,text,FPS\na,x,8\nb.mp4,y,\n"})
+    write_frames(data / "a", 3)
+    index = build_index(data)
+    assert [(row.key, row.fps) for row in index] == [("a", 8), ("b.mp4", 25)] and not index.rejected

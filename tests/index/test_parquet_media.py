@@ -197,3 +197,14 @@ def test_a_damaged_footer_gives_reasons(tmp_path):
         (tmp_path / "t.parquet").write_bytes(data[:place] + bytes([data[place] ^ 2]) + data[place + 1 :])
         job = shard_job("t", stat(str(tmp_path / "t.parquet")), SourceOptions())
         assert all("t.parquet" in record.reason for record in job.run(False))
+
+
+def test_several_files_are_shards_of_one_source(tmp_path, clip):
+    for name in ("a/0.parquet", "b/0.parquet", "b/metadata.parquet"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        write(tmp_path / name, inside({"v.mp4": clip(5)}))
+    keys = ["a/0.parquet/v.mp4", "b/0.parquet/v.mp4", "b/metadata.parquet/v.mp4"]
+    with serve_http(tmp_path) as server:
+        for source in (tmp_path, tmp_path / "*/*.parquet", f"{server.url}/"):
+            assert [row.key for row in build_index(source)] == keys
+        assert [row.key for row in build_index(f"{server.url}/{{a,b}}/0.parquet")] == keys[:2]

@@ -1,5 +1,6 @@
 """What version 1 hashes. The values are those of stored indexes: never edit them."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,13 @@ from clipfeed import build_index
 from clipfeed.index.discovery.shards import shard_job
 from clipfeed.index.options import SourceOptions
 from clipfeed.index.probing import file_job
-from clipfeed.index.signatures import cache_name
+from clipfeed.index.signatures import (
+    cache_name,
+    frames_signature,
+    member_signature,
+    parquet_signature,
+    shard_signature,
+)
 from clipfeed.options import option
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.names import quoted
@@ -61,3 +68,17 @@ def test_a_new_option_renames_an_index_only_when_it_is_used():
 @given(st.text(st.sampled_from("'\"\\\n\t\0\x7f\xe9\udc80\U0001f600") | st.characters()))
 def test_any_name_is_quoted_as_the_first_release_did(name):
     assert quoted(name) == ascii(name)
+
+
+def test_the_signatures_that_version_2_adds():
+    def hashed(text):
+        return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little", signed=True)
+
+    file, entry = Entry("/a", 1, "2"), "Entry(location='/a', size=1, stamp='2')"
+    for found, text in [
+        (parquet_signature(file, "v", ["t"]), f"('examine_parquet', ({entry}, 'v', ('t',)))"),
+        (member_signature(file, "m", ""), f"('examine_member', ({entry}, 'm', ''))"),
+        (frames_signature("/f", [file], 12.5), f"('examine_frames', ('/f', ({entry},), '12.5'))"),
+        (shard_signature(file, False, "", (), "gbk"), f"('examine_shard', ({entry}, False, '', (), 'gbk'))"),
+    ]:
+        assert found == hashed(text)

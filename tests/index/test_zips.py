@@ -210,3 +210,26 @@ def test_remote_archives_are_listed_together(tmp_path, files):
         )
         server.intercept = lambda _: (everyone.wait(), None)[1]
         assert ArchiveMembers(entries, files).job("key", "b.mkv", "").location == entries[1].location
+
+
+def test_a_refresh_sees_a_new_archive_of_the_root(tmp_path, clip):
+    (manifest := tmp_path / "m.csv").write_text("path,text\na.mp4,x\nb.mp4,y\n")
+    for i, name in enumerate("ab"):
+        write_zip(tmp_path / f"{i}.zip", [(f"in/{name}.mp4", clip(5))])
+        assert len(build(manifest, root=tmp_path / "*.zip")) == i + 1
+    with pytest.raises(ClipfeedError, match=r"missing: .*2\.zip"):
+        build(manifest, root=tmp_path / "{0..2}.zip")
+
+
+def test_embeddings_in_archives_are_not_dropped_silently(tmp_path):
+    (tmp_path / "m.csv").write_text("latent,text_fea,text\na.pt,e.pt,x\n")
+    index = build(tmp_path / "m.csv", root=write_zip(tmp_path / "s.zip", [("a.pt", b""), ("e.pt", b"")]))
+    assert "embeddings are not read from archives" in reasons(index)["a.pt"]
+
+
+def test_a_folder_and_a_glob_report_the_archives_that_they_skip(lay_out):
+    data = lay_out({"a.mp4": 5, "a.txt": "x", "more.7z": b"x", "cut.parquet": b"PAR1"})
+    found = reasons(build(data))
+    assert "unpack it" in found["more.7z"] and "not a readable Parquet file" in found["cut.parquet"]
+    with pytest.warns(UserWarning, match=r"more\.7z: an archive"):
+        build(data / "*")
