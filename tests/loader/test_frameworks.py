@@ -116,11 +116,12 @@ def test_hugging_faces_trainer_resumes_exactly(data, tmp_path):
     assert trained == expected + expected[len(loader) + 2 :]
 
 
-def through_a_distributed_checkpoint(saved, resumed, folder):
+def through_a_distributed_checkpoint(saved, resumed, folder, partial=False):
     import torch.distributed.checkpoint as dcp
 
     dcp.save({"loader": saved}, checkpoint_id=folder, no_dist=True)
-    dcp.load({"loader": resumed}, checkpoint_id=folder, no_dist=True)
+    planner = dcp.DefaultLoadPlanner(allow_partial_load=partial)
+    dcp.load({"loader": resumed}, checkpoint_id=folder, planner=planner, no_dist=True)
     return resumed
 
 
@@ -130,6 +131,20 @@ def test_a_distributed_checkpoint_restores_the_position(data, tmp_path):
     batches = iter(loader)
     next(batches)
     assert plain(through_a_distributed_checkpoint(loader, loader_of(data), tmp_path)) == plain(batches)
+
+
+def test_a_distributed_checkpoint_does_not_hide_an_option_that_is_no_longer_given(data, tmp_path):
+    with pytest.raises(ValueError, match="saved with options that are not given here"):
+        through_a_distributed_checkpoint(loader_of(data, caption_dropout=0.5), loader_of(data), tmp_path)
+
+
+def test_a_distributed_checkpoint_of_the_first_release_loads_in_part(data, tmp_path):
+    loader = loader_of(data)
+    batches = iter(loader)
+    next(batches)
+    state = loader.state_dict()
+    del state["digests"]
+    assert plain(through_a_distributed_checkpoint(state, loader_of(data), tmp_path, True)) == plain(batches)
 
 
 def test_accelerate_syncs_accumulated_gradients_when_an_epoch_ends(data):

@@ -89,7 +89,7 @@ class States:
             "version": VERSION,
             **position._asdict(),
             "settings": self.settings,
-            "digests": self._digests,
+            "digests": self._digests | {"settings": len(self.settings)},
         }
         return dict(json.loads(json.dumps(state)))
 
@@ -104,20 +104,21 @@ class States:
                 for ranks, steps in state["segments"]
             )
             position = Position(whole_number("the state's epoch", state["epoch"], least=0), segments)
-            if state["settings"] == self.settings:
+            if state["settings"] == self.settings and not _lost_settings(state):
                 return position
-            return self._despite_changes(position, state["settings"], state.get("digests", {}), strict)
+            return self._despite_changes(position, state, strict)
         except (KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"this is not the state of a VideoLoader ({error!r})") from None
 
-    def _despite_changes(
-        self, position: Position, settings: Mapping[str, Any], digests: Mapping[str, Any], strict: bool
-    ) -> Position:
+    def _despite_changes(self, position: Position, state: Mapping[str, Any], strict: bool) -> Position:
+        settings, digests = state["settings"], state.get("digests", {})
         same_data = settings["data"] == self.settings["data"]
         corrected = settings["data"] == self._former.get("fingerprint")
         changes = differences(self.settings, {**settings, "data": self.settings["data"]}, "in the state")
         if (count := settings.get("datasets", 1)) != len(self._views):
             changes = [f"there are {len(self._views)} dataset(s) here but {count} in the state"]
+        if _lost_settings(state):
+            changes.append("the state was saved with options that are not given here")
         refused = strict and bool(changes or not corrected)
         if not same_data:
             changes.insert(
@@ -184,6 +185,11 @@ class States:
             tiles is not None and [zlib.crc32(tiles.data), planner.windows],
         ]
         return digests | {"plan": zlib.crc32(assigned.data, zlib.crc32(json.dumps(dealt).encode()))}
+
+
+def _lost_settings(state: Mapping[str, Any]) -> bool:
+    """torch.distributed.checkpoint loads only the keys that the new loader's own state has."""
+    return bool(state.get("digests", {}).get("settings", 0) > len(state["settings"]))
 
 
 def _brief(value: Any) -> Any:
