@@ -78,6 +78,7 @@ def test_a_path_made_from_columns(data, lay_out, name, content, pattern):
         build(data / name, path_column="v/{typo}.mp4")
 
 
+@pytest.mark.filterwarnings("error:.*no caption")
 def test_a_list_of_paths_and_labels(data, lay_out):
     index = build_index(
         lay_out({"train.csv": "v/a.mp4 3\r\n\r\nv/a b.mp4  12 \r\nv/b.mp4\r\n"}) / "train.csv"

@@ -98,6 +98,7 @@ class Build:
         if (
             len(index)
             and not index._table[0].layout
+            and "label" not in index.columns  # classification needs no captions
             and 2 * (empty := len(index) - index._count_captions()) > len(index)
         ):
             warn(
