@@ -1,4 +1,4 @@
-"""Loads many small clips, 1% of them from bad files, and watches what the process holds."""
+"""Loads many small clips, a few of them from bad files, and watches what the process holds."""
 
 import gc
 import sys
@@ -21,22 +21,22 @@ class Usage(NamedTuple):
     descriptors: int
 
 
-def soak(folder, files, epochs, pause=0):
+def soak(folder, files, bad_files, epochs, pause=0):
     """The usage `pause` seconds after each epoch, and the number of bad files that were met."""
-    index = _damaged_dataset(folder, files)
+    index = _damaged_dataset(folder, files, bad_files)
     # In a new process, where no memory that other tests have freed can hide a leak.
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(_load, index, epochs, pause).result()
 
 
-def _damaged_dataset(folder, files):
+def _damaged_dataset(folder, files, bad_files):
     kinds = [write_video(folder / name, 8, 32, 32, gop=4) for name in ("a.mp4", "a.mkv")]
     (folder / "data").mkdir()
     paths = [folder / "data" / f"{i}.mp4" for i in range(files)]
     for i, path in enumerate(paths):
         path.write_bytes(kinds[i % 10 == 5].read_bytes())
     index = build_index(folder / "data")
-    for i, path in enumerate(paths[::100]):  # after indexing, so that the loader meets them
+    for i, path in enumerate(paths[:: files // bad_files]):  # after indexing, so that the loader meets them
         data = path.read_bytes()
         slice_header = data.index(b"\x65\x88")
         bad = [
