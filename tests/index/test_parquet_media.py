@@ -3,6 +3,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import datasets
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
@@ -68,7 +69,6 @@ def test_every_way_to_read_it(tmp_path, files, options, packed):
 
 @pytest.mark.parametrize("feature", ["Video", "Image"])
 def test_what_datasets_writes(tmp_path, files, feature):
-    datasets = pytest.importorskip("datasets")
     files = {name: file for name, file in files.items() if name.endswith("png") == (feature == "Image")}
     table = pa.table(inside(files)).rename_columns([feature.lower(), "text"])
     dataset = datasets.Dataset(table).cast_column(feature.lower(), getattr(datasets, feature)(decode=False))
@@ -76,6 +76,8 @@ def test_what_datasets_writes(tmp_path, files, feature):
     index = build_index(tmp_path / "t.parquet")
     assert not any(record.packing for record in records(index))
     check_clips(index, files)
+    with serve_http(tmp_path) as server:
+        check_clips(f"{server.url}/t.parquet", files)
 
 
 def test_a_remote_video_is_indexed_and_read_by_range(tmp_path):

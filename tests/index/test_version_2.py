@@ -21,6 +21,7 @@ FIELDS = {name: values for name, values in VERSION_1.items() if name != "extra"}
     "stored_size": [6, 0, 0],
     "packets": [b"\0table", b"", b""],
     "sound": [b"\1sound", b"", b""],
+    "content": [-9, 9, 0],
 }
 FURTHER = {
     "good": [True, None, None],

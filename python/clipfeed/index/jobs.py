@@ -9,6 +9,8 @@ from clipfeed.index.record import Record
 from clipfeed.storage.access import has_lost_access
 from clipfeed.storage.faults import is_lasting, is_missing
 
+_SIGNATURE = Record._fields.index("signature")
+
 
 class Job(NamedTuple):
     """`examine(verify)` reads the files and gives the records. `text` takes the place of theirs."""
@@ -28,7 +30,8 @@ class Job(NamedTuple):
         except StorageError as error:
             # Without a signature: granting access changes no stamp.
             return [unavailable(error, self.location, self.embeddings)]
-        return [record._replace(signature=self.signature) for record in records]
+        signed = (self.signature,)  # `_replace` is several times slower
+        return [Record._make(x[:_SIGNATURE] + signed + x[_SIGNATURE + 1 :]) for x in records]
 
 
 Found = Job | Record  # a record, where there is nothing to open

@@ -28,12 +28,13 @@ def map_in_order(
         yield from overlapped(function, items)
         return
     items = iter(items)
-    behind = 0.0
+    behind, pace = 0.0, each * _QUICK
     for item in items:
         start = time.perf_counter()
         result = function(item)
-        # One stall, such as a late import, says nothing about the other items.
-        behind = max(0.0, behind + min(time.perf_counter() - start, _PATIENCE / 2) - each * _QUICK)
+        if (seconds := time.perf_counter() - start) > pace or behind:
+            # One stall, such as a late import, says nothing about the other items.
+            behind = max(0.0, behind + min(seconds, _PATIENCE / 2) - pace)
         yield result
         if behind > _PATIENCE:
             break

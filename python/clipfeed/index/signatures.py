@@ -26,16 +26,16 @@ def file_signature(
     texts: Sequence[str],
     encoding: str | None,
 ) -> int:
-    files = f"{_entry(file)}, {_name(layout)}, {_entry(embeddings)}, {_tuple(_entry, sidecars)}"
-    return _signature(f"('examine_file', ({files}, {_captions(texts, encoding)}))")
+    beside = f"{_entry(embeddings)}, {_tuple(_entry, sidecars)}" if embeddings or sidecars else "None, ()"
+    captions = _captions(tuple(texts), encoding)
+    return _signature(f"('examine_file', ({_entry(file)}, {_name(layout)}, {beside}, {captions}))")
 
 
 def shard_signature(
     shard: Entry, latents: bool, layout: str, texts: Sequence[str], encoding: str | None
 ) -> int:
-    return _signature(
-        f"('examine_shard', ({_entry(shard)}, {latents}, {_name(layout)}, {_captions(texts, encoding)}))"
-    )
+    captions = _captions(tuple(texts), encoding)
+    return _signature(f"('examine_shard', ({_entry(shard)}, {latents}, {_name(layout)}, {captions}))")
 
 
 def parquet_signature(file: Entry, path_column: str, texts: Sequence[str]) -> int:
@@ -61,7 +61,8 @@ def cache_name(sources: Sequence[str], changed: Mapping[str, object]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _captions(texts: Sequence[str], encoding: str | None) -> str:
+@cache
+def _captions(texts: tuple[str, ...], encoding: str | None) -> str:
     return _tuple(_name, texts) + (f", {_name(encoding)}" if encoding else "")
 
 

@@ -111,7 +111,7 @@ def give_up() -> None:
 
 def note_entries(entries: dict[str, Any]) -> None:
     if (snapshot := _current.get()) and snapshot.spool is not None:
-        if any(map(is_remote, entries)):
+        if any(map(is_remote, entries)):  # whose stamps are no times
             return give_up()
         snapshot.note("file", {location: _mark(entry) for location, entry in entries.items()})
 

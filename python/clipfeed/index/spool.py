@@ -39,15 +39,14 @@ class Spool:
         return spool
 
     def append(self, batch: Any) -> None:
-        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), batch.schema) as writer:
-            writer.write_batch(batch)
-        data = sink.getvalue()
+        schema, data = batch.schema.serialize(), batch.serialize()
+        size, crc = schema.size + data.size, self._kept and zlib.crc32(data, zlib.crc32(schema))
         with self._guard():
-            for part in (_HEADER.pack(data.size, self._kept and zlib.crc32(data)), data):
+            for part in (_HEADER.pack(size, crc) + schema.to_pybytes(), data):
                 rest = memoryview(part)
                 while rest:
                     rest = rest[self.file.write(rest) :]
-        self._note(data.size)
+        self._note(size)
 
     def __len__(self) -> int:
         return len(self._places)

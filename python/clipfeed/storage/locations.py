@@ -39,8 +39,11 @@ def read_bytes(location: str) -> bytes:
 def stat(location: str) -> Entry:
     """If the file is missing, the `StorageError`'s cause is a `FileNotFoundError`."""
     if (path := local_path(location)) is not None:
-        with storage_errors(location):
+        try:
             status = os.stat(path)  # noqa: PTH116 (several times quicker than pathlib)
+        except OSError:
+            with storage_errors(location):  # only here, as it costs as much as the call
+                raise
         return Entry(location, status.st_size, str(status.st_mtime_ns))
     store = store_for(location)
     size, stamp = retrying(redact(location), lambda: store.stat(location))

@@ -23,7 +23,7 @@ _LINKS = re.compile(r"((?:\w+::)*[^:]+://)(.*?)(::.*)?", re.DOTALL)
 
 
 def is_url(location: str) -> bool:
-    return _URL.match(location) is not None
+    return "://" in location and _URL.match(location) is not None
 
 
 def is_remote(location: str) -> bool:

@@ -19,10 +19,11 @@ from clipfeed.storage.urls import redact
 from clipfeed.video.containers import MEDIA_SUFFIXES
 
 T = TypeVar("T")
+SAMPLE_SUFFIXES = MEDIA_SUFFIXES | LATENT_SUFFIXES
 
 
 def is_sample(location: str) -> bool:
-    return (ending := suffix(location)) in MEDIA_SUFFIXES or ending in LATENT_SUFFIXES
+    return suffix(location) in SAMPLE_SUFFIXES
 
 
 def sample_suffixes(names: Iterable[str], latents: bool) -> Collection[str]:

@@ -2,24 +2,25 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from clipfeed.index import extras
 from clipfeed.index.arrays import Columns, from_numpy
-from clipfeed.index.discovery.files import is_sample, stat_all
+from clipfeed.index.discovery.files import SAMPLE_SUFFIXES, stat_all
 from clipfeed.index.discovery.frame_folders import frames_job
 from clipfeed.index.discovery.members import ArchiveMembers
 from clipfeed.index.discovery.roles import Roles
 from clipfeed.index.discovery.search import Search
 from clipfeed.index.discovery.shards import is_shard
 from clipfeed.index.jobs import Chunk, Found
+from clipfeed.index.latents import LATENT_SUFFIXES
 from clipfeed.index.multimap import Numbers
 from clipfeed.index.parallel import map_in_order
-from clipfeed.index.paths import base_name, shared_length
-from clipfeed.index.probing import file_job, layout_for
+from clipfeed.index.paths import base_name, shared_length, suffix
+from clipfeed.index.probing import file_job
 from clipfeed.index.record import Record
 from clipfeed.index.tables.columns import extra_name
 from clipfeed.index.tables.table import Table
@@ -43,6 +44,20 @@ def locate(base: str, path: str) -> str:
     return path if is_absolute(path) and not is_url(path) else join(base, path)
 
 
+def locate_all(base: str, paths: Iterable[str]) -> dict[str, str]:
+    folder = "" if is_url(base) else join(base, "")  # to which a plain relative path is simply added
+    return {x: folder + x if folder and x[0] != "/" and ":" not in x else locate(base, x) for x in paths}
+
+
+def _find_frames(items: list[Found], rows: list[int], fps: Any) -> None:
+    """Replaces the items of those `rows` that turn out to name folders."""
+    rates = extras.values_of(fps) if rows and fps is not None else [None] * len(items)
+    folders = [(items[i].key, items[i].location, rates[i]) for i in rows]
+    jobs = map_in_order(lambda folder: frames_job(*folder), folders, (items[i].location for i in rows))
+    for i, job in zip(rows, jobs, strict=True):
+        items[i] = job or items[i]
+
+
 class _Finder:
     def __init__(self, table: Table, base: str, search: Search) -> None:
         self._table, self._base, self._options = table, base, search.options
@@ -60,14 +75,18 @@ class _Finder:
         embeddings = roles.take_embeddings(places, columns, paths)
         listed = {"text": roles.take_texts(places, columns)}
         listed |= {extras.PREFIX + extra_name(name): column for name, column in columns.items()}
-        locations = {path: locate(self._base, path) for path in {*paths, *embeddings} if path}
-        entries = {} if self._members else stat_all(locations[path] for path in (*paths, *embeddings) if path)
+        locations, endings = (
+            locate_all(self._base, filter(None, (*paths, *embeddings))),
+            list(map(suffix, paths)),
+        )
+        entries = {} if self._members else stat_all(locations.values())
         items = [
-            self._item(*row, locations, entries)
-            for row in zip(places.tolist(), paths, embeddings, strict=True)
+            self._item(place, path, ending, beside, locations, entries)
+            for place, path, ending, beside in zip(places.tolist(), paths, endings, embeddings, strict=True)
         ]
         if not self._members and not self._options.latents:
-            self._find_frames(items, paths, columns.get("fps"))
+            unknown = [i for i, ending in enumerate(endings) if ending not in SAMPLE_SUFFIXES and paths[i]]
+            _find_frames(items, unknown, columns.get("fps"))
         if all(paths):
             return Chunk(items, listed)
         rest = zip(*map(extras.values_of, listed.values()), strict=True)
@@ -81,13 +100,19 @@ class _Finder:
         )
 
     def _item(
-        self, place: int, path: str, beside: str | None, locations: dict[str, str], entries: dict[str, Any]
+        self,
+        place: int,
+        path: str,
+        ending: str,
+        beside: str | None,
+        locations: dict[str, str],
+        entries: dict[str, Any],
     ) -> Found:
         where = self._roles.place
         if not path:
             return Record(f"{base_name(self._table.name)}:{place}", reason=f"{where(place)}: names no file")
         key = plain_path(path)[self._shared_length() :] if is_absolute(path) else path
-        location, layout = locations[path], layout_for(path, self._options.layout)
+        location, layout = locations[path], self._options.layout if ending in LATENT_SUFFIXES else ""
         if self._options.latents and not layout:
             return Record(key, location=location, reason=f"{where(place)}: {path} is not a latent")
         if layout and beside == "":
@@ -103,19 +128,6 @@ class _Finder:
             if isinstance(entry, Record):
                 return Record(key, location=location, reason=f"{entry.reason} ({where(place)})")
         return file_job(key, file, layout, embeddings, (), ())
-
-    def _find_frames(self, items: list[Found], paths: list[str], fps: Any) -> None:
-        """Replaces the items that turn out to be folders."""
-        if not (rows := [i for i, path in enumerate(paths) if path and not is_sample(path)]):
-            return
-        rates = [None] * len(items) if fps is None else extras.values_of(fps)
-        jobs = map_in_order(
-            lambda i: frames_job(items[i].key, items[i].location, rates[i]),
-            rows,
-            (items[i].location for i in rows),
-        )
-        for i, job in zip(rows, jobs, strict=True):
-            items[i] = job or items[i]
 
     def _all_paths(self) -> Iterator[str]:
         for rows in self._table.chunks(only=self._roles.paths):

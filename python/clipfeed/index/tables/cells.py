@@ -100,9 +100,9 @@ class Dialect(NamedTuple):
         """Which lines are rows, and their columns. Arrow forgives stray quotes, so it is given none."""
         mark, names = self.delimiter, list(map(str, range(len(header))))
         cell = f'("([^"\n]|"")*"| *([^" {mark}\n][^{mark}\n]*)?)'
-        if mark == " " or (self.quoted and '"' in text and not matches(text, f"^({cell}[{mark}\n])*{cell}$")):
-            return None
         data = text.encode()
+        if mark == " " or (self.quoted and '"' in text and not matches(data, f"^({cell}[{mark}\n])*{cell}$")):
+            return None
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(data),

@@ -23,7 +23,7 @@ def has_decimal_comma(text: str, delimiter: str) -> bool:
     return delimiter != "," and matches(text, rf'(^|{edge})[ "-]*[0-9]+,[0-9]+[ "]*({edge}|$)')
 
 
-def matches(text: str, pattern: str) -> bool:
+def matches(text: str | bytes, pattern: str) -> bool:
     """Arrow's regular expressions take linear time, and no stack."""
     return bool(pc.match_substring_regex(pa.array([text], pa.large_binary()), pattern)[0].as_py())
 
