@@ -87,6 +87,12 @@ def pytest_addoption(parser):
         metavar="FOLDER",
         help="real H.264 MP4s to measure on; may be repeated",
     )
+    parser.addoption(
+        "--rows", type=int, default=1_000_000, help="in the larger manifest; a multiple of 10,000"
+    )
+    parser.addoption(
+        "--release", metavar="FOLDER", help="holds the first release's `clipfeed` package, built"
+    )
 
 
 def pytest_generate_tests(metafunc):
