@@ -8,7 +8,7 @@ INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/dev
 	-Ccmake.define.CLIPFEED_WERROR=$(WERROR)
 CXX_FILES = $(shell find csrc tests/native -name '*.cpp' -o -name '*.h')
 
-.PHONY: build demo test lint format docs bench sanitize fuzz neon
+.PHONY: build demo test lint format docs bench gpu sanitize fuzz neon
 
 build: .venv/ready
 	$(INSTALL) --no-deps -e .
@@ -48,6 +48,11 @@ docs: .venv/has-docs build
 # ARGS="--videos FOLDER" measures real videos. torchcodec needs the system's FFmpeg.
 bench: .venv/has-dev .venv/has-peers build
 	$(BIN)/python -m pytest benchmarks --timeout=0 --benchmark-json=build/benchmarks.json $(ARGS)
+
+# Fails without a GPU. The benchmark takes in torchcodec and PyNvVideoCodec where they are installed.
+gpu: .venv/has-dev build
+	$(BIN)/python -m pytest -m gpu --require-gpu
+	$(BIN)/python -m pytest benchmarks/test_gpu.py --require-gpu --timeout=0 $(ARGS)
 
 sanitize fuzz neon: .venv/has-dev build
 	$(MAKE) -C tests/native $@

@@ -42,6 +42,7 @@ nav:
       - docs/loader.md
       - docs/distributed.md
       - docs/decoding.md
+      - docs/gpu.md
       - docs/cli.md
       - examples/README.md
   - Reference:

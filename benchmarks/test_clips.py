@@ -39,7 +39,7 @@ def bare_decoding(path, frames):
     with open_video(path) as video:
         track = video.track
         slices = [
-            list(libavcodec._packets(video.reader, part))
+            list(libavcodec.packets_of(video.reader, part))
             for part in media.plan_slices(track, video.reader, frames)
         ]
 
@@ -179,17 +179,4 @@ def test_memory_as_the_video_grows(benchmark, report, tmp_path):
         f"100,000 frames, {long.stat().st_size >> 20} MB",
         benchmark.pedantic(lambda: peak_mb(long), rounds=1),
         "MB",
-    )
-
-
-@pytest.mark.gpu
-def test_on_a_gpu(race, paths):
-    def finished(*job, **options):
-        ours(*job, (256, 256), **options).cuda()
-        torch.cuda.synchronize()
-
-    jobs = list(windows(paths, 17, 1, 3))
-    race(
-        {device: [partial(finished, *job, device=device) for job in jobs] for device in ("cuda", "cpu")},
-        rounds=3,
     )

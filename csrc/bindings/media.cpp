@@ -174,6 +174,7 @@ void register_slices(py::module_& m) {
       .def_property_readonly("preamble", [](const Slice& slice) { return to_python(slice.preamble); })
       .def_readonly("size", &Slice::size)
       .def_readonly("counted", &Slice::counted)
+      .def_readonly("starts_on_idr", &Slice::starts_on_idr)
       .def_readonly("has_radl", &Slice::has_radl)
       .def_readonly("changes_sequence", &Slice::changes_sequence);
   m.def("plan_slices", &plan_slices, "track"_a, "reader"_a, "frames"_a, "strict"_a = false, without_gil());

@@ -1,6 +1,7 @@
 #include "bindings/pixels.h"
 
 #include <pybind11/native_enum.h>
+#include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
 namespace clipfeed {
@@ -51,6 +52,26 @@ void write_picture(HeldWriter& self, const std::vector<uint32_t>& frames, int wi
   self.writer.write(frames, width, height, image);
 }
 
+// Each output's source pixels and their shares, as two arrays of [outputs, taps].
+template <class AnyFilter>
+py::tuple taps_of(const AnyFilter& filter, float whole) {
+  py::array_t<int64_t> sources({filter.count, filter.most_taps});
+  py::array_t<float> shares({filter.count, filter.most_taps});
+  int64_t* source = sources.mutable_data();
+  for (const int first : filter.first) {
+    for (int tap = 0; tap < filter.most_taps; ++tap)
+      *source++ = std::min(filter.begin + first + tap, filter.end - 1);
+  }
+  std::ranges::transform(filter.weights, shares.mutable_data(), [&](float weight) { return weight / whole; });
+  return py::make_tuple(sources, shares);
+}
+
+py::tuple taps_along(Interpolation interpolation, const Axis& axis) {
+  if (interpolation == Interpolation::bilinear) return taps_of(Filter(axis, 1), whole_weight);
+  const SignedFilter filter(interpolation, axis, 1);
+  return taps_of(filter, static_cast<float>(1 << filter.shift));
+}
+
 }  // namespace
 
 HeldClip::HeldClip(const py::buffer& out, const std::optional<py::buffer>& levels) : out_(out.request(true)) {
@@ -74,7 +95,9 @@ HeldClip::HeldClip(const py::buffer& out, const std::optional<py::buffer>& level
 
 void register_pixels(py::module_ m) {
   using namespace py::literals;
-  py::class_<YuvMatrix>(m, "YuvMatrix");
+  py::class_<YuvMatrix>(m, "YuvMatrix").def_property_readonly("factors", [](const YuvMatrix& self) {
+    return std::tuple(self.luma_offset, self.luma, self.red_v, self.green_u, self.green_v, self.blue_u);
+  });
   m.def("yuv_matrix", &yuv_matrix, "code"_a, "full_range"_a);
   m.def(
       "orientation_of",
@@ -110,6 +133,13 @@ void register_pixels(py::module_ m) {
           [](const Framing& self, const Display& display, int width, int height) {
             const auto [x, y] = self.spans(display, width, height);
             return std::pair(std::tuple(x.scaled, x.offset, x.size), std::tuple(y.scaled, y.offset, y.size));
+          },
+          "display"_a, "width"_a, "height"_a)
+      .def(
+          "taps",
+          [](const Framing& self, const Display& display, int width, int height) {
+            const auto [x, y] = self.axes(display, width, height);
+            return py::make_tuple(taps_along(self.interpolation, x), taps_along(self.interpolation, y));
           },
           "display"_a, "width"_a, "height"_a);
   py::class_<HeldWriter>(m, "Writer")

@@ -1,6 +1,8 @@
 #include "decord/reader.h"
 
 #include <array>
+#include <chrono>
+#include <thread>
 #include <utility>
 
 namespace clipfeed::decord {
@@ -13,6 +15,13 @@ constexpr int file_in_memory = 2;
 // decord fills in for a lost picture by repeating one at the end. A tolerance that rounds to zero makes
 // that an error, so reading the last picture proves that no earlier one slipped.
 constexpr char no_tolerance[] = "0.000000000001";
+
+// After the last packet, decord polls its GPU decoder 10,240 times, which takes about a millisecond, and then
+// says one of these. It has changed nothing by then, so it can be asked again.
+bool is_impatience(std::string_view message) {
+  return message.find("takes too long") != message.npos || message.find("duplicate frames") != message.npos;
+}
+constexpr std::chrono::seconds patience(5);
 
 }  // namespace
 
@@ -111,6 +120,8 @@ void Reader::close() noexcept {
 const Array& Reader::advance(uint32_t position) {
   if (position < position_ || position >= pictures_)
     throw std::out_of_range("display indices must rise within a slice");
+  // On a GPU, a skip would wait for a lost picture for ever.
+  while (on_gpu_ && position > position_ && step()) ++position_;
   if (position > position_) {
     const Library::Argument target{{.number = position}, number_type};
     if (!call(library_.skip_to_, {handle(), target}).value.number) throw Error("a failed skip");
@@ -123,9 +134,20 @@ const Array& Reader::advance(uint32_t position) {
 // At the end decord gives an array without axes.
 bool Reader::step() {
   if (picture_) library_.free_array_(std::exchange(picture_, nullptr));
-  const Library::Argument next = call(library_.next_, {handle()});
-  if (next.type == array_type) picture_ = static_cast<const Array*>(next.value.pointer);
+  const Library::Argument result = next();
+  if (result.type == array_type) picture_ = static_cast<const Array*>(result.value.pointer);
   return picture_ && picture_->ndim == 3;
+}
+
+Library::Argument Reader::next() {
+  for (const auto deadline = std::chrono::steady_clock::now() + patience;;) {
+    try {
+      return call(library_.next_, {handle()});
+    } catch (const Error& error) {
+      if (!on_gpu_ || !is_impatience(error.what()) || std::chrono::steady_clock::now() > deadline) throw;
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+  }
 }
 
 Library::Argument Reader::call(void* function, std::initializer_list<Library::Argument> arguments) const {

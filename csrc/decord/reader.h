@@ -61,7 +61,7 @@ class Reader {
 
   // The slice's picture of this display index, valid until the next call. Indices must rise.
   const Array& picture(uint32_t display_index) { return advance(first_display_index_ + display_index); }
-  // The same, kept alive until it is released.
+  // The same, kept alive until it is released. On a GPU that must be before the reader closes.
   dlpack::ManagedTensor* share(uint32_t display_index);
   // Throws Error or Doubt unless every picture so far was the right one.
   void finish();
@@ -70,6 +70,7 @@ class Reader {
  private:
   const Array& advance(uint32_t position);
   bool step();
+  Library::Argument next();
   Library::Argument handle() const;
   Library::Argument call(void* function, std::initializer_list<Library::Argument> arguments) const;
 

@@ -31,4 +31,15 @@ std::array<Span, 2> Framing::spans(std::array<int, 2> scaled, int width, int hei
   return {span(0, width), span(1, height)};
 }
 
+std::array<Axis, 2> Framing::axes(const Display& display, int width, int height) const {
+  const Orientation& turn = display.orientation;
+  const auto [across, down] = spans(display, width, height);
+  const auto axis = [](int source, const Span& span, bool mirrored, bool flipped) {
+    const int offset = mirrored ? span.scaled - span.size - span.offset : span.offset;
+    return Axis{source, span.scaled, offset, span.size, mirrored != flipped, mirrored};
+  };
+  return {axis(turn.transposed ? display.height : display.width, across, turn.mirror_x, flip),
+          axis(turn.transposed ? display.width : display.height, down, turn.mirror_y, false)};
+}
+
 }  // namespace clipfeed::pixels

@@ -38,6 +38,8 @@ struct Framing {
   std::array<Span, 2> spans(const Display& display, int width, int height) const;
   // The same within a picture that is already at this scale.
   std::array<Span, 2> spans(std::array<int, 2> scaled, int width, int height) const;
+  // The same spans, turned back onto the stored picture, on which the resizers work.
+  std::array<Axis, 2> axes(const Display& display, int width, int height) const;
 };
 
 }  // namespace clipfeed::pixels

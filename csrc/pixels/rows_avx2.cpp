@@ -167,10 +167,12 @@ struct Sums {
 };
 
 CLIPFEED_AVX2 __m256i narrow(const Sums& low, const Sums& high, __m256i shift) {
-  return _mm256_packs_epi32(_mm256_srav_epi32(__m256i(low.lanes), shift), _mm256_srav_epi32(__m256i(high.lanes), shift));
+  return _mm256_packs_epi32(_mm256_srav_epi32(__m256i(low.lanes), shift),
+                            _mm256_srav_epi32(__m256i(high.lanes), shift));
 }
 
-CLIPFEED_AVX2 void filter_rows(const uint8_t* const* rows, const SignedFilter& filter, int y, int count, uint8_t* out) {
+CLIPFEED_AVX2 void filter_rows(const uint8_t* const* rows, const SignedFilter& filter, int y, int count,
+                               uint8_t* out) {
   if (count < block) return portable_kernels.filter_rows(rows, filter, y, count, out);
   const int16_t* weights = filter.weights_of(y);
   const ptrdiff_t taps = filter.taps[y];
@@ -181,7 +183,8 @@ CLIPFEED_AVX2 void filter_rows(const uint8_t* const* rows, const SignedFilter& f
     Sums even[2] = {half, half}, odd[2] = {half, half};
     ptrdiff_t tap = 0;
     do {
-      const __m256i upper = load(rows[tap] + x), lower = load(rows[tap + 1] + x), pair = spread_pair(weights + tap);
+      const __m256i upper = load(rows[tap] + x), lower = load(rows[tap + 1] + x),
+                    pair = spread_pair(weights + tap);
       const __m256i both[2] = {_mm256_unpacklo_epi16(upper, lower), _mm256_unpackhi_epi16(upper, lower)};
       for (int i = 0; i < 2; ++i) {
         even[i].add(_mm256_and_si256(both[i], low_bytes), pair);
@@ -210,8 +213,10 @@ CLIPFEED_AVX2 void spread_words(const uint8_t* const* rows, size_t at, __m256i o
 }
 
 // These two spread eight rows, and return the pixel that they stopped at.
-CLIPFEED_AVX2 int spread_planes(const uint8_t* const* from, size_t plane, Range pixels, int width, int16_t* out) {
-  const __m256i order = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15));
+CLIPFEED_AVX2 int spread_planes(const uint8_t* const* from, size_t plane, Range pixels, int width,
+                                int16_t* out) {
+  const __m256i order =
+      _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15));
   const uint8_t* rows[8];  // a copy, which no store can change
   for (int y = 0; y < 8; ++y) rows[y] = from[y];
   int x = pixels.begin;
@@ -223,14 +228,16 @@ CLIPFEED_AVX2 int spread_planes(const uint8_t* const* from, size_t plane, Range 
 }
 
 CLIPFEED_AVX2 int spread_interleaved(const uint8_t* const* from, Range pixels, int width, int16_t* out) {
-  const __m256i order = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 6, 3, 9, 1, 7, 4, 10, 2, 8, 5, 11, 0, 0, 0, 0));
+  const __m256i order =
+      _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 6, 3, 9, 1, 7, 4, 10, 2, 8, 5, 11, 0, 0, 0, 0));
   const uint8_t* rows[8];
   for (int y = 0; y < 8; ++y) rows[y] = from[y];
   const ptrdiff_t ahead = (rows[1] - rows[0]) * band, end = 3 * std::min(pixels.end, width - 5);
   ptrdiff_t at = 3 * pixels.begin;
   for (; at < end; at += 12, out += 2 * pair_step) {
     if (at % 64 < 12) {  // the next band
-      for (const uint8_t* row : rows) prefetch(reinterpret_cast<const void*>(reinterpret_cast<intptr_t>(row) + (at + ahead)));
+      for (const uint8_t* row : rows)
+        prefetch(reinterpret_cast<const void*>(reinterpret_cast<intptr_t>(row) + (at + ahead)));
     }
     spread_words<3>(rows, static_cast<size_t>(at), order, out, 2 * band);
   }
@@ -240,9 +247,11 @@ CLIPFEED_AVX2 int spread_interleaved(const uint8_t* const* from, Range pixels, i
 CLIPFEED_AVX2 void spread_pairs(const Band& rows, size_t plane, Range pixels, int width, int16_t* out) {
   int x = 0;
   for (size_t y = 0; y < band; y += 8) {
-    x = plane ? spread_planes(&rows[y], plane, pixels, width, out + 2 * y) : spread_interleaved(&rows[y], pixels, width, out + 2 * y);
+    x = plane ? spread_planes(&rows[y], plane, pixels, width, out + 2 * y)
+              : spread_interleaved(&rows[y], pixels, width, out + 2 * y);
   }
-  portable_kernels.spread_pairs(rows, plane, {x, pixels.end}, width, out + (x - pixels.begin) / 2 * pair_step);
+  portable_kernels.spread_pairs(rows, plane, {x, pixels.end}, width,
+                                out + (x - pixels.begin) / 2 * pair_step);
 }
 
 CLIPFEED_AVX2 void filter_columns(const int16_t* pairs, int left, const SignedFilter& filter, Range outputs,
@@ -254,7 +263,8 @@ CLIPFEED_AVX2 void filter_columns(const int16_t* pairs, int left, const SignedFi
   out += outputs.begin / 2 * band;
   __m256i even[3] = {};
   for (ptrdiff_t x = outputs.begin, stride = filter.most_taps; x < outputs.end; ++x, weights += stride) {
-    const int16_t *from = pairs + (first[x] - left) * (pair_step / 2), *next = weights, *end = weights + taps[x];
+    const int16_t *from = pairs + (first[x] - left) * (pair_step / 2), *next = weights,
+                  *end = weights + taps[x];
     Sums sums[6] = {half, half, half, half, half, half};
     do {
       const __m256i pair = spread_pair(next);
@@ -262,7 +272,8 @@ CLIPFEED_AVX2 void filter_columns(const int16_t* pairs, int left, const SignedFi
       from += pair_step;
     } while ((next += 2) < end);
     if (x % 2 == 0) {
-      for (size_t channel = 0; channel < 3; ++channel) even[channel] = narrow(sums[2 * channel], sums[2 * channel + 1], shift);
+      for (size_t channel = 0; channel < 3; ++channel)
+        even[channel] = narrow(sums[2 * channel], sums[2 * channel + 1], shift);
       if (x + 1 < outputs.end) continue;
     }
     for (size_t channel = 0; channel < 3; ++channel) {

@@ -109,7 +109,8 @@ class TwoPass final : public Resizer {
   }
 
   const uint8_t* filtered(int y, int channel) {
-    return reinterpret_cast<const uint8_t*>(ring_.data() + ((y & (ring_rows_ - 1)) * 3 + channel) * out_plane_);
+    return reinterpret_cast<const uint8_t*>(ring_.data() +
+                                            ((y & (ring_rows_ - 1)) * 3 + channel) * out_plane_);
   }
 
   void store(const uint8_t* levels, int channel, int y, const Target& target) const {

@@ -72,18 +72,10 @@ void ClipWriter::copy(uint32_t frame, std::array<int, 2> scaled, const uint8_t* 
   }
 }
 
-// The kernel works on the stored picture, so the upright spans are turned back.
 Resizer& ClipWriter::resizer(int width, int height) {
   if (resizer_ && resizer_size_ == std::array{width, height}) return *resizer_;
   const Orientation& turn = display_.orientation;
-  const auto [across, down] =
-      framing_.spans({width, height, display_.pixel_aspect, turn}, clip_.width, clip_.height);
-  const auto axis = [](int source, const Span& span, bool mirrored, bool flip) {
-    const int offset = mirrored ? span.scaled - span.size - span.offset : span.offset;
-    return Axis{source, span.scaled, offset, span.size, mirrored != flip, mirrored};
-  };
-  const Axis x = axis(turn.transposed ? height : width, across, turn.mirror_x, framing_.flip);
-  const Axis y = axis(turn.transposed ? width : height, down, turn.mirror_y, false);
+  const auto [x, y] = framing_.axes({width, height, display_.pixel_aspect, turn}, clip_.width, clip_.height);
   resizer_ =
       make_resizer(framing_.interpolation, turn.transposed ? y : x, turn.transposed ? x : y, turn.transposed);
   resizer_size_ = {width, height};

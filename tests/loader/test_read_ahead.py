@@ -4,9 +4,12 @@ import threading
 import time
 
 import pytest
+import torch
 
 from clipfeed.loader import tasks
 from clipfeed.loader.clips import ClipReader
+from clipfeed.loader.device import batch_bytes
+from clipfeed.loader.options import LoaderOptions
 from tests.loader.common import loader_of, plain, worker_threads
 
 BATCH = 2 * 5 * 3 * 32 * 24
@@ -114,3 +117,10 @@ def test_stats_say_where_the_time_goes(data):
     stats = loader.stats
     assert stats.transforming_seconds >= 0.14
     assert min(stats.waiting_seconds, stats.fetching_seconds, stats.decoding_seconds) > 0
+
+
+def test_pinned_batches_are_counted_as_torch_rounds_them(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    shapes = {"video": ((3, 11), torch.uint8), "audio": ((8,), torch.float32), "none": ((0,), torch.uint8)}
+    assert batch_bytes(LoaderOptions(), 2, shapes) == 66 + 64
+    assert batch_bytes(LoaderOptions(pin_memory=True), 2, shapes) == 128 + 64

@@ -36,7 +36,7 @@ def noise(width, height):
 def draw(picture, width, height, framing=None, orientation=None, dtype=torch.uint8, channels=3):
     if isinstance(picture, np.ndarray):
         picture = Image(picture.shape[1], picture.shape[0], [(picture, picture.strides[0])])
-    size = picture[:2] if isinstance(picture, Image) else picture.shape[1::-1]
+    size = picture[:2] if isinstance(picture, Image) else picture.shape[:1:-1]
     out = torch.empty(1, channels, height, width, dtype=dtype)
     display = Display(*size, 1, orientation or Orientation(), 2)
     ClipWriter(display, [0], out, framing or Framing("stretch")).write([0], picture)
@@ -79,7 +79,7 @@ def by_definition(planes, size, interpolation):
     """Resizes the last axis, in doubles."""
     source = planes.shape[-1]
     if interpolation == "area":
-        return F.interpolate(planes[0].repeat_interleave(size, -1), size, mode="area")[None].round()
+        return F.interpolate(planes[0].repeat_interleave(size, -1), size, mode="area")[None]  # not rounded
     if interpolation == "nearest":
         return planes[..., (2 * torch.arange(size) + 1) * source // (2 * size)]
     pixel, output = (torch.arange(count).double() + 0.5 for count in (source, size))
@@ -174,26 +174,6 @@ def test_every_instruction_set_gives_the_same_bytes(
             cpu.set_active_isa(isa)
             results.append(draw(picture, width, height, framing, orientation))
         assert all(torch.equal(result, results[0]) for result in results)
-
-
-@given(
-    st.integers(20, 99),
-    st.integers(20, 99),
-    st.integers(2, 99),
-    sides,
-    framings.map(lambda framing: replace(framing, interpolation="bilinear")),
-    orientations,
-    st.sampled_from([torch.uint8, torch.float32]),
-)
-def test_the_gpus_steps_agree_with_the_kernel(
-    source_width, source_height, width, height, framing, orientation, dtype
-):
-    picture = noise(source_width, source_height)
-    native, by_torch = (
-        draw(form, width, height, framing, orientation, dtype)
-        for form in (picture, torch.from_numpy(picture))
-    )
-    assert (native.float() - by_torch.float()).abs().max() <= (1 if dtype == torch.uint8 else 1.001 / 127.5)
 
 
 @pytest.mark.parametrize("format", ["yuv420p", "yuv422p"])

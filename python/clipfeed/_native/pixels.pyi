@@ -2,7 +2,11 @@ import enum
 from collections.abc import Sequence
 from typing import Any
 
-class YuvMatrix: ...
+import numpy as np
+
+class YuvMatrix:
+    @property
+    def factors(self) -> tuple[int, int, int, int, int, int]: ...
 
 def yuv_matrix(code: int, full_range: bool) -> YuvMatrix | None: ...
 def orientation_of(matrix: Sequence[float]) -> tuple[bool, bool, bool]: ...
@@ -30,6 +34,9 @@ class Framing:
     def spans(
         self, display: Display, width: int, height: int
     ) -> tuple[tuple[int, int, int], tuple[int, int, int]]: ...
+    def taps(
+        self, display: Display, width: int, height: int
+    ) -> tuple[tuple[np.ndarray, np.ndarray], ...]: ...
 
 class Writer:
     def __init__(

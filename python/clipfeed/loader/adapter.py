@@ -16,11 +16,13 @@ from clipfeed.collate import Batch, Sample
 from clipfeed.errors import warn
 from clipfeed.loader.batch import assemble
 from clipfeed.loader.clips import Clip, ClipReader
+from clipfeed.loader.device import PassDevice
 from clipfeed.loader.exchange import SharedRequest, read_shared
 from clipfeed.loader.faults import FailureBudget, LoaderStats
 from clipfeed.loader.pipeline import Pipeline
 from clipfeed.plan.schedule import ClipRequest, EpochRun
 from clipfeed.storage.retry import patience
+from clipfeed.video.decoders.cuda import bound
 
 _DATASET = "dataset_number"  # tells `collate` whose samples it has
 _cleanups: WeakKeyDictionary[Pipeline, Any] = WeakKeyDictionary()  # of each loader's latest folder
@@ -41,7 +43,7 @@ class ClipDataset(Dataset[Sample]):
         if not all(isinstance(request, SharedRequest) for request in requests):
             raise TypeError("this dataset is indexed by the loader's batch_sampler, not by numbers")
         reader = self._readers[dataset := requests[0].request.dataset]
-        with patience(self._options.timeout):
+        with patience(self._options.timeout), PassDevice(requests[0].device, self._stats).reading():
             free = [read_shared(reader, request, wait=False) for request in requests]
             waited = (
                 clip or read_shared(reader, x, wait=True) for clip, x in zip(free, requests, strict=True)
@@ -105,6 +107,7 @@ class _Requests:
 
     def _requests(self, run: EpochRun) -> Iterator[list[SharedRequest]]:
         options = self._pipeline.options
+        device = bound(options.device)  # a worker process does not know the trainer's
         # Only decoding is worth sharing.
         shares = [planner.resizes and max(planner.windows) > 1 for planner in run.mixture.planners]
         folder = self._new_folder() if any(shares) else ""
@@ -123,6 +126,7 @@ class _Requests:
                     slot,
                     {at: batch[slot] for at, batch in family.items() if batch[slot].sample == own.sample},
                     folder,
+                    device,
                 )
                 for slot, own in enumerate(family[step])
             ]

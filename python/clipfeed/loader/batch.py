@@ -9,6 +9,7 @@ import torch
 
 from clipfeed.collate import CONCATENATE, STACK, Batch
 from clipfeed.loader.clips import Clip, ClipReader
+from clipfeed.loader.device import PassDevice, batch_bytes
 from clipfeed.plan.schedule import ClipRequest
 from clipfeed.streams.base import Shapes, Tensors
 from clipfeed.video.writer import as_array
@@ -17,14 +18,18 @@ from clipfeed.video.writer import as_array
 class PendingBatch:
     """It is allocated in the trainer's thread, where each call of torch may cost a wait for the GIL."""
 
-    def __init__(self, reader: ClipReader, requests: list[ClipRequest], shapes: Shapes) -> None:
+    def __init__(
+        self, reader: ClipReader, requests: list[ClipRequest], shapes: Shapes, device: PassDevice
+    ) -> None:
         self.requests, self._reader, options = requests, reader, reader.options
-        with torch.inference_mode(False):  # the mode is this thread's alone, and the workers must write
+        # The mode is this thread's alone, and the workers must write.
+        with torch.inference_mode(False), device.working():
             self._tensors = {
                 name: options.empty((len(requests), *shape), dtype, options.pin_memory)
                 for name, (shape, dtype) in shapes.items()
             }
-        self.nbytes = sum(tensor.nbytes for tensor in self._tensors.values())
+        self.nbytes, self.device = batch_bytes(options, len(requests), shapes), device
+        self.finished: object = None  #: on a GPU, the event that follows the result
         self.failures: dict[str, str] = {}
         self.result: Batch = {}
         self._clips: dict[int, Clip] = {}
@@ -62,6 +67,7 @@ class PendingBatch:
         self._tensors, self._slots = {}, {}
         vars(self).pop("pixels", None)
         self.result = assemble(self._reader, clips, filled, self._reader.options.pin_memory)
+        self.finished = self.device.finished()
 
 
 def assemble(reader: ClipReader, clips: Sequence[Clip], filled: Tensors, pin_memory: bool) -> Batch:

@@ -23,6 +23,7 @@ class SharedRequest(NamedTuple):
     slot: int
     family: dict[int, ClipRequest]  #: by step, the requests for this video, this one's among them
     folder: str
+    device: torch.device
 
     @property
     def request(self) -> ClipRequest:

@@ -17,6 +17,7 @@ class LoaderStats:
     repeats: int = 0  #: samples marked in `repeat`: stand-ins and padding
     failures: dict[str, str] = field(default_factory=dict)  #: each bad sample's key, and the cause
     decoders: set[str] = field(default_factory=set)
+    decoded_on_cpu: int = 0  #: clips that were meant for a GPU's decoder, and were copied there instead
     waiting_seconds: float = 0.0  #: that the trainer spent asking for batches
     # Summed over the threads, so these may exceed the time that has passed.
     fetching_seconds: float = 0.0  #: opening files and reading their packets

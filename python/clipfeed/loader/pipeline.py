@@ -12,6 +12,7 @@ from clipfeed.index.view import IndexView
 from clipfeed.loader import accelerate, checks
 from clipfeed.loader.clips import ClipReader
 from clipfeed.loader.columns import choose_columns
+from clipfeed.loader.device import PassDevice
 from clipfeed.loader.faults import FailureBudget, LoaderStats
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.ranks import Ranks
@@ -74,8 +75,9 @@ class Pipeline:
     def batches(self, num_workers: int) -> Generator[Batch, None, None]:
         run, budget = self.begin(), FailureBudget(self.stats, self.options.max_failure_rate)
         ahead, self._between = self._between, None
-        if not (ahead and ahead.num_workers == num_workers and ahead.has_read_ahead(run)):
-            ahead = ReadAhead(self.readers, self.stats, num_workers, self.schedule.run_from)
+        device = PassDevice(self.options.device, self.stats)
+        if not (ahead and ahead.num_workers == num_workers and ahead.has_read_ahead(run, device)):
+            ahead = ReadAhead(self.readers, self.stats, num_workers, self.schedule.run_from, device)
 
         def counted(batch: Batch, failures: dict[str, str]) -> Batch:
             budget.count(batch["repeat"].numpy().tolist(), failures)

@@ -11,6 +11,7 @@ from clipfeed.collate import Batch
 from clipfeed.errors import StorageError, warn
 from clipfeed.loader.batch import PendingBatch
 from clipfeed.loader.clips import ClipReader
+from clipfeed.loader.device import PassDevice, batch_bytes
 from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.fetch_ahead import FetchAhead, Step, bytes_of
 from clipfeed.loader.tasks import Task
@@ -33,9 +34,10 @@ class ReadAhead:
         stats: LoaderStats,
         num_workers: int,
         plan: Callable[[Position], EpochRun],
+        device: PassDevice,
     ) -> None:
         self._readers, self._options, self._stats, self._plan = readers, readers[0].options, stats, plan
-        self.num_workers = num_workers
+        self.num_workers, self._device = num_workers, device
         self.following: EpochRun | None = None  #: the next epoch, once it is being read
         self._reset()
 
@@ -49,10 +51,11 @@ class ReadAhead:
         self._fetching.stop()
         self._workers.stop()
         self._pending.clear()
+        self._device.close()
 
-    def has_read_ahead(self, run: EpochRun) -> bool:
+    def has_read_ahead(self, run: EpochRun, device: PassDevice) -> bool:
         """Whether what it holds is the beginning of this pass, and sound."""
-        if not self.following or self._workers.process != os.getpid():
+        if not self.following or self._workers.process != os.getpid() or self._device.device != device.device:
             return False
         mine, theirs = ((x.origin, x.rank, x.ranks) for x in (self.following, run))
         return mine == theirs and not any(task.error for task in self._tasks())
@@ -92,6 +95,7 @@ class ReadAhead:
         del self._pending[run.origin.epoch, step]
         self._admit(run, step + 1, due=False)  # the batch that the trainer holds does not count
         self._stats.waiting_seconds += time.perf_counter() - began
+        self._device.hand_over(batch.result, batch.finished)
         return batch.result, batch.failures
 
     def _ahead(self, run: EpochRun, first: int) -> Iterator[tuple[EpochRun, int]]:
@@ -139,9 +143,7 @@ class ReadAhead:
         reader, fetched = self._readers[requests[0].dataset], self._fetching.fetched
         with patience(self._options.timeout):  # a latent's shapes may take a request
             shapes = reader.stream.shapes(requests[0].sample, requests[0].bucket)
-        each = self._each = len(requests) * sum(
-            math.prod(shape) * dtype.itemsize for shape, dtype in shapes.values()
-        )
+        each = self._each = batch_bytes(self._options, len(requests), shapes)
         steps = [at for at in run.family(step) if (epoch, at) not in self._pending]
         if reader.options.start == "tile":  # two families take turns, and the next is read meanwhile
             steps = steps[: max(1, self._options.prefetch_bytes // 3 // max(1, each))]
@@ -162,7 +164,7 @@ class ReadAhead:
         elif room < least:
             return False
         del family[max(1, room) :], steps[max(1, room) :]
-        batches, tasks = [PendingBatch(reader, own, shapes) for own in family], []
+        batches, tasks = [PendingBatch(reader, own, shapes, self._device) for own in family], []
         self._pending |= {(epoch, at): (batch, []) for at, batch in zip(steps, batches, strict=True)}
         for slot, places, _ in strands(family):
             media = fetched.get((epoch, steps[places[0]]))

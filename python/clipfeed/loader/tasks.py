@@ -93,7 +93,9 @@ class Task:
     def _work(self) -> None:
         assert self._reading
         try:
-            if self._deliver(self._reading):
+            with self._batches[0].device.working():
+                delivered = self._deliver(self._reading)
+            if delivered:
                 self.done.set()
         except BaseException as error:
             self._fail(error)

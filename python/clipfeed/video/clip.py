@@ -5,6 +5,7 @@ import operator
 import os
 from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, SupportsIndex, TypeVar, cast
 
 import numpy as np
@@ -19,12 +20,12 @@ from clipfeed.storage.source import SourceLike
 from clipfeed.storage.urls import local_path
 from clipfeed.video.containers import open_video
 from clipfeed.video.containers.base import SlicedVideo, Video, video_errors
-from clipfeed.video.decoders.base import Pictures
 from clipfeed.video.decoders.choice import DecodeOptions, DecoderName, decode, names_of, native_decoders
-from clipfeed.video.decoders.cuda import resolve_device
+from clipfeed.video.decoders.cuda import CPU, bound, usable_device
+from clipfeed.video.decoders.gpu import decode_for_gpu
 from clipfeed.video.framing import Fit, Framing, Interpolation
 from clipfeed.video.info import Display
-from clipfeed.video.writer import DTYPES, ClipWriter, Normalize, as_array, levels_of, mean_and_std
+from clipfeed.video.writer import DTYPES, ClipWriter, Normalize, as_array, levels_of, mean_and_std, write_all
 
 Array = TypeVar("Array", torch.Tensor, np.ndarray)
 Layout = Literal["TCHW", "CTHW"]
@@ -100,7 +101,7 @@ def read_clip(
 ) -> torch.Tensor:
     """Decode some frames of a video, upright, as RGB `[T, 3, H, W]`.
 
-    Each call decodes on one thread and keeps no decoder open, so call it from several threads or processes
+    Each call decodes on one thread and keeps no file open, so call it from several threads or processes
     to read clips in parallel. Join your threads before the program ends: torch can abort a process that
     exits while a daemon thread is inside it.
 
@@ -120,7 +121,7 @@ def read_clip(
             `(level / 255 - mean) / std` instead of [-1, 1].
         out: A tensor to fill and return, with any strides. Size, dtype and device default to its own.
         decoder: "auto" uses decord for H.264 in MP4 and MOV, and PyAV for the rest.
-        device: "cuda" decodes on a GPU, or raises.
+        device: "cuda" decodes on the current GPU, and keeps the clip there.
         strict: Turn on FFmpeg's error detection, which finds more damage.
 
     Raises:
@@ -135,20 +136,19 @@ def read_clip(
             height, width = out.shape[2:]
     check_choice("fit", fit, Fit)
     flip = switch("flip", flip)
-    where = resolve_device(device or "cpu")
     form = PixelOptions(
         layout=layout,
         dtype=dtype or torch.uint8,
         interpolation=interpolation,
         normalize=cast(Normalize, normalize),
         decoder=decoder,
-        device=where,
+        device=bound(usable_device("device", device or CPU)),
         strict=strict,
     )
     framing = Framing(fit, flip, interpolation=interpolation)
     if width and height and isinstance(frames, Sized) and isinstance(source, str | os.PathLike):
         size, path = frame_size(width, height), local_path(os.fspath(source))
-        if path and 0 < len(frames) <= form.most_frames(*size):
+        if path and form.device == CPU and 0 < len(frames) <= form.most_frames(*size):
             out = _output(form, form.shape(*size, len(frames)), out)
             if _read_natively(path, [operator.index(frame) for frame in frames], framing, form, out):
                 return out
@@ -203,20 +203,18 @@ def _read_natively(
 def decode_into(video: Video, writers: Sequence[ClipWriter], options: DecodeOptions) -> set[str]:
     """Fill the clips in one pass of the decoder. Returns the names of the decoders that did it."""
     frames = sorted({frame for writer in writers for frame in writer.slots})
-
-    def write(pictures: Pictures) -> None:
-        for shown, picture in pictures:
-            for writer in writers:
-                writer.write(shown, picture)
-
     with video_errors(video.source.name):
         video.check(frames[0], frames[-1])
+        if options.device != CPU:
+            return decode_for_gpu(video, frames, writers, options, decode_into)
         if isinstance(video, SlicedVideo):
             track, natives = video.track, [writer.native for writer in writers]
             decoders = native_decoders(options, track.in_mp4 and track.coding.codec == "h264")
             if decoders and (used := decoders.decode(track, video.reader, frames, natives)):
                 return names_of(used)
-        return decode(video, frames, options, write, all(writer.is_mask for writer in writers))
+        return decode(
+            video, frames, options, partial(write_all, writers), all(writer.is_mask for writer in writers)
+        )
 
 
 def _clip_size(display: Display, width: int | None, height: int | None) -> tuple[int, int]:

@@ -23,13 +23,8 @@ class Image(NamedTuple):
 def image_of(frame: av.VideoFrame, mask: bool = False) -> Image:
     """Common YUV is left for the kernel to convert; FFmpeg converts the rest."""
     name = frame.format.name
-    if name == "nv12":  # from a GPU
-        return image_of(frame.reformat(format="yuv420p", threads=1), mask)
     shift = _CHROMA_ROW_SHIFTS.get(name)
-    matrix = None
-    # For odd heights and for fields FFmpeg interpolates the chroma, which the kernel does not.
-    if shift is not None and frame.height % 2 == 0 and not frame.interlaced_frame:
-        matrix = _yuv_matrix(frame.colorspace, frame.color_range == FULL_RANGE or "j" in name)
+    matrix = None if shift is None else matrix_of(frame)
     if matrix is None:
         if mask and name.startswith("yuv"):  # FFmpeg's quick way to RGB makes 253 of white
             frame = _converted(frame, "gray")
@@ -40,6 +35,13 @@ def image_of(frame: av.VideoFrame, mask: bool = False) -> Image:
     return Image(
         frame.width, frame.height, [(plane, plane.line_size) for plane in frame.planes], matrix, shift or 0
     )
+
+
+def matrix_of(frame: av.VideoFrame) -> pixels.YuvMatrix | None:
+    """None for odd heights and for fields, where FFmpeg interpolates the chroma and the kernel does not."""
+    if frame.height % 2 or frame.interlaced_frame:
+        return None
+    return _yuv_matrix(frame.colorspace, frame.color_range == FULL_RANGE or "j" in frame.format.name)
 
 
 def _converted(frame: av.VideoFrame, format: str) -> av.VideoFrame:

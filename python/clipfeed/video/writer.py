@@ -1,14 +1,17 @@
 """Writes decoded pictures into a clip's tensor."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import torch
 
+from clipfeed import buffers
 from clipfeed._native import pixels
+from clipfeed.video.device_pixels import DeviceResizer, on_device
 from clipfeed.video.framing import Framing
 from clipfeed.video.image import Image
 from clipfeed.video.info import Display
@@ -29,43 +32,45 @@ class ClipWriter:
         levels: np.ndarray | None = None,
     ) -> None:
         """`levels` is from `PixelOptions.levels`; by default nothing is normalized."""
-        levels = levels_of(out.dtype, None, out.shape[1] == 1) if levels is None else levels
         self.slots: dict[int, list[int]] = defaultdict(list)
         for slot, frame in enumerate(frames):
             self.slots[frame].append(slot)
-        self._display, self._out, self._framing = display, out, framing
-        self.is_mask = out.shape[1] == 1 or framing.interpolation == "nearest"
-        # A clip on a GPU may still be given pictures in host memory; those go through one staged frame.
-        self._staged = None if out.is_cpu else torch.empty(1, *out.shape[1:], dtype=out.dtype, device="cpu")
-        host, held = (out, frames) if self._staged is None else (self._staged, [0])
-        self.native = pixels.Writer(
-            pixels.Display(*display[:4]), framing.native(), held, as_array(host), levels
-        )
+        self.out, self._display, self._frames = out, display, frames
+        self._framing = replace(framing, interpolation="nearest") if out.shape[1] == 1 else framing
+        self._levels = levels_of(out.dtype, None, out.shape[1] == 1) if levels is None else levels
+        self.is_mask = self._framing.interpolation == "nearest"
+
+    @cached_property
+    def native(self) -> pixels.Writer:
+        """For a clip in host memory."""
+        display, framing = pixels.Display(*self._display[:4]), self._framing.native()
+        return pixels.Writer(display, framing, self._frames, as_array(self.out), self._levels)
+
+    def on_host(self) -> "ClipWriter":
+        """A writer of the same clip into new host memory."""
+        out = buffers.empty(self.out.shape, self.out.dtype)
+        return ClipWriter(self._display, self._frames, out, self._framing, self._levels)
 
     def write(self, frames: list[int], picture: Image | torch.Tensor) -> None:
-        """Write it wherever the clip shows one of `frames`. A tensor is `[H, W, 3]`, from 0 to 255."""
-        if isinstance(picture, Image) and self._staged is None:
+        """Write it wherever the clip shows one of `frames`. A tensor has a picture for each of them."""
+        if isinstance(picture, Image):
             return self.native.write(frames, *picture)
-        for slot in (slot for frame in frames for slot in self.slots.get(frame, ())):
-            if not isinstance(picture, Image):
-                self._write_with_torch(slot, picture)
-            elif self._staged is not None:
-                self.native.write([0], *picture)
-                self._out[slot] = self._staged[0]
+        places = [(at, slot) for at, frame in enumerate(frames) for slot in self.slots.get(frame, ())]
+        for first in range(0, len(places), len(frames)):  # repeats may be many
+            shown, slots = on_device(np.array(places[first : first + len(frames)]).T, self.out.device)
+            self.out[slots] = self._resizer(picture[shown])
 
-    def _write_with_torch(self, slot: int, picture: torch.Tensor) -> None:
-        transposed, mirror_x, mirror_y = self._display.orientation
-        stored = self._display._replace(width=picture.shape[1], height=picture.shape[0])
-        across, down = self._framing.spans(stored, *self._out.shape[:1:-1])
-        upright = picture.permute((2, 1, 0) if transposed else (2, 0, 1)).flip(
-            [2] * mirror_x + [1] * mirror_y
-        )
-        scaled = torch.nn.functional.interpolate(
-            upright[None].float(), (down.scaled, across.scaled), mode="bilinear", antialias=True
-        )
-        cropped = scaled[0].narrow(1, down.offset, down.size).narrow(2, across.offset, across.size)
-        levels = cropped.flip([2] * self._framing.flip).round().clamp(0, 255)
-        self._out[slot] = levels if self._out.dtype == torch.uint8 else levels / 127.5 - 1
+    @cached_property
+    def _resizer(self) -> DeviceResizer:
+        return DeviceResizer(self._display, self._framing, self.out, self._levels)
+
+
+def write_all(
+    writers: Sequence[ClipWriter], pictures: Iterable[tuple[list[int], Image | torch.Tensor]]
+) -> None:
+    for frames, picture in pictures:
+        for writer in writers:
+            writer.write(frames, picture)
 
 
 def mean_and_std(name: str, value: Any) -> Normalize:

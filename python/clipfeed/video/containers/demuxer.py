@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any, cast
 
 import av
-from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 from av.stream import Disposition
 
@@ -35,15 +34,13 @@ _ANY_METADATA: dict[str, Any] = (
 class Demuxer:
     """The first video track that is neither cover art nor a poster."""
 
-    def __init__(self, source: ByteSource, hardware: HWAccel | None = None) -> None:
+    def __init__(self, source: ByteSource) -> None:
         self._source, self._head = source, source.read(0, 40)
         if self._head[8:16] == b"WEBPVP8X" and int.from_bytes(self._head[20:21], "big") & 2:
             raise FormatError("it is an animated WebP, which is unsupported")
         try:
-            self.container = open_container(source, self._head, hardware)
+            self.container = open_container(source, self._head)
         except av.FFmpegError as error:
-            if hardware:
-                raise
             raise FormatError(
                 f"it is not a video or image that FFmpeg can open; it starts with {self._head!r}"
             ) from error
@@ -153,12 +150,12 @@ class Demuxer:
         self.container.close()
 
 
-def open_container(source: ByteSource, head: bytes, hardware: HWAccel | None = None) -> InputContainer:
+def open_container(source: ByteSource, head: bytes) -> InputContainer:
     options = {"format_whitelist": FORMATS, "max_pixels": str(media.MAX_FRAME_PIXELS)}
     # FFmpeg's own guess fails on a photo that has a video appended, as phones write them.
     known = "jpeg_pipe" if head.startswith(b"\xff\xd8\xff") else None
     file = source.as_file()
-    return cast(InputContainer, av.open(file, "r", known, options=options, hwaccel=hardware, **_ANY_METADATA))
+    return cast(InputContainer, av.open(file, "r", known, options=options, **_ANY_METADATA))
 
 
 def demux(container: InputContainer, *indices: int) -> closing[Generator[Any, None, None]]:

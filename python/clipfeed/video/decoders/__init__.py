@@ -1,1 +1,1 @@
-"""decord and libavcodec behind one interface, and the choice between them."""
+"""decord, libavcodec and NVDEC behind one interface, and the choice between them."""

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import torch
 
 #: Each wanted picture with the frame numbers that show it. A picture is valid until the next.
+#: A GPU gives several at once, one for each of the frames, as RGB bytes `[frames, 3, H, W]`.
 Pictures = Generator[tuple[list[int], "Image | torch.Tensor"], None, None]
 
 

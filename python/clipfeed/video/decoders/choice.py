@@ -16,7 +16,7 @@ from clipfeed.video.containers.base import Slice, SlicedVideo, Video
 from clipfeed.video.containers.frames import FrameFolder
 from clipfeed.video.containers.still import StillImage
 from clipfeed.video.decoders.base import Declined, Decoder, Failed, InDoubt, Pictures
-from clipfeed.video.decoders.cuda import CPU, resolve_device
+from clipfeed.video.decoders.cuda import CPU, usable_device
 from clipfeed.video.decoders.decord import Decord
 from clipfeed.video.decoders.decord_library import functions, has_cuda, reports_damage
 from clipfeed.video.decoders.libavcodec import Libavcodec, native_library
@@ -27,7 +27,9 @@ DecoderName = Literal["auto", "decord", "pyav"]
 @dataclass(kw_only=True)
 class DecodeOptions(Options):
     decoder: DecoderName = option("auto", "By default decord for H.264 in MP4 and MOV, and else PyAV.")
-    device: torch.device = option(CPU, "`cuda` decodes on a GPU, or raises.", lambda _, x: resolve_device(x))
+    device: torch.device = option(
+        CPU, "`cuda` decodes on the current GPU, and keeps the clips there.", usable_device
+    )
     strict: bool = option(False, "Turn on FFmpeg's error detection.")
 
     def __post_init__(self) -> None:
@@ -46,8 +48,7 @@ def decode(
     mask: bool = False,
 ) -> set[str]:
     """Hand `take` the pictures of these rising frames. Returns the names of the decoders that made them."""
-    gpu, used = options.device.index, set()
-    fallback = Libavcodec(video, gpu, options.strict, mask)
+    fallback, used = Libavcodec(video, strict=options.strict, mask=mask), set()
 
     def run(decoder: Decoder, part: Slice) -> None:
         with closing(decoder.decode(part)) as pictures:
@@ -71,9 +72,9 @@ def decode(
 def _choose(video: Video, part: Slice, options: DecodeOptions) -> Decoder | None:
     """decord, where it is asked for or is the default."""
     asked = options.decoder == "decord" and not isinstance(video, StillImage | FrameFolder)
-    if not asked and not (options.decoder == "auto" and _suits_decord(video, part, options)):
+    if not asked and not (options.decoder == "auto" and suits_decord(video, part, options)):
         return None
-    decoder = Decord(video, options.device.index)
+    decoder = Decord(video)
     try:
         decoder.accept(part)
     except Declined as reason:
@@ -85,7 +86,7 @@ def _choose(video: Video, part: Slice, options: DecodeOptions) -> Decoder | None
     return decoder
 
 
-def _suits_decord(video: Video, part: Slice, options: DecodeOptions) -> bool:
+def suits_decord(video: Video, part: Slice, options: DecodeOptions) -> bool:
     if options.strict or not isinstance(video, SlicedVideo) or not isinstance(part, media.Slice):
         return False
     return clip.suits_decord(video.track, part) and (reports_damage if options.device == CPU else has_cuda)()

@@ -1,57 +1,71 @@
-"""What decoding on a GPU needs besides the CPU's path."""
+"""Which GPU is meant, and what its decoders share."""
 
+import itertools
 import re
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 import torch
 
 from clipfeed._native import media
 from clipfeed.errors import DeviceError
+from clipfeed.video.decoders.base import Declined
+from clipfeed.video.info import Display
 
+T = TypeVar("T")
 CPU = torch.device("cpu")
 
-# The red and blue shares of luma, by ITU-T H.273 matrix. The rest are BT.601.
-_LUMA_SHARES = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
-_BT601 = (0.299, 0.114)
+_GROUP_PIXELS = 1 << 23  # four pictures at 1080p, which take about 150 MB while they are resized
+_GROUP_PICTURES = 64
 
 
-def resolve_device(device: str | int | torch.device) -> torch.device:
-    """The device with its index, once it is known to be usable."""
-    if device in ("cpu", CPU):
-        return CPU
+def usable_device(name: str, device: str | int | torch.device) -> torch.device:
+    """Plain "cuda" stays without an index, as a trainer may choose its GPU after it makes its loader."""
     if not isinstance(device, int) and not re.fullmatch(r"(cpu|cuda)(:\d+)?", str(device)):
-        raise ValueError(f"device must be 'cpu' or a CUDA device, not {str(device)!r}")
+        raise ValueError(f"{name} must be 'cpu' or a CUDA device, not {str(device)!r}")
     device = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
     if device.type == "cpu":
         return CPU
+    _refuse_fork()
+    if not torch.cuda.is_available():
+        raise DeviceError(
+            "device='cuda' needs an NVIDIA GPU, its driver and a CUDA build of torch, but torch finds no GPU"
+        )
+    if (device.index or 0) >= torch.cuda.device_count():
+        raise DeviceError(f"there is no {device}: torch finds {torch.cuda.device_count()} GPUs")
+    return device
+
+
+def bound(device: torch.device) -> torch.device:
+    """A GPU with its index, which by default is the calling thread's current one."""
+    if device == CPU:
+        return CPU
+    _refuse_fork()
+    return torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
+
+
+def _refuse_fork() -> None:
     if torch.cuda._is_in_bad_fork():
         raise DeviceError(
             "CUDA cannot be used in a forked worker: "
             "give the DataLoader multiprocessing_context='spawn' or num_workers=0"
         )
-    if not torch.cuda.is_available():
-        raise DeviceError(
-            "device='cuda' needs an NVIDIA GPU, its driver and a CUDA build of torch, but torch finds no GPU"
-        )
-    return torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
 
 
-def correct_colour(rgb: torch.Tensor, colour: media.Colour) -> torch.Tensor:
-    """Redo, with the video's own matrix and range, what decord converted as limited-range BT.601."""
-    shares = _LUMA_SHARES.get(colour.matrix, _BT601)
-    if shares == _BT601 and not colour.full_range:
-        return rgb
-    actual, assumed = _to_rgb(*shares, colour.full_range), _to_rgb(*_BT601, False)
-    matrix = (actual @ assumed.inverse()).float().to(rgb.device)
-    # A sum of products, since a matrix product would follow the trainer's autocast and TF32 settings.
-    return ((rgb[..., None, :] * matrix).sum(-1) + (16 if colour.full_range else 0)).clamp(0, 255)
+def only_plain_yuv(coding: media.Coding) -> None:
+    """Decline what the device would convert otherwise than the CPU."""
+    grey_av1 = coding.codec == "av1" and int.from_bytes(coding.extradata[2:3], "big") & 0x10
+    if coding.chroma_format != 1 or grey_av1:
+        raise Declined("its colours are not 4:2:0")
+    if coding.interlaced:
+        raise Declined("it is interlaced")
 
 
-def _to_rgb(red: float, blue: float, full_range: bool) -> torch.Tensor:
-    green = 1 - red - blue
-    rows = [
-        [1, 0, 2 * (1 - red)],
-        [1, -2 * blue * (1 - blue) / green, -2 * red * (1 - red) / green],
-        [1, 2 * (1 - blue), 0],
-    ]
-    gains = [1, 1, 1] if full_range else [255 / 219, 255 / 224, 255 / 224]
-    return torch.tensor(rows, dtype=torch.float64) * torch.tensor(gains, dtype=torch.float64)
+def in_groups(
+    pictures: Iterable[tuple[list[int], T]], display: Display
+) -> Iterator[tuple[list[int], list[T]]]:
+    """Frame numbers and a picture for each, as many as one launch should take."""
+    count = min(_GROUP_PICTURES, max(1, _GROUP_PIXELS // (display.width * display.height)))
+    each = ((frame, picture) for frames, picture in pictures for frame in frames)
+    while group := list(itertools.islice(each, count)):
+        yield [frame for frame, _ in group], [picture for _, picture in group]

@@ -30,6 +30,7 @@ def functions() -> native.Library:
     return native.Library(addresses_in(library()._ffi.base._LIB))
 
 
+@cache
 def has_cuda() -> bool:
     return "device_api.gpu" in library()._ffi.function.list_global_func_names()
 

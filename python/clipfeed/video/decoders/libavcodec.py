@@ -7,11 +7,10 @@ from functools import cache, cached_property
 from typing import Any, cast
 
 import av
-from av.codec.hwaccel import HWAccel, hwdevices_available
+from av.codec.hwaccel import HWAccel
 from av.video.codeccontext import VideoCodecContext
 
 from clipfeed._native import FormatError, clip, media
-from clipfeed.errors import DeviceError
 from clipfeed.system import addresses_in
 from clipfeed.video import libav
 from clipfeed.video.containers.base import FromStart, Slice, SlicedVideo, Video, video_errors
@@ -24,7 +23,7 @@ from clipfeed.video.decoders.base import Decoder, Pictures
 from clipfeed.video.image import FULL_RANGE, image_of
 
 _READY_BYTES = 1 << 20
-_Frames = Iterator[tuple[list[int], av.VideoFrame]]
+Frames = Iterator[tuple[list[int], av.VideoFrame]]
 
 
 class Libavcodec(Decoder):
@@ -33,32 +32,36 @@ class Libavcodec(Decoder):
     def decode(self, part: Slice) -> Pictures:
         return ((shown, image_of(frame, self.mask)) for shown, frame in self.frames(part))
 
-    def frames(self, part: Slice) -> _Frames:
+    def frames(self, part: Slice) -> Frames:
         if isinstance(self.video, StillImage):
             return iter([([0], self.video.picture)])  # opening it has decoded it
         if isinstance(self.video, FrameFolder):
             return self.video.pictures(cast(FromStart, part).frames)
         if isinstance(part, FromStart):
             return self._from_start(part.frames)
-        return _decode_slice(self._context, cast(SlicedVideo, self.video).reader, part)
+        return self._sliced(part)
+
+    def _sliced(self, part: media.Slice) -> Frames:
+        packets = packets_of(cast(SlicedVideo, self.video).reader, part)
+        yield from wanted_of(libav.decode(self._context, packets), part)
+        self._context.flush_buffers()
 
     @cached_property
     def _context(self) -> VideoCodecContext:
         video = cast(SlicedVideo, self.video)
-        if (
-            isinstance(video, SeekableVideo | TabledVideo)
-            and self.gpu is None
-            and video.track.coding.codec not in ("h264", "hevc")
+        if isinstance(video, SeekableVideo | TabledVideo) and video.track.coding.codec not in (
+            "h264",
+            "hevc",
         ):
             # These leave facts to the container, such as where chroma is sited, that PyAV cannot pass on.
-            return self._configured(video.fetcher.reopen().decoder)
-        return self._configured(new_context(video.track, self._hardware()))
+            return libav.configure(video.fetcher.reopen().decoder, self.strict)
+        return libav.configure(new_context(video.track), self.strict)
 
-    def _from_start(self, frames: list[int]) -> _Frames:
+    def _from_start(self, frames: list[int]) -> Frames:
         video, wanted = cast(SequentialVideo, self.video), set(frames)
-        with closing(Demuxer(video.source, self._hardware())) as demuxer:
+        with closing(Demuxer(video.source)) as demuxer:
             pictures = libav.decode_recording(
-                self._configured(demuxer.decoder), demuxer.packets(), video.scan.truncated
+                libav.configure(demuxer.decoder, self.strict), demuxer.packets(), video.scan.truncated
             )
             for number, (picture, damaged) in enumerate(_with_damage(pictures)):
                 if number in wanted:
@@ -68,16 +71,6 @@ class Libavcodec(Decoder):
                     return
         Video.check(video, 0, frames[-1])
         raise FormatError(f"it is damaged: the decoder gave no picture for frame {frames[-1]}")
-
-    def _hardware(self) -> HWAccel | None:
-        return None if self.gpu is None else hardware(self.gpu)
-
-    def _configured(self, context: VideoCodecContext) -> VideoCodecContext:
-        if self.gpu is not None and not context.is_hwaccel:
-            raise DeviceError(
-                f"PyAV has no CUDA decoder for {context.name}; read this video with device='cpu'"
-            )
-        return libav.configure(context, self.strict)
 
 
 def verify(video: Video) -> None:
@@ -100,20 +93,6 @@ def native_library() -> clip.Libav | None:
         return None
 
 
-@cache
-def hardware(gpu: int) -> HWAccel:
-    """Tried once by itself, so that a missing driver is not mistaken for a damaged video."""
-    need = "this clip needs PyAV's CUDA decoder, or a CUDA build of decord for H.264, but"
-    if "cuda" not in hwdevices_available():
-        raise DeviceError(f"{need} PyAV's FFmpeg was built without CUDA")
-    accelerator = HWAccel("cuda", str(gpu), allow_software_fallback=False)
-    try:
-        av.CodecContext.create("h264", "r", accelerator)
-    except av.FFmpegError as error:
-        raise DeviceError(f"{need} PyAV cannot open the GPU: {error.strerror}") from None
-    return accelerator
-
-
 def new_context(track: media.Track, hardware: HWAccel | None = None) -> VideoCodecContext:
     coding, colour = track.coding, track.coding.colour
     name = "libdav1d" if coding.codec == "av1" and not hardware else coding.codec
@@ -131,9 +110,10 @@ def new_context(track: media.Track, hardware: HWAccel | None = None) -> VideoCod
     return context
 
 
-def _decode_slice(context: VideoCodecContext, reader: media.PacketReader, part: media.Slice) -> _Frames:
+def wanted_of(pictures: Iterator[av.VideoFrame], part: media.Slice) -> Frames:
+    """The wanted ones among all the pictures of a slice, which must be sound and in order."""
     wanted, counted, count, latest = part.wanted, part.counted, 0, -1
-    for count, (frame, damaged) in enumerate(_with_damage(libav.decode(context, _packets(reader, part))), 1):
+    for count, (frame, damaged) in enumerate(_with_damage(pictures), 1):
         display_index = count - 1 if counted else frame.pts
         if display_index is None or display_index <= latest:
             raise FormatError("its pictures come out in another order than its timestamps give")
@@ -147,7 +127,6 @@ def _decode_slice(context: VideoCodecContext, reader: media.PacketReader, part: 
         raise FormatError(
             f"it is damaged: the decoder gave no picture for a packet at or before frame {frame_number}"
         )
-    context.flush_buffers()
 
 
 def _with_damage(pictures: Iterator[av.VideoFrame]) -> Iterator[tuple[av.VideoFrame, bool]]:
@@ -163,7 +142,7 @@ def _refuse_if(damaged: bool) -> None:
         raise FormatError("it is damaged: a picture is broken, or depends on one that is broken or missing")
 
 
-def _packets(reader: media.PacketReader, part: media.Slice) -> Iterator[Any]:
+def packets_of(reader: media.PacketReader, part: media.Slice) -> Iterator[Any]:
     indices, preamble = part.packets, part.preamble
     reader.expect(indices[-1])
     ready, ready_bytes = [], 0

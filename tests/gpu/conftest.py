@@ -1,0 +1,1 @@
+from tests.video.conftest import made  # noqa: F401
