@@ -94,7 +94,7 @@ def test_another_size_is_a_changed_file(served, size, offset, heeds_ranges):
     server.ranges = heeds_ranges
     with open_source(url, size=size) as source:
         for use in (source.read, source.fetch):
-            with pytest.raises(ChangedFileError, match="data: the file has changed") as caught:
+            with pytest.raises(ChangedFileError, match="data: it has changed since it was indexed") as caught:
                 use(offset, 10)
             assert not isinstance(caught.value, StorageError)
 
