@@ -9,6 +9,7 @@ import pytest
 PLAN = """
 import json, sys, time
 import numpy as np
+from clipfeed.plan.mixing import Mixture
 from clipfeed.plan.planner import Planner
 from clipfeed.plan.options import PlanOptions
 
@@ -27,7 +28,7 @@ settings = PlanOptions(sizes=sizes, frames=[1, 17, 33, 49], fps=16, max_tokens=4
 open("/proc/self/clear_refs", "w").write("5")
 start = time.perf_counter()
 planner = Planner(shapes, settings)
-epoch = planner.plan(0, 512)
+epoch = Mixture([planner]).plan(0, 512)
 seconds, peak = time.perf_counter() - start, status("VmHWM")
 buckets, counts, _ = np.moveaxis(epoch.overview(), 2, 0)
 costs = counts * np.array(planner.costs)[buckets]

@@ -7,6 +7,7 @@
 #include "bindings/pixels.h"
 #include "bindings/python_source.h"
 #include "clip/queue.h"
+#include "clip/recent_tracks.h"
 
 namespace clipfeed {
 namespace {
@@ -33,7 +34,8 @@ Record to_record(const py::handle& row) {
           static_cast<uint32_t>(number("num_frames")),
           static_cast<int>(number("width")),
           static_cast<int>(number("height")),
-          Bytes(view_of(packets).begin(), view_of(packets).end())};
+          Bytes(view_of(packets).begin(), view_of(packets).end()),
+          static_cast<uint64_t>(row.attr("signature").cast<int64_t>())};
 }
 
 void register_decoders(py::module_& m) {
@@ -79,6 +81,9 @@ void register_samples(py::module_& m) {
         return open_track(bytes, to_record(record), source.attr("remote").cast<bool>());
       },
       "source"_a, "record"_a);
+  m.def(
+      "knows_track", [](const py::handle& record) { return recent_track(to_record(record)) != nullptr; },
+      "record"_a);
   m.def(
       "find_parameter_sets",
       [](const py::object& source, media::Track& track) {

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <utility>
 
+#include "clip/recent_tracks.h"
+
 namespace clipfeed::clip {
 namespace {
 
@@ -72,7 +74,10 @@ void Job::open(Opened& opened) {
   }
   if (opened.cached) return choose_frames(opened.cached->times, opened.cached->keyframes);
 
-  opened.track = open_track(sample, record, remote != nullptr);
+  if (!(opened.track = recent_track(record))) {
+    if (auto read = open_track(sample, record, remote != nullptr))
+      remember_track(record, opened.track = std::make_shared<const media::Track>(std::move(*read)));
+  }
   require(opened.track && opened.track->coding.width && opened.track->coding.height,
           "it has no packet table");
   const media::Track& track = *opened.track;

@@ -51,7 +51,7 @@ class Job {
     std::unique_ptr<File> file, cache_file;
     std::optional<Part> sample;
     std::optional<CachedVideo> cached;
-    std::optional<media::Track> track;
+    std::shared_ptr<const media::Track> track;
     std::optional<media::RangeReader> reader;
     pixels::Display display;
     std::vector<media::Slice> slices;

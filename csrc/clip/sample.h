@@ -13,6 +13,7 @@ struct Record {
   uint32_t num_frames = 0;
   int width = 0, height = 0;
   Bytes packets;
+  uint64_t signature = 0;
 };
 
 // A range of another source, such as a tar member.
@@ -37,8 +38,8 @@ uint32_t digest(ByteSource& source, uint64_t header_offset, uint64_t header_size
 // from the file. Nothing if that is no MP4.
 std::optional<media::Track> open_track(ByteSource& source, const Record& record, bool remote);
 
-// Unmarks the keyframes that hold no parameter sets, which a clip would spend a request each to look at. Returns
-// whether there were any.
+// Unmarks the keyframes that hold no parameter sets, which a clip would spend a request each to look at.
+// Returns whether there were any.
 bool find_parameter_sets(ByteSource& source, media::Track& track);
 
 // The offset and size of the `moov` box, if it gives this very track without another byte of the file.

@@ -70,6 +70,8 @@ class RemoteMedia:
         needs_scan = record.header_size and not record.header_offset and not record.packets
         if record.size <= (_MOST_WHOLE if needs_scan else _SMALL):
             start, size = 0, record.size
+        elif size > clip.DIGESTED_BYTES and clip.knows_track(as_opened(record)):  # only its digest is checked
+            start, size = start + size - clip.DIGESTED_BYTES, clip.DIGESTED_BYTES
         self._first = range(record.offset + start, record.offset + start + size)
         self._expected = min(record.size, size + record.size * (frames + _USUAL_GOP) // record.num_frames)
         if record.packing:
