@@ -11,7 +11,11 @@ import pytest
 import torch
 
 from clipfeed import VideoError, read_clip
+from clipfeed.video.clip import decode_into
+from clipfeed.video.containers import open_video
 from clipfeed.video.decoders import choice, libavcodec
+from clipfeed.video.framing import Framing
+from clipfeed.video.writer import ClipWriter
 
 
 def outcome(data, frames, **options):
@@ -67,8 +71,10 @@ def test_damage_on_one_thread_casts_no_doubt_on_another(made, monkeypatch):
 
 def test_a_decord_that_cannot_report_damage_is_not_the_default(made, monkeypatch):
     monkeypatch.setattr(choice, "reports_damage", lambda: False)
-    monkeypatch.delattr(choice, "Decord")
-    assert len(read_clip(made("plain.mp4"), [3])) == 1
+    monkeypatch.setattr(choice, "_native_decoders", choice._native_decoders.__wrapped__)
+    with open_video(made("plain.mp4")) as video:
+        writer = ClipWriter(video.display, [3], torch.empty(1, 3, 8, 8), Framing())
+        assert decode_into(video, [writer], choice.DecodeOptions()) == {"pyav"}
 
 
 def python(code, *paths):

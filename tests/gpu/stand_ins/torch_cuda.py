@@ -100,7 +100,8 @@ class TorchCuda(threading.local):
 
 class Stream:
     def __init__(self, driver, index):
-        self.index, self.synchronize = index, driver.use_primary_context
+        self.index = index
+        self.query = self.synchronize = driver.use_primary_context
         self.after = set()  # the marks of work that whatever it runs next is sure to follow
         self.holds = set()  # the addresses that the allocator was told of
 

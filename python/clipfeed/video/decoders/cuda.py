@@ -59,6 +59,8 @@ def only_plain_yuv(coding: media.Coding) -> None:
         raise Declined("its colours are not 4:2:0")
     if coding.interlaced:
         raise Declined("it is interlaced")
+    if coding.width % 2 or coding.height % 2:
+        raise Declined("its width or height is odd")
 
 
 def in_groups(

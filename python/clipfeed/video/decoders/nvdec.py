@@ -62,8 +62,8 @@ class Nvdec(Decoder):
 def _as_rgb(pictures: Sequence[av.VideoFrame]) -> torch.Tensor:
     converted = []
     for matrix, alike in itertools.groupby(pictures, matrix_of):
-        if matrix is None or pictures[0].width % 2:
-            raise Declined("its size is odd, or its colours need FFmpeg")
+        if matrix is None:
+            raise Declined("its colours need FFmpeg's conversion")
         try:
             planes = [[from_dlpack(plane.__dlpack__()) for plane in each.planes] for each in alike]
         except NotImplementedError:

@@ -97,7 +97,7 @@ def _format(track: media.Track, part: media.Slice, gpu: int) -> Hashable:
 
 
 def _on_gpu(track: media.Track, gpu: int) -> VideoCodecContext:
-    torch.cuda.current_stream().synchronize()  # until a thread has used the GPU, it has no current context
+    torch.cuda.current_stream().query()  # until a thread has used the GPU, it has no current context
     # Asked for the primary context, FFmpeg would refuse the flags that torch has given it.
     options: dict[str, object] = {"primary_ctx": "0", "current_ctx": "1"}
     hardware = HWAccel("cuda", str(gpu), allow_software_fallback=False, options=options, is_hw_owned=True)
