@@ -40,6 +40,7 @@ nav:
       - docs/sources.md
       - docs/storage.md
       - docs/loader.md
+      - docs/cache.md
       - docs/distributed.md
       - docs/decoding.md
       - docs/gpu.md

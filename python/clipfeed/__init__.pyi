@@ -1,3 +1,4 @@
+from .cache.cache import LatentCache as LatentCache
 from .compat.bucketeers import Bucketeer as Bucketeer
 from .compat.bucketeers import TemporalLengthBucketeer as TemporalLengthBucketeer
 from .compat.progress import TrainProgress as TrainProgress

@@ -21,8 +21,8 @@ from clipfeed.cache import drafts
 from clipfeed.cache.contents import Contents
 from clipfeed.cache.folder import Folder
 from clipfeed.cache.gather import Padding
+from clipfeed.cache.notes import note
 from clipfeed.cache.upkeep import prune
-from clipfeed.cache.verdicts import verdict
 from clipfeed.cache.writer import Writer
 from clipfeed.cli import main
 from tests.cache.common import entry, flip, held, key, read, tensors, write
@@ -126,8 +126,6 @@ def test_padding_is_zeros_with_a_mask(tmp_path, axis):
         got = read(tmp_path, [3, 0, 1], padded={"x": Padding(axis, length)})
         assert torch.equal(got["x_mask"], torch.arange(longest) < torch.tensor([[3], [0], [1]]))
         assert torch.equal(got["x"].movedim(axis + 1, 1), got["x_mask"][..., None].expand(-1, -1, 2).float())
-    with pytest.raises(ClipfeedError, match=r"'x' of no. 3 has a length of 3, but text_length is 2"):
-        read(tmp_path, [1, 3], padded={"x": Padding(axis, 2)})
     with pytest.raises(ClipfeedError, match=r"one batch cannot hold no. 1, stored as x float32"):
         read(tmp_path, [1, 3])
 
@@ -253,10 +251,7 @@ def test_pruning_rewrites_only_the_packs_that_lose_entries(tmp_path):
     (tmp_path / f"clips-{'0' * 16}.safetensors").write_bytes(b"junk")
     (tmp_path / "mine.safetensors").write_bytes(b"not the cache's")
     wanted = [0, 1, 2, 4, 8, 9, 50]
-    assert (
-        prune(Folder.at(tmp_path), lambda _: {"clips": [*map(key, wanted)], "captions": [], "verdicts": []})
-        == 7
-    )
+    assert prune(Folder.at(tmp_path), lambda x: dict.fromkeys(x.tables, (*map(key, wanted),))) == 7
     assert held(tmp_path) == wanted[:-1] and whole.exists() and len(packs(tmp_path)) == 3
 
 
@@ -309,7 +304,7 @@ def test_the_command_shows_and_verifies(tmp_path):
     write(tmp_path, range(4))
     write(tmp_path, range(2, 5), "captions", "t5", lambda i: {"embeds": torch.ones(i, 8)})
     with Writer(Folder.at(tmp_path), "verdicts", "", 1) as writer:
-        writer.add(verdict(key(9), "a.mp4: it is broken"))
+        writer.add(note(key(9), "a.mp4: it is broken"))
     result = run("--verify")
     facts = [
         "by vae",

@@ -101,7 +101,7 @@ class Contents:
         self.unusable = {name: why for name in self.listing if isinstance(why := read[name], str)}
         packs = [pack for name in self.listing if isinstance(pack := read[name], Pack)]
         self.tables = {kind: Table([x for x in packs if x.kind == kind], self.listing) for kind in KINDS}
-        self.clips, self.captions, self.verdicts = self.tables.values()
+        self.clips, self.captions, self.verdicts, self.buckets = self.tables.values()
         for kind, table in self.tables.items():
             if other := next((pack for pack in table.packs if pack.encoder != table.encoder), None):
                 raise ClipfeedError(

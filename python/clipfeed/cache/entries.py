@@ -48,6 +48,11 @@ class Entry(NamedTuple):
         return native.checksum(self.parts, seed_of(self.key))
 
 
+def key_list(keys: NDArray[np.bytes_]) -> list[bytes]:
+    """With the zeros at their ends, which NumPy would strip."""
+    return list(keys.view(f"V{KEY.itemsize}").tolist())
+
+
 def seed_of(key: bytes) -> int:
     """The checksum starts from the key, so that one entry's bytes never pass for another's."""
     return int.from_bytes(key[:8], "little")

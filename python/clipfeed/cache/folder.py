@@ -63,8 +63,9 @@ class Folder(NamedTuple):
 
     def check_encoder(self, kind: str, encoder: str) -> None:
         """Against the packs, and the drafts of other jobs."""
-        others = [encoder_of(journal) for journal in self._journals(kind)]
-        for name in self._found():
+        remote = local_path(self.location) is None
+        others = [] if remote else [encoder_of(journal) for journal in self._journals(kind)]
+        for name in self._listed() if remote else self._found():
             if name.startswith(kind):
                 with suppress(packs.DamagedPack):
                     others.append(packs.read_pack(join(self.location, name), name).encoder)
@@ -104,8 +105,7 @@ class Folder(NamedTuple):
             return True
         return False
 
-    def relist(self) -> None:
-        """Bring the list up to date, as after packs were copied in or deleted by hand."""
+    def check_writable(self) -> None:
         with self._changing():
             pass
 

@@ -17,13 +17,9 @@ from clipfeed.storage.source import open_source
 from clipfeed.storage.urls import local_path, redact
 
 
-class DamagedEntry(ClipfeedError):
-    pass
-
-
 class Padding(NamedTuple):
     axis: int
-    length: int | None = None  #: by default the batch's longest
+    length: int | None = None  #: which none may exceed; by default the batch's longest
 
 
 class Gathering:
@@ -36,22 +32,16 @@ class Gathering:
         self.places, self.labels = places, labels
         self.tensors: dict[str, torch.Tensor] = {}
         self.slots: list[list[Bytes]] = [[] for _ in places]
-        self._late: list[
-            tuple[np.ndarray, np.ndarray]
-        ] = []  # rows that are padded within, and their contents
+        self._late: list[tuple[Bytes, Bytes]] = []  # rows that are padded within, and their contents
         self._check(padded)
         for fields in zip(*(place.form for place in places), strict=True):
             name, shape = fields[0].name, list(fields[0].shape)
             if padding := padded.get(name):
                 lengths = np.array([field.shape[padding.axis] for field in fields])
                 shape[padding.axis] = padding.length or int(lengths.max())
-                if lengths.max() > shape[padding.axis]:
-                    raise ClipfeedError(
-                        f"{name!r} of {labels[int(lengths.argmax())]} has a length of {lengths.max()}, "
-                        f"but text_length is {padding.length}"
-                    )
-                mask = torch.from_numpy(np.arange(shape[padding.axis]) < lengths[:, None])
-                self.tensors[f"{name}_mask"] = mask.pin_memory() if pin_memory else mask
+                if not name.endswith("mask"):  # a mask that was stored takes this one's place
+                    mask = torch.from_numpy(np.arange(shape[padding.axis]) < lengths[:, None])
+                    self.tensors.setdefault(f"{name}_mask", mask.pin_memory() if pin_memory else mask)
             self.tensors[name] = buffers.empty((len(places), *shape), fields[0].dtype, pin_memory=pin_memory)
             for slots, row, field in zip(self.slots, rows_of(self.tensors[name]), fields, strict=True):
                 slots.append(row if list(field.shape[1:]) == shape[1:] else self._aside(row, shape, field))
@@ -116,13 +106,10 @@ def _read_one(contents: Contents, place: Place, label: str, slots: Sequence[Byte
         raise
     if entry is None:
         noted = contents.folder.mark_damaged({place.pack.name: [place.key]})
-        advice = (
-            "It now counts as missing: call"
-            if noted
-            else "Where the cache can be written, verify it and call"
-        )
-        raise DamagedEntry(
-            f"{redact(location)}: the entry of {label} is damaged. {advice} encode_{place.pack.kind} again"
+        advice = "It now counts as missing:" if noted else "Where the cache can be written, verify it and"
+        raise ClipfeedError(
+            f"{redact(location)}: the entry of {label} is damaged. {advice} call encode_{place.pack.kind} "
+            "again. `clipfeed cache --verify` finds all such entries"
         )
     for slot, part in zip(slots, entry.parts, strict=True):
         slot[: len(part)], slot[len(part) :] = part, 0

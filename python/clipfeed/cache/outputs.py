@@ -8,18 +8,20 @@ import torch
 from clipfeed.cache.entries import Entry, entries_of
 from clipfeed.errors import ClipfeedError
 
+Tensors = Mapping[str, torch.Tensor]
+
 
 def clip_entries(
-    output: Any, keys: Sequence[bytes], labels: Sequence[str], taken: Collection[str]
+    output: Any, stored: Tensors, keys: Sequence[bytes], labels: Sequence[str], taken: Collection[str]
 ) -> list[Entry]:
-    """`taken` are the names that a batch has already."""
+    """The loader's tensors that are `stored` go with it. `taken` are the names that a batch has already."""
     _check_names(output, "encode_clips must return a dict of tensors", taken)
     for name, tensor in output.items():
         if tensor.shape[:1] != (len(keys),):
             raise ValueError(
                 f"{name!r} is {list(tensor.shape)}, but its first axis must be the batch's {len(keys)}"
             )
-    return _entries(output, keys, labels)
+    return _entries({**output, **stored}, keys, labels)
 
 
 def caption_entries(
@@ -42,9 +44,8 @@ def caption_label(text: str) -> str:
 
 def _check_names(output: Any, rule: str, taken: Collection[str]) -> None:
     if not isinstance(output, Mapping) or not output:
-        raise TypeError(
-            f"the function of {rule}, not {'an empty one' if isinstance(output, Mapping) else type(output).__name__}"
-        )
+        given = "an empty one" if isinstance(output, Mapping) else type(output).__name__
+        raise TypeError(f"the function of {rule}, not {given}")
     for name, tensor in output.items():
         if not isinstance(name, str) or not isinstance(tensor, torch.Tensor):
             raise TypeError(f"the function of {rule}, but {name!r} is a {type(tensor).__name__}")
@@ -52,14 +53,10 @@ def _check_names(output: Any, rule: str, taken: Collection[str]) -> None:
             raise ValueError(f"a batch has {name!r} already; give the tensor another name")
 
 
-def _entries(
-    tensors: Mapping[str, torch.Tensor], keys: Sequence[bytes], labels: Sequence[str]
-) -> list[Entry]:
+def _entries(tensors: Tensors, keys: Sequence[bytes], labels: Sequence[str]) -> list[Entry]:
     for name, tensor in tensors.items():
         if (tensor.is_floating_point() or tensor.is_complex()) and tensor.numel():
-            values = (
-                tensor.detach() if tensor.itemsize > 1 else tensor.detach().half()
-            )  # float8 has few operations
+            values = tensor if tensor.itemsize > 1 else tensor.bfloat16()  # float8 has few operations
             if not (sound := values.isfinite().reshape(len(keys), -1).all(1)).all():
                 label = labels[sound.tolist().index(False)]
                 raise ClipfeedError(f"{name!r} of {label} holds NaN or infinity, so its batch was not stored")

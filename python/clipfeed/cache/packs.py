@@ -13,7 +13,7 @@ from clipfeed.errors import ClipfeedError
 from clipfeed.storage.source import open_source
 
 FORMAT, VERSION = "clipfeed latent cache", 1
-KINDS = ("clips", "captions", "verdicts")
+KINDS = ("clips", "captions", "verdicts", "buckets")
 LONGEST_ENCODER = 256  # in characters
 ROW = np.dtype([("key", KEY), ("offset", "<u8"), ("checksum", "<u8"), ("form", "<u8")])
 

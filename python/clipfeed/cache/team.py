@@ -12,9 +12,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
+import numpy as np
 import torch.distributed as dist
+from numpy.typing import NDArray
 
 from clipfeed.errors import ClipfeedError
+from clipfeed.loader.options import RunOptions
+from clipfeed.ranks import process_group
 
 T = TypeVar("T")
 _BEAT_SECONDS = 0.5
@@ -27,6 +31,13 @@ class Team:
         self.rank, self.size = rank, size
         self.agrees = size == 1  #: whether all see the same entries as missing
         self._clips = self._bytes = 0
+
+    def share(self, missing: NDArray[Any], numbers: NDArray[Any], turn: int = 0) -> NDArray[Any]:
+        """This rank's part. Ranks that may not agree go by `numbers`, which do not depend on the cache."""
+        if self.agrees:
+            return np.array_split(missing, self.size)[(self.rank + turn) % self.size]
+        own: NDArray[Any] = missing[numbers % self.size == self.rank]
+        return own
 
     def from_first(self, compute: Callable[[], T]) -> T:
         """What rank 0 computes, once all have come. It must survive JSON."""
@@ -83,9 +94,14 @@ class _Group(Team):
 
 
 @contextmanager
-def together(job: str, timeout: float | None) -> Iterator[Team]:
-    """All of torch.distributed's ranks. The block ends when theirs have, and raises if one of theirs did."""
-    group, stopped = _Group(job, timeout), threading.Event()
+def team_for(job: str, options: RunOptions) -> Iterator[Team]:
+    """Under torch.distributed, the block ends when all ranks' have, and raises if one of theirs did."""
+    started = process_group()
+    place = (options.rank or 0, options.world_size) if options.world_size else started or (0, 1)
+    if place != started or place[1] == 1:
+        yield Team(*place)
+        return
+    group, stopped = _Group(job, options.timeout), threading.Event()
     heart = threading.Thread(target=group.beat, args=[stopped], name="clipfeed-heart", daemon=True)
     heart.start()
     try:

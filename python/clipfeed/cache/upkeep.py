@@ -23,17 +23,16 @@ def damaged_entries(contents: Contents, advance: Callable[[int], object]) -> Ite
 
 
 def prune(folder: Folder, used: Callable[[Contents], Mapping[str, Keys]]) -> int:
-    """Keep only the keys that are `used`, by kind, and say how many entries went.
+    """Keep only the keys that are `used`, by kind, and say how many clips and captions went.
 
     A pack is deleted once what it has to keep is in another, so a kill loses nothing.
     """
     with folder.alone("prune"):
         contents = Contents(folder)
-        keys, before = used(contents), sum(map(len, contents.tables.values()))
+        keys = used(contents)
         folder.remove(contents.unusable)
-        return before - sum(
-            _keep(contents, kind, table, keys[kind]) for kind, table in contents.tables.items()
-        )
+        gone = {kind: len(x) - _keep(contents, kind, x, keys[kind]) for kind, x in contents.tables.items()}
+        return gone["clips"] + gone["captions"]
 
 
 def _keep(contents: Contents, kind: str, table: Table, keys: Keys) -> int:

@@ -8,8 +8,8 @@ from tqdm import tqdm
 
 from clipfeed.cache.contents import Contents, Table
 from clipfeed.cache.folder import Folder
+from clipfeed.cache.notes import reason_at
 from clipfeed.cache.upkeep import damaged_entries
-from clipfeed.cache.verdicts import reason_at
 from clipfeed.cli._output import echo_lines, fact_lines, reason_lines, size_text
 
 _MOST_LISTED = 10
@@ -72,6 +72,5 @@ def _verify(contents: Contents) -> list[str]:
     with tqdm(desc="Verifying", total=total, unit="B", unit_scale=True, disable=None, leave=False) as bar:
         for place in damaged_entries(contents, bar.update):
             keys[place.pack.name].append(place.key)
-    if keys:
-        contents.folder.mark_damaged(keys)
+    contents.folder.mark_damaged(keys)  # which also lists the packs that were copied in by hand
     return [f"{name}: entry {key.hex()}" for name, damaged in keys.items() for key in damaged]

@@ -76,6 +76,11 @@ class IndexView:
         record = self.index._table[self.position(sample)]
         return record._replace(key=self.ranges.key(sample, record.key)) if self.ranges else record
 
+    def keys(self) -> list[str]:
+        """Those of all its records."""
+        keys = [key for piece in self.column("key", whole_rows=True) for key in piece.to_pylist()]
+        return list(map(self.ranges.key, range(len(keys)), keys)) if self.ranges else keys
+
     def extent(self, sample: int) -> Extent:
         until = math.inf if self.until is None else float(self.until[sample])
         if not self.ranges:

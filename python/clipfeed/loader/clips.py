@@ -1,6 +1,6 @@
 """From requests to clips: resolve the window, read the streams, run the transform. Holds no position."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +49,7 @@ class ClipReader:
     """For one dataset, with that dataset's options."""
 
     def __init__(self, stream: StreamReader, options: LoaderOptions, columns: Columns) -> None:
-        self.stream, self.options, self._view, self._columns = stream, options, stream.view, columns
+        self.stream, self.options, self._view, self.columns = stream, options, stream.view, columns
         self.warned_of_size = False
 
     def draws(self, sample: int, key: str, requests: Sequence[ClipRequest]) -> list[WindowRandomness]:
@@ -139,7 +139,7 @@ class ClipReader:
 
     def _read_or_replace(self, request: ClipRequest, slots: Tensors, file: ByteSource | None) -> Clip:
         failures: dict[str, str] = {}
-        for sample in self._candidates(request):
+        for sample in request.candidates(lambda x: self._shape(x, request.bucket) == request.bucket):
             errors: list[ClipfeedError] = []
             with on_bad_sample(errors.append):
                 (clip,) = self._read(sample, [request], [slots], None if failures else file)
@@ -148,20 +148,6 @@ class ClipReader:
                 raise errors[0]
             failures[self._view.record(sample).key] = str(errors[0])
         raise too_many_failures("no stand-in for a bad sample could be read", failures)
-
-    def _candidates(self, request: ClipRequest) -> Iterator[int]:
-        """The sample, then its stand-ins. Those that cannot take the bucket's shape come last.
-
-        Every slot of a batch tries the same samples before those, and then those in the same order, so that
-        all end with one shape.
-        """
-        yield request.sample
-        others = dict.fromkeys([request.sample, *request.stand_ins, *request.spares])
-        del others[request.sample]
-        yield from (x for x in others if self._shape(x, request.bucket) == request.bucket)
-        yield from (
-            x for x in dict.fromkeys(request.spares) if self._shape(x, request.bucket) != request.bucket
-        )
 
     def _shape(self, sample: int, bucket: Bucket) -> Bucket:
         if self.stream.resizes:
@@ -195,6 +181,6 @@ class ClipReader:
                 "key": record.key,
             }
             clips.append(
-                Clip(sample | self._columns.of(request.sample, record, times), request.repeat, {}, drawn.seed)
+                Clip(sample | self.columns.of(request.sample, record, times), request.repeat, {}, drawn.seed)
             )
         return clips

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from clipfeed.collate import Batch
 from clipfeed.errors import ClipfeedError, warn
 
 _FAILURES_ALWAYS_ALLOWED = 16  # or a few bad files at the start of a pass would be too high a share
@@ -34,6 +35,10 @@ class FailureBudget:
         self._allowed = max(4, _FAILURES_ALWAYS_ALLOWED // workers)
         self._samples = 0
         self._failures: dict[str, str] = {}
+
+    def counted(self, batch: Batch, failures: dict[str, str]) -> Batch:
+        self.count(batch["repeat"].numpy().tolist(), failures)
+        return batch
 
     def count(self, repeat: Sequence[bool], failures: dict[str, str]) -> None:
         """Of one batch."""

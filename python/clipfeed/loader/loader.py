@@ -1,23 +1,22 @@
 """The loader's public face."""
 
 import os
-from collections.abc import Generator, Mapping
+from collections.abc import Generator
 from typing import Any, NoReturn
 
-from clipfeed.arguments import switch
 from clipfeed.collate import Batch
 from clipfeed.dataset.dataset import Dataset, as_datasets
 from clipfeed.index.discovery import Sources
-from clipfeed.index.index import Rejected
 from clipfeed.loader import checks
 from clipfeed.loader.adapter import BatchSampler, ClipDataset
 from clipfeed.loader.config import read_config
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.pipeline import Pipeline
+from clipfeed.loader.resumable import Resumable
 from clipfeed.options import keywords_of
 
 
-class VideoLoader:
+class VideoLoader(Resumable):
     """Bucketed batches of clips, planned from an index so that only what trains is decoded.
 
     A batch is a dict of `video` [B,T,3,H,W], `text`, `key`, `frame_indices` [B,T], `repeat` [B] and the
@@ -38,7 +37,6 @@ class VideoLoader:
         for dataset, (view, planner, _) in zip(datasets, self._pipeline.parts, strict=True):
             if "start" not in options | dataset._overrides:
                 checks.warn_of_cut_latents(view, planner)
-        self._schedule = self._pipeline.schedule
         self.buckets = list(dict.fromkeys(self._pipeline.mixture.buckets))
         self.num_workers, self.stats = self._pipeline.num_workers, self._pipeline.stats
         #: With `batch_sampler` and `collate_fn`, the arguments that give torch's DataLoader the same plan.
@@ -64,42 +62,7 @@ class VideoLoader:
             "DataLoader(loader.dataset, batch_sampler=loader.batch_sampler, collate_fn=loader.collate_fn)"
         )
 
-    def __len__(self) -> int:
-        """The steps of the whole epoch, which are the same on every rank."""
-        return self._schedule.whole_epoch().steps
-
-    @property
-    def sampler(self) -> "VideoLoader":
-        """Frameworks call `loader.sampler.set_epoch`."""
-        return self
-
     @property
     def batch_sampler(self) -> BatchSampler:
         """Not kept, since a cycle would keep a dropped loader's threads alive."""
         return BatchSampler(self._pipeline, self)
-
-    @property
-    def epoch(self) -> int:
-        return self._schedule.position.epoch
-
-    @property
-    def left_out(self) -> list[Rejected]:
-        """The samples that the index rejected or that fit no bucket, each with its reason."""
-        return self._pipeline.left_out
-
-    def set_epoch(self, epoch: int) -> None:
-        """Choose the next pass's epoch. The current one keeps a restored position."""
-        self._pipeline.set_epoch(epoch)
-
-    def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
-        """The position after the batches handed out, or after the first `consumed` of the latest pass."""
-        position = self._schedule.position if consumed is None else self._schedule.position_after(consumed)
-        return self._pipeline.states.write(position)
-
-    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
-        """Have the next pass go on from a stored position, on any number of ranks.
-
-        With `strict=False`, changed data or settings give a warning. The pass then goes on exactly if the
-        plan is the same, as after editing captions, and otherwise at the next epoch.
-        """
-        self._pipeline.restore(state, switch("strict", strict))

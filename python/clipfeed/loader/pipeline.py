@@ -1,9 +1,13 @@
 """Connects the stages, from datasets to one rank's batches. `VideoLoader` and the commands stand on it."""
 
+import copy
 import itertools
 from collections.abc import Generator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from clipfeed.collate import Batch
 from clipfeed.dataset.dataset import Dataset
@@ -56,6 +60,18 @@ class Pipeline:
         cores = min(16, max(1, usable_cores() // find_local_rank()[1]))
         self.num_workers = cores if options.num_workers is None else options.num_workers
 
+    def with_variants(self, assigned: Sequence[Sequence[NDArray[np.int32]]]) -> "Pipeline":
+        """A copy with a position of its own, whose epochs take turns with each dataset's given buckets."""
+        other, variants = copy.copy(self), len(assigned[0])
+        planners = list(map(Planner.taking_turns, self.mixture.planners, assigned))
+        other.mixture, other.stats = Mixture(planners, self.mixture.shares), LoaderStats()
+        other.parts = [part._replace(planner=x) for part, x in zip(self.parts, planners, strict=True)]
+        other.states = States(other.mixture, [part.view for part in self.parts])
+        if variants > 1 or any(planner.weights for planner in planners):  # or else the states are the same
+            other.states.settings["variants"] = variants
+        other.schedule = Schedule(other.mixture, self.ranks.share)
+        return other
+
     def begin(self) -> EpochRun:
         self.ranks.check_agreement(self._samples, self.states.settings)
         self.ranks.warn_if_alone()
@@ -79,12 +95,8 @@ class Pipeline:
         if not (ahead and ahead.num_workers == num_workers and ahead.has_read_ahead(run, device)):
             ahead = ReadAhead(self.readers, self.stats, num_workers, self.schedule.run_from, device)
 
-        def counted(batch: Batch, failures: dict[str, str]) -> Batch:
-            budget.count(batch["repeat"].numpy().tolist(), failures)
-            return batch
-
         try:
-            for batch in self.schedule.hand_out(run, itertools.starmap(counted, ahead.batches(run))):
+            for batch in self.schedule.hand_out(run, itertools.starmap(budget.counted, ahead.batches(run))):
                 if last := run.handed_out == len(run.steps):  # many callers never ask for more
                     self._keep(ahead)
                     ahead = None

@@ -1,5 +1,11 @@
 """Which caption a window gets. It is drawn apart from the window, so a cache of clips can draw it anew."""
 
+from collections.abc import Iterator
+from itertools import compress
+
+import numpy as np
+from numpy.typing import NDArray
+
 from clipfeed.index.lists import as_list
 from clipfeed.index.view import IndexView
 from clipfeed.plan.options import PlanOptions
@@ -18,6 +24,17 @@ def caption_choices(view: IndexView, sample: int) -> list[tuple[float, list[str]
         if texts := [text for item in items if item is not None and (text := str(item).strip())]:
             choices.append((weight, texts))
     return choices
+
+
+def every_caption(view: IndexView, options: PlanOptions, usable: NDArray[np.bool_]) -> Iterator[str]:
+    """All that the usable samples may get, with repeats."""
+    if options.caption_dropout:
+        yield ""
+    if not view.captions and view.counts is None:  # far quicker than by rows
+        yield from compress((text for piece in view.column("text") for text in piece.to_pylist()), usable)
+        return
+    for sample in np.flatnonzero(usable).tolist():
+        yield from [text for _, texts in caption_choices(view, sample) for text in texts] or [""]
 
 
 def draws_captions(view: IndexView, options: PlanOptions) -> bool:

@@ -1,5 +1,6 @@
 """From the shapes of one dataset's samples, and its options, to buckets and batch sizes."""
 
+import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -29,15 +30,17 @@ class Planner:
         self.shapes, self.options, self.resizes = shapes, options, resizes
         #: How many frames each sample can give.
         self.capacity = self._capacity()
-        self._fixed: NDArray[np.int32] | None = None
+        #: The samples' buckets in one epoch after another, unless each epoch draws its own.
+        self.turns: list[NDArray[np.int32]] = []
         self.weights: list[float] = []
         if not resizes:
-            self.buckets, self._fixed = self._latent_buckets()
+            self.buckets, assigned = self._latent_buckets()
+            self.turns = [assigned]
         else:
             self._sizes, self._lengths = options.sizes or _DEFAULT_SIZES, options.frames or _DEFAULT_FRAMES
             self.buckets = [Bucket(*size, length) for size in self._sizes for length in self._lengths]
             if options.bucket_weights is None:
-                self._fixed = self.assign(0)
+                self.turns = [self.assign(0)]
             else:
                 weights = per_bucket("bucket_weights", options.bucket_weights, self.buckets, missing=0)
                 self.weights = [
@@ -63,13 +66,18 @@ class Planner:
 
     def assign(self, epoch: int) -> NDArray[np.int32]:
         """Each sample's bucket, or `TOO_SHORT` or `TOO_SMALL`, which are the same in every epoch."""
-        if self._fixed is not None:
-            return self._fixed
+        if self.turns:
+            return self.turns[epoch % len(self.turns)]
         shapes, options = self.shapes, self.options
         return plan.assign_buckets(
             shapes["width"], shapes["height"], self.capacity, shapes["aspect"],
             self._sizes, self._lengths, self.weights, options.upscale, options.seed, epoch,
         )  # fmt: skip
+
+    def taking_turns(self, turns: Sequence[NDArray[np.int32]]) -> "Planner":
+        other = copy.copy(self)
+        other.turns = list(turns)
+        return other
 
     def tiles(self, assigned: NDArray[np.int32]) -> NDArray[np.int32] | None:
         """Each sample's number of back-to-back windows, if they all train."""

@@ -28,6 +28,18 @@ class ClipRequest(NamedTuple):
     spares: list[int]  #: the samples and stand-ins of the whole batch, to try after those
     dataset: int = 0  #: whose samples all these are
 
+    def candidates(self, fits: Callable[[int], bool]) -> Iterator[int]:
+        """The sample, then its stand-ins. Those that cannot take the bucket's shape come last.
+
+        Every slot of a batch tries the same samples before those, and then those in the same order, so that
+        all end with one shape.
+        """
+        yield self.sample
+        others = dict.fromkeys([self.sample, *self.stand_ins, *self.spares])
+        del others[self.sample]
+        yield from filter(fits, others)
+        yield from itertools.filterfalse(fits, dict.fromkeys(self.spares))
+
 
 class Strand(NamedTuple):
     """The windows of one sample that fill one slot in some batches of a family."""

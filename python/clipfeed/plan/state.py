@@ -179,6 +179,7 @@ class States:
         dealt: list[Any] = [digests["keys"], *order, planner.batch_sizes, planner.costs, planner.weights]
         if planner.weights:  # other epochs draw other buckets
             dealt += [digests["files"], planner.buckets, zlib.crc32(planner.capacity.data), options.upscale]
+            dealt += [zlib.crc32(turn.data) for turn in planner.turns]
         tiles = planner.tiles(assigned)
         dealt += [
             self._mixture.visits[dataset],

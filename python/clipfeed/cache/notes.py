@@ -1,4 +1,8 @@
-"""A clip that could not be decoded has a verdict in place of its entry, so that it is tried once."""
+"""Entries that hold only some text.
+
+A verdict says why a clip could not be decoded, so that it is tried once. The note of a drawn bucket has it
+all in its key.
+"""
 
 import numpy as np
 
@@ -7,7 +11,7 @@ from clipfeed.cache.entries import Entry, Field
 from clipfeed.storage.source import open_source
 
 
-def verdict(key: bytes, reason: str) -> Entry:
+def note(key: bytes, reason: str = "") -> Entry:
     text = np.frombuffer(reason.encode(errors="backslashreplace"), np.uint8)
     return Entry(key, (Field("reason", "U8", text.shape),), [text])
 

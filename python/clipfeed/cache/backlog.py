@@ -1,0 +1,131 @@
+"""The missing clips as a pass of the loader's, so that its read-ahead decodes them."""
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from clipfeed.cache.identity import Numbers
+from clipfeed.cache.needs import Needs
+from clipfeed.cache.team import Team
+from clipfeed.collate import Batch
+from clipfeed.errors import warn
+from clipfeed.loader.clips import ClipReader
+from clipfeed.loader.faults import LoaderStats
+from clipfeed.loader.pipeline import Pipeline
+from clipfeed.loader.read_ahead import ReadAhead
+from clipfeed.plan.schedule import ClipRequest, EpochRun
+from clipfeed.plan.state import Position
+
+_MOST_WINDOWS = 16  # for one pass of a decoder
+_STAND_INS = 8
+
+
+class Decoded(NamedTuple):
+    batch: Batch  #: as the loader gives it, without the bad clips
+    stored: dict[str, torch.Tensor]  #: what only decoding tells of the windows
+    rows: list[int]  #: among the needs
+    labels: list[str]
+    failures: dict[int, str]  #: by row
+
+
+class _Step(NamedTuple):
+    rows: Numbers
+    end: int  #: of its family
+    stand_ins: list[int]
+
+
+class Backlog(EpochRun):
+    """One rank's share of some rows of the needs, the most expensive buckets first."""
+
+    def __init__(self, pipeline: Pipeline, needs: Needs, rows: Numbers, team: Team) -> None:
+        self._pipeline, self._needs, self._steps = pipeline, needs, list[_Step]()
+        self.origin, self.mixture = Position(), copy.copy(pipeline.mixture)
+        self.mixture.most_windows = 1
+        clips, planners = needs.clips, pipeline.mixture.planners
+        buckets = (
+            np.cumsum([0, *(len(x.buckets) for x in planners)])[clips.datasets[rows]] + clips.buckets[rows]
+        )
+        costs = [cost for planner in planners for cost in planner.costs]
+        for turn, bucket in enumerate(sorted(np.unique(buckets), key=lambda x: -costs[x])):
+            own = rows[buckets == bucket]
+            own = own[clips.samples[own].argsort(kind="stable")]
+            if len(own := team.share(own, clips.samples[own], turn)):
+                self._add(own)
+        self.steps, self.clips = range(len(self._steps)), sum(len(step.rows) for step in self._steps)
+
+    def family(self, step: int) -> list[int]:
+        return list(range(step, self._steps[step].end))
+
+    def batch(self, step: int) -> list[ClipRequest]:
+        rows, _, stand_ins = self._steps[step]
+        columns = (column[rows].tolist() for column in self._needs.clips[:-1])
+        planners = self.mixture.planners
+        return [
+            ClipRequest(
+                variant, planners[dataset].buckets[bucket], sample, window, False, stand_ins, [], dataset
+            )
+            for dataset, variant, sample, window, bucket in zip(*columns, strict=True)
+        ]
+
+    def decode(self) -> Iterator[Decoded]:
+        readers = [
+            ClipReader(x.stream, x.options, x.columns._replace(others=[*x.columns.others, "times"]))
+            if identity.keeps_times
+            else x
+            for x, identity in zip(self._pipeline.readers, self._needs.identities, strict=True)
+        ]
+        nothing = copy.copy(self)
+        nothing.origin, nothing.steps = Position(1), range(0)
+        ahead = ReadAhead(readers, LoaderStats(), self._pipeline.num_workers, lambda _: nothing)
+        try:
+            yield from map(self._sound_part, self.steps, ahead.batches(self))
+        finally:
+            ahead.stop()
+
+    def _add(self, rows: Numbers) -> None:
+        """Of one bucket. A slot goes on with a video through a family, as far as three such fit in memory."""
+        clips = self._needs.clips
+        dataset, bucket, samples = clips.datasets[rows[0]], clips.buckets[rows[0]], clips.samples[rows]
+        _, planner, reader = self._needs.parts[dataset]
+        size, shapes = planner.batch_sizes[bucket], reader.stream.shapes(samples[0], planner.buckets[bucket])
+        each = size * sum(math.prod(shape) * dtype.itemsize for shape, dtype in shapes.values())
+        windows = round(len(rows) / len(np.unique(samples)))
+        windows = max(1, min(windows, _MOST_WINDOWS, reader.options.prefetch_bytes // 3 // each))
+        self.mixture.most_windows = max(self.mixture.most_windows, windows)
+        assigned = self._needs.assigned[dataset][clips.variants[rows[0]]]
+        stand_ins = [*_spread(np.flatnonzero(assigned == bucket)), *_spread(np.flatnonzero(assigned >= 0))]
+        while len(rows):
+            count = max(1, min(windows, len(rows) // size))
+            family, rows = rows[: size * count], rows[size * count :]
+            end = len(self._steps) + count
+            self._steps += [_Step(family[first::count], end, stand_ins) for first in range(count)]
+
+    def _sound_part(self, step: int, read: tuple[Batch, dict[str, str]]) -> Decoded:
+        """The loader has put stand-ins in the places of bad clips, which are taken out here."""
+        (batch, failures), requests, rows = read, self.batch(step), self._steps[step].rows.tolist()
+        view, _, reader = self._needs.parts[requests[0].dataset]
+        records, bad = [view.record(request.sample) for request in requests], batch["repeat"].tolist()
+        sound = [slot for slot in range(len(rows)) if not bad[slot]]
+        if any(bad):
+            batch = {
+                name: x[sound] if torch.is_tensor(x) else [x[i] for i in sound] for name, x in batch.items()
+            }
+        if reader.options.transform:
+            texts = [reader.caption(requests[slot], records[slot]) for slot in sound]
+            if not isinstance(edited := batch.get("text", texts), list) or edited != texts:
+                warn("the transform edits `text`, but a cache's captions do not pass through it")
+        stored = {name: x for name in ("frame_indices", "times") if torch.is_tensor(x := batch.get(name))}
+        if "times" not in reader.options.columns and not reader.options.transform:
+            del batch["times"]
+        reasons = {rows[slot]: failures[records[slot].key] for slot in range(len(rows)) if bad[slot]}
+        return Decoded(
+            batch, stored, [rows[slot] for slot in sound], [records[slot].key for slot in sound], reasons
+        )
+
+
+def _spread(samples: Numbers) -> list[int]:
+    return list(map(int, samples[:: max(1, len(samples) // _STAND_INS)]))

@@ -1,0 +1,102 @@
+"""From the loader's requests to the entries that stand for them."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+
+from clipfeed.cache.entries import Form
+from clipfeed.cache.gather import Gathering, Padding
+from clipfeed.cache.keys import caption_keys
+from clipfeed.cache.needs import Stock
+from clipfeed.cache.notes import reason_at
+from clipfeed.cache.outputs import caption_label
+from clipfeed.cache.read_ahead import Unread
+from clipfeed.collate import varying_axes
+from clipfeed.errors import ClipfeedError, VideoError
+from clipfeed.loader.faults import too_many_failures
+from clipfeed.plan.schedule import ClipRequest
+
+_NO_TIMES = np.empty(0)  # the stored ones take their place
+
+
+class Batches:
+    def __init__(self, stock: Stock, text_length: int | None) -> None:
+        """Raises if entries are missing."""
+        self._stock, self._needs, self._contents = stock, stock.needs, stock.contents
+        # A pack that is damaged counts too, or its loss would go unnoticed.
+        self._has_captions = any(name.startswith("captions") for name in stock.contents.listing)
+        for kind in ("clips", "captions")[: 1 + self._has_captions]:
+            if count := len(stock.missing[kind]):
+                damage = "".join(f"\n  {reason}" for reason in [*stock.contents.unusable.values()][:10])
+                name = stock.contents.folder.name
+                raise ClipfeedError(f"{name}: {count:,} {kind} are missing; call encode_{kind} first{damage}")
+        self._padded = _caption_padding(stock.contents.captions.forms, text_length)
+        if text_length:
+            self._check_lengths(text_length)
+
+    def prepare(self, requests: Sequence[ClipRequest]) -> Unread:
+        view, _, reader = self._needs.parts[requests[0].dataset]
+        contents, pin_memory, failures = self._contents, reader.options.pin_memory, dict[str, str]()
+        chosen, positions = zip(*(self._choose(request, failures) for request in requests), strict=True)
+        samples = [
+            {"text": reader.caption(request, record), "key": record.key}
+            | reader.columns.of(request.sample, record, _NO_TIMES)
+            for request in chosen
+            for record in [view.record(request.sample)]
+        ]
+        batch = {name: [sample[name] for sample in samples] for name in samples[0]}
+        with torch.inference_mode(False):
+            repeat = torch.from_numpy(np.array([request.repeat for request in chosen]))
+            gatherings = [Gathering([*map(contents.clips.place, positions)], batch["key"], {}, pin_memory)]
+            if self._has_captions:
+                places = [*map(contents.captions.place, contents.captions.find(caption_keys(batch["text"])))]
+                gatherings.append(
+                    Gathering(places, [*map(caption_label, batch["text"])], self._padded, pin_memory)
+                )
+        tensors = {name: tensor for each in gatherings for name, tensor in each.tensors.items()}
+        (batch if "times" in reader.columns.others else tensors).pop("times", None)  # stored, if wanted
+        return Unread(batch | tensors | {"repeat": repeat}, failures, gatherings)
+
+    def _check_lengths(self, length: int) -> None:
+        """Now, and not on the day when a caption that is too long is first drawn."""
+        table, padded = self._contents.captions, self._padded
+        long = {
+            form: field
+            for form in table.forms
+            for field in form
+            if field.name in padded and field.shape[padded[field.name].axis] > length
+        }
+        for text, position in (
+            zip(self._needs.texts(), table.find(self._needs.captions), strict=True) if long else ()
+        ):
+            if field := long.get(table.place(position).form):
+                found = f"{field.name!r} of {caption_label(text)} is {list(field.shape)}"
+                raise ClipfeedError(f"{found}, but text_length is {length}")
+
+    def _choose(self, request: ClipRequest, failures: dict[str, str]) -> tuple[ClipRequest, int]:
+        """The request or a stand-in's, and the position of its entry."""
+        needs, variant = self._needs, request.epoch % self._needs.variants
+        (view, _, reader), assigned = needs.parts[request.dataset], needs.assigned[request.dataset][variant]
+        for sample in request.candidates(lambda other: assigned[other] == assigned[request.sample]):
+            row = needs.row(request.dataset, variant, sample, request.window)
+            if (position := self._stock.clips.item(row)) >= 0:
+                return request._replace(
+                    sample=sample, repeat=request.repeat or sample != request.sample
+                ), position
+            reason = reason_at(self._contents, self._stock.verdicts.item(row))
+            if reader.options.on_error == "raise":
+                raise VideoError(reason)
+            failures[view.record(sample).key] = reason
+        raise too_many_failures("no stand-in for a bad sample could be read", failures)
+
+
+def _caption_padding(forms: Iterable[Form], length: int | None) -> dict[str, Padding]:
+    shapes: dict[str, list[tuple[int, ...]]] = {}
+    for field in (field for form in forms for field in form):
+        shapes.setdefault(field.name, []).append(field.shape)
+    axes = {name: found[0] for name, seen in shapes.items() if (found := varying_axes(seen))}
+    if length and not axes:  # as when all have one caption: a sequence of vectors is then taken to be text
+        ranks = {name: len(seen[0]) + name.endswith("mask") for name, seen in shapes.items()}
+        axes = {name: rank - 2 for name, rank in ranks.items() if rank > 1}
+    return {name: Padding(axis, length) for name, axis in axes.items()}

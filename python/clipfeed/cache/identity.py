@@ -1,0 +1,111 @@
+"""What makes a clip the clip that it is: its files, its range, the options, and how its draws came out."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipfeed.cache.keys import Keys, keys_of, number_for, numbered
+from clipfeed.errors import ClipfeedError
+from clipfeed.index.arrays import numbers
+from clipfeed.loader.pipeline import Part
+from clipfeed.plan.options import WindowOptions
+from clipfeed.plan.windows import draw
+from clipfeed.video.clip import PixelOptions
+from clipfeed.video.decoders.choice import DecodeOptions
+
+Numbers = NDArray[Any]
+_OF_TIME = ("fps", "stride", "sampling", "start", "clips_per_video")
+_COUNTLESS = 2**53
+_DRAWS = np.dtype(
+    [("stratum", "i8"), ("start", "f8"), ("anchor", "f8", 2), ("flip", "?"), ("zoom", "f8"), ("seed", "u8")]
+)
+
+
+class Identity:
+    """Of one dataset's clips. It works on columns, and reads no media."""
+
+    def __init__(self, part: Part) -> None:
+        self._view, self._planner, self._options = part.view, part.planner, part.clips.options
+        if not part.planner.resizes:
+            raise ValueError(f"{part.view.name} holds latents already, so train from its loader")
+        self._contents = np.concatenate([numbers(piece) for piece in part.view.column("content")])
+        if not self._contents.all():
+            raise ClipfeedError(f"{part.view.index.path}: an earlier release wrote it; build the index again")
+        columns = part.clips.columns
+        #: They are stored unasked where nothing can notice, so that asking for them later encodes nothing.
+        self.keeps_times = "times" in columns.others or not (
+            self._options.transform or "times" in columns.own
+        )
+
+    def buckets(self, samples: Numbers, variant: int, drawn: Numbers) -> Keys:
+        """The notes that say which buckets were drawn."""
+        planner, options = self._planner, self._options
+        settings = number_for([planner.buckets, planner.weights, options.upscale, options.seed])
+        return numbered([settings, variant, planner.capacity[samples], *self._stretch(samples)], drawn)
+
+    def clips(self, variants: Numbers, samples: Numbers, windows: Numbers, buckets: Numbers) -> Keys:
+        """Draws that come to the same frames and crop give the same key, where the index can tell."""
+        options, shapes = self._options, np.array(self._planner.buckets)[buckets]
+        drawn = np.fromiter(self._draws(variants, samples, windows), _DRAWS, len(samples))
+        moving = self._planner.shapes["num_frames"][samples] > 1
+        starts, crops = self._starts(samples, shapes[:, 2], moving), self._crops(samples, shapes[:, :2])
+        random = (starts > 1) | (crops > 1).any(1) | options.random_flip | bool(options.transform)
+        settings = self._settings()
+        of_stills = {name: value for name, value in settings.items() if name not in _OF_TIME}
+        family = [
+            np.where(moving, number_for(settings), number_for(of_stills)),
+            np.uint64(options.seed) * random,
+            drawn["stratum"] * moving,
+            *shapes.T,
+            *self._stretch(samples),
+        ]
+        outcomes = [np.floor(drawn["start"] * starts), *np.floor(drawn["anchor"] * crops).T]
+        return keys_of(
+            family, [*outcomes, drawn["flip"], drawn["zoom"], drawn["seed"] * bool(options.transform)]
+        )
+
+    def _stretch(self, samples: Numbers) -> list[Any]:
+        ranges = self._view.ranges
+        within = [ranges.start[samples], ranges.end[samples], self._view.in_frames] if ranges else []
+        return [self._contents[samples], *within]
+
+    def _settings(self) -> dict[str, Any]:
+        """Only those that differ from their defaults, so that a new option changes no key."""
+        options = self._options
+        settings = options.changed(WindowOptions) | options.changed(PixelOptions)
+        for name in ("caption_dropout", *options.changed(DecodeOptions)):
+            settings.pop(name, None)
+        if "dtype" in settings:
+            settings["dtype"] = str(options.dtype).removeprefix("torch.")
+        flags = {"transform": bool(options.transform), "without_times": not self.keeps_times}
+        return settings | {name: True for name, is_set in flags.items() if is_set}
+
+    def _draws(self, variants: Numbers, samples: Numbers, windows: Numbers) -> Iterator[tuple[Any, ...]]:
+        keys = self._view.keys()
+        for variant, sample, window in zip(
+            variants.tolist(), samples.tolist(), windows.tolist(), strict=True
+        ):
+            stratum, start, framing, seed, _ = draw(self._options, variant, keys[sample], window)
+            yield stratum, start, framing.anchor or (0, 0), framing.flip, framing.zoom, seed
+
+    def _starts(self, samples: Numbers, lengths: Numbers, moving: Numbers) -> Numbers:
+        """How many frames each window may start at."""
+        options, view, shapes = self._options, self._view, self._planner.shapes
+        counts = np.where(moving & (options.start in ("random", "keyframe")), _COUNTLESS, 1)
+        plain = (options.start, options.sampling, options.clips_per_video) == ("random", "window", 1)
+        if plain and view.until is None and (not view.ranges or view.in_frames):
+            known = np.isclose(shapes["fps"][samples], options.fps, 1e-9, 0) if options.fps else True
+            exact = np.maximum(1, shapes["num_frames"][samples] - (lengths - 1) * options.stride)
+            counts = np.where(known, exact, counts)
+        return counts
+
+    def _crops(self, samples: Numbers, sizes: Numbers) -> Numbers:
+        """At how many places each crop may lie, across and down."""
+        options, aspects = self._options, self._planner.shapes["aspect"][samples]
+        if options.crop_scale or not options.random_crop or options.fit != "crop":
+            return np.full(sizes.shape, _COUNTLESS if options.crop_scale else 1)
+        covering = np.stack([sizes[:, 1] * aspects, sizes[:, 0] / aspects], 1)
+        places: Numbers = np.maximum(covering.round() - sizes, 0) + 1
+        return places

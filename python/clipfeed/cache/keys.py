@@ -1,0 +1,77 @@
+"""The keys of entries, from the index alone. Changing how one is made has every cache encoded again.
+
+Note [Families]: the loader draws a window by the sample's key, and a bucket by its position. Those change
+when files are renamed or added, and the new draws are no better than the old. So a key starts with its
+family, which is all but the draws, and a key that the cache lacks takes over one of its family that nothing
+else asks for.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipfeed.cache.entries import KEY
+
+Keys = NDArray[np.bytes_]
+_FAMILY = np.dtype("S10")
+
+
+def caption_keys(texts: Iterable[str]) -> Keys:
+    return _digests((text.encode(errors="surrogatepass") for text in texts), KEY.itemsize).view(KEY).ravel()
+
+
+def number_for(settings: object) -> int:
+    text = json.dumps(settings, sort_keys=True, separators=(",", ":"))
+    return int(_digests([text.encode()], 8).view("<i8").item())
+
+
+def keys_of(family: Iterable[Any], draws: Iterable[Any]) -> Keys:
+    """Each is some columns of numbers, of which a row makes a key."""
+    parts = _hashed(family, _FAMILY.itemsize), _hashed(draws, KEY.itemsize - _FAMILY.itemsize)
+    return np.hstack(parts).view(KEY).ravel()
+
+
+def numbered(family: Iterable[Any], numbers: NDArray[Any]) -> Keys:
+    """Keys that end in a number, which `numbers_in` gives back."""
+    ends = numbers.astype("<u8")[:, None].view(np.uint8)[:, : KEY.itemsize - _FAMILY.itemsize]
+    return np.hstack([_hashed(family, _FAMILY.itemsize), ends]).view(KEY).ravel()
+
+
+def numbers_in(keys: Keys) -> NDArray[np.int32]:
+    return np.ndarray(len(keys), "<i4", keys.tobytes() + bytes(KEY.itemsize), _FAMILY.itemsize, KEY.itemsize)
+
+
+def salted(keys: Keys, salt: int) -> Keys:
+    """Salting twice undoes it."""
+    return (keys.view("<i8") ^ salt).astype("<i8").view(KEY)
+
+
+def adopt(wanted: Keys, held: Keys) -> Keys:
+    """What stands for each wanted key; see Note [Families]. The first that is wanted has the first choice."""
+    keys, first, places = np.unique(wanted, return_index=True, return_inverse=True)
+    if not len(lacking := np.flatnonzero(~np.isin(keys, held))):
+        return wanted
+    spare = np.setdiff1d(held, keys)
+    lacking = lacking[np.lexsort((first[lacking], keys[lacking].astype(_FAMILY)))]
+    families, offered = keys[lacking].astype(_FAMILY), spare.astype(_FAMILY)
+    turns = np.arange(len(lacking)) - families.searchsorted(families)
+    choices = offered.searchsorted(families) + turns
+    served = choices < offered.searchsorted(families, "right")
+    keys[lacking[served]] = spare[choices[served]]
+    return keys[places]
+
+
+def _hashed(columns: Iterable[Any], size: int) -> NDArray[np.uint8]:
+    """Whole numbers count as int64 and the others as float64."""
+    arrays = np.broadcast_arrays(*columns)
+    words = [x.astype("<f8").view("<i8") if x.dtype.kind == "f" else x.astype("<i8") for x in arrays]
+    return _digests(np.stack(words, 1).view(f"V{8 * len(words)}").ravel().tolist(), size)
+
+
+def _digests(items: Iterable[bytes], size: int) -> NDArray[np.uint8]:
+    joined = b"".join([hashlib.blake2b(item, digest_size=size).digest() for item in items])
+    return np.frombuffer(joined, np.uint8).reshape(-1, size)
