@@ -40,6 +40,8 @@ nav:
       - docs/sources.md
       - docs/storage.md
       - docs/loader.md
+      - docs/mixing.md
+      - docs/streams.md
       - docs/cache.md
       - docs/distributed.md
       - docs/decoding.md

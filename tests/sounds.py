@@ -20,7 +20,18 @@ def _pictures():
 
 
 def write_sound(
-    path, codec="aac", rate=48000, layout="stereo", seconds=8, *, delay=0, video="libx264", ticks=None, edit=None, muxer=None, bit_rate=None
+    path,
+    codec="aac",
+    rate=48000,
+    layout="stereo",
+    seconds=8,
+    *,
+    delay=0,
+    video="libx264",
+    ticks=None,
+    edit=None,
+    muxer=None,
+    bit_rate=None,
 ):
     """A chirp that starts `delay` seconds after a video of 25 frames a second, if there is a `video` codec.
 
@@ -39,8 +50,14 @@ def write_sound(
         times = np.arange(round(seconds * rate)) / rate
         wave = np.stack([chirp(times, channel) for channel in range(heard.layout.nb_channels)]).astype("f4")
         for first in range(0, len(times), 1024):
-            frame = av.AudioFrame.from_ndarray(wave[:, first : first + 1024].copy(), format="fltp", layout=layout)
-            frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), first + round(max(delay, 0) * rate)
+            frame = av.AudioFrame.from_ndarray(
+                wave[:, first : first + 1024].copy(), format="fltp", layout=layout
+            )
+            frame.sample_rate, frame.time_base, frame.pts = (
+                rate,
+                Fraction(1, rate),
+                first + round(max(delay, 0) * rate),
+            )
             packets += heard.encode(frame)
         packets += heard.encode()
         packets = list(edit(packets)) if edit else packets
@@ -75,12 +92,17 @@ def lag(got, start, rate):
     """The seconds by which one channel is off the chirp from `start`."""
     reach = rate // 10
     around = chirp(start + np.arange(-reach, len(got) + reach) / rate)
-    return (np.correlate(around, got, "valid").argmax() - reach) / rate
+    match = np.fft.irfft(np.fft.rfft(around) * np.fft.rfft(got, len(around)).conj(), len(around))
+    return (match[: 2 * reach + 1].argmax() - reach) / rate
 
 
 def repeat(source, path, times, muxer=None, video=None):
     """The packets of each track over and over. `video` is another file to take the pictures from."""
-    with av.open(str(source)) as old, av.open(str(video or source)) as seen, av.open(str(path), "w", options=muxer) as new:
+    with (
+        av.open(str(source)) as old,
+        av.open(str(video or source)) as seen,
+        av.open(str(path), "w", options=muxer) as new,
+    ):
         tracks = []
         for stream in (*seen.streams.video, *old.streams.audio):
             packets = [packet for packet in stream.container.demux(stream) if packet.size]
@@ -94,7 +116,11 @@ def repeat(source, path, times, muxer=None, video=None):
                 for packet in packets:
                     copy = av.Packet(bytes(packet))
                     copy.stream, copy.time_base, copy.is_keyframe = stream, tick, packet.is_keyframe
-                    copy.pts, copy.dts, copy.duration = packet.pts + turn * length, packet.dts + turn * length, packet.duration
+                    copy.pts, copy.dts, copy.duration = (
+                        packet.pts + turn * length,
+                        packet.dts + turn * length,
+                        packet.duration,
+                    )
                     yield copy.dts * float(tick), copy
 
         for _, packet in heapq.merge(*(copies(*track) for track in tracks), key=lambda pair: pair[0]):

@@ -115,6 +115,12 @@ def test_latents_train_with_their_embeddings(tmp_path):
     check_two_epochs(take_logs(tmp_path), [f"{i:02}.pt" for i in range(20)], ranks=1)
 
 
+def test_control_mask_and_sound_train_together(tmp_path):
+    said = run(EXAMPLES / "train_streams.py", "--output", tmp_path)
+    assert all(f"{name} [" in said for name in ("control", "mask", "audio"))
+    check_two_epochs(take_logs(tmp_path), sorted(f"{i}.mp4" for i in range(12)), ranks=1)
+
+
 def tiny_wan(folder):
     """A checkpoint with all of Wan's parts, small and random."""
     import diffusers

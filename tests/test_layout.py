@@ -22,7 +22,7 @@ RELEASED = """
     get_norm_dist_lengths get_unif_dist_lengths my_collate_fn probe read_clip sample_tokens
     select_video_extract write_dataset_to_file
 """
-ADDED = ["Dataset", "LatentCache"]
+ADDED = ["Audio", "Dataset", "LatentCache", "Stream"]
 
 
 def imported_layers(code, package):

@@ -1,4 +1,5 @@
 #include <pybind11/functional.h>
+#include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 #include <pybind11/stl/filesystem.h>
 
@@ -8,6 +9,7 @@
 #include "bindings/python_source.h"
 #include "clip/queue.h"
 #include "clip/recent_tracks.h"
+#include "clip/sound_job.h"
 
 namespace clipfeed {
 namespace {
@@ -107,9 +109,52 @@ void register_samples(py::module_& m) {
       "identity"_a, "size"_a, "times"_a, "keyframes"_a);
 }
 
+void register_followers(py::module_& m) {
+  py::class_<Follower>(m, "Follower")
+      .def(
+          "fetch",
+          [](Follower& self, const py::object& source) {
+            if (!source.is_none()) self.remote = std::make_shared<PythonSource>(source);
+            WithoutGil released;
+            try {
+              self.prepare();
+            } catch (const std::exception&) {
+              if (self.remote) throw;  // Python meets a local file's fault again, and words it
+            }
+          },
+          "source"_a)
+      .def(
+          "run", [](Follower& self) { return self.run(); }, without_gil())
+      .def_readonly("succeeded", &Follower::succeeded);
+  using Track = std::tuple<std::string, media::SoundIndex, double>;
+  py::class_<SoundJob, Follower>(m, "SoundJob")
+      .def(py::init([](const libav::SoundFunctions& av, const std::filesystem::path& path,
+                       const py::object& record, const std::optional<Track>& track, bool shares_file,
+                       int channels, int rate, size_t samples) {
+             if (channels < 1 || channels > 8 || rate < 1000) throw py::value_error("no such sound");
+             std::optional<SoundTrack> found;
+             if (track) found = {&av, std::get<0>(*track), std::get<1>(*track), std::get<2>(*track)};
+             auto job =
+                 std::make_unique<SoundJob>(std::move(found), to_record(record), channels, rate, samples);
+             job->path = path;
+             job->shares_file = shares_file;
+             return job;
+           }),
+           "library"_a, "path"_a, "record"_a, "track"_a, "shares_file"_a, "channels"_a, "rate"_a, "samples"_a,
+           py::keep_alive<1, 2>())
+      .def(
+          "sound",
+          [](const SoundJob& self, size_t window) {
+            py::array_t<float> sound({static_cast<size_t>(self.channels), self.samples});
+            std::ranges::copy(self.sounds.at(window), sound.mutable_data());
+            return sound;
+          },
+          "window"_a);
+}
+
 void register_job(py::module_& m) {
   using Frames = std::variant<plan::WindowRule, std::vector<uint32_t>>;
-  py::class_<HeldJob>(m, "Job")
+  py::class_<HeldJob, Follower>(m, "Job")
       .def(py::init([](const Decoders& decoders, const std::filesystem::path& path, const py::object& record,
                        const std::vector<std::pair<Frames, pixels::Framing>>& asked) {
              std::vector<Window> windows;
@@ -118,6 +163,7 @@ void register_job(py::module_& m) {
                window.framing = framing;
                if (frames.index() == 0) window.rule = std::get<0>(frames);
                if (frames.index() == 1) window.frames = std::get<1>(frames);
+               window.follows = !window.rule && window.frames.empty();
              }
              const auto known = record.is_none() ? std::nullopt : std::optional(to_record(record));
              auto job = std::make_unique<HeldJob>(decoders, known, std::move(windows));
@@ -132,13 +178,8 @@ void register_job(py::module_& m) {
           },
           "path"_a, "identity"_a, "required"_a)
       .def(
-          "fetch",
-          [](HeldJob& self, const py::object& source) {
-            self.remote = std::make_shared<PythonSource>(source);
-            WithoutGil released;
-            self.prepare();
-          },
-          "source"_a)
+          "lead", [](HeldJob& self, Follower& follower) { self.followers.push_back(&follower); },
+          "follower"_a, py::keep_alive<1, 2>())
       .def(
           "write_to",
           [](HeldJob& self, const std::vector<py::buffer>& clips, const std::optional<py::buffer>& levels) {
@@ -148,14 +189,11 @@ void register_job(py::module_& m) {
           },
           "clips"_a, "levels"_a)
       .def(
-          "run", [](HeldJob& self) { return self.run(); }, without_gil())
-      .def(
           "frames", [](const HeldJob& self, size_t window) { return self.windows.at(window).frames; },
           "window"_a)
       .def(
           "times", [](const HeldJob& self, size_t window) { return self.windows.at(window).times; },
           "window"_a)
-      .def_readonly("succeeded", &Job::succeeded)
       .def_readonly("used", &Job::used)
       .def_readonly("seconds_reading", &Job::seconds_reading)
       .def_readonly("seconds_decoding", &Job::seconds_decoding);
@@ -193,6 +231,7 @@ void register_queue(py::module_& m) {
 void register_clip(py::module_ m) {
   register_decoders(m);
   register_samples(m);
+  register_followers(m);
   register_job(m);
   register_queue(m);
 }

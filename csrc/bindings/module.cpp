@@ -12,8 +12,8 @@ PYBIND11_MODULE(_native, m) {
   register_decord(m.def_submodule("decord"));  // after media, whose types it takes
   register_pixels(m.def_submodule("pixels"));
   register_plan(m.def_submodule("plan"));
-  register_clip(m.def_submodule("clip"));  // after all that it joins
   register_sound(m.def_submodule("sound"));
+  register_clip(m.def_submodule("clip"));  // after all that it joins
   register_tar(m.def_submodule("tar"));
   register_tokens(m.def_submodule("tokens"));
 }

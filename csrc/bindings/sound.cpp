@@ -16,11 +16,18 @@ using namespace py::literals;
 
 sound::Window window_of(double start, py::array& out, int rate) {
   constexpr py::ssize_t size = sizeof(float);
-  if (!py::isinstance<py::array_t<float>>(out) || out.ndim() != 2 || out.shape(0) < 1 || out.shape(0) > 8 || out.strides(0) % size || out.strides(1) % size)
+  if (!py::isinstance<py::array_t<float>>(out) || out.ndim() != 2 || out.shape(0) < 1 || out.shape(0) > 8 ||
+      out.strides(0) % size || out.strides(1) % size)
     throw py::value_error("sound needs a float32 array of 1 to 8 channels by samples");
   if (!(std::abs(start) < 1e12) || rate < 1000 || rate > 768'000)
     throw py::value_error("sound needs a finite start and a rate of 1000 to 768000");
-  return {start, static_cast<float*>(out.mutable_data()), static_cast<int>(out.shape(0)), rate, out.shape(1), out.strides(0) / size, out.strides(1) / size};
+  return {start,
+          static_cast<float*>(out.mutable_data()),
+          static_cast<int>(out.shape(0)),
+          rate,
+          out.shape(1),
+          out.strides(0) / size,
+          out.strides(1) / size};
 }
 
 }  // namespace

@@ -25,6 +25,10 @@ void require(bool usual, const char* otherwise) {
 
 }  // namespace
 
+void Job::follow(const Job& leader) {
+  for (size_t i = 0; i < windows.size(); ++i) windows[i].moments = leader.windows.at(i).times;
+}
+
 void Job::prepare() {
   const Stopwatch reading(seconds_reading);
   prepared_ = true;
@@ -50,7 +54,10 @@ bool Job::run(const std::atomic<bool>* cancelled) noexcept {
   }
   opened_.reset();
   prepared_ = false;
-  return succeeded;
+  if (!succeeded) return false;
+  bool all = true;
+  for (Follower* follower : followers) all &= follower->run(cancelled);
+  return all;
 }
 
 void Job::open(Opened& opened) {
@@ -99,11 +106,17 @@ void Job::open(Opened& opened) {
 void Job::choose_frames(std::span<const double> times, std::span<const uint32_t> keyframes) {
   for (Window& window : windows) {
     if (window.rule) window.frames = window.rule->choose(times, keyframes);
+    if (window.follows) {
+      require(!window.moments.empty(), "its leader was declined");
+      window.frames.clear();
+      for (const double time : window.moments) window.frames.push_back(plan::nearest_frame(times, time));
+    }
     require(std::ranges::all_of(window.frames, [&](uint32_t frame) { return frame < times.size(); }),
             "it lacks a frame");
     window.times.clear();
     for (const uint32_t frame : window.frames) window.times.push_back(times[frame]);
   }
+  for (Follower* follower : followers) follower->follow(*this);
 }
 
 void Job::write(Opened& opened, const std::atomic<bool>* cancelled) {

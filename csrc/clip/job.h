@@ -15,6 +15,9 @@ struct Window {
   pixels::Framing framing;
   pixels::Clip clip;
   std::vector<double> times = {};  // of the frames
+  // In a follower, the frames are those nearest to the leader's `moments`, unless they are given.
+  bool follows = false;
+  std::vector<double> moments = {};
 };
 
 struct CacheEntry {
@@ -23,25 +26,40 @@ struct CacheEntry {
   bool required = false;  // without it the job is declined, so that the caller makes it
 };
 
+class Job;
+
+// What is read from one file, for windows that another job may choose.
+class Follower {
+ public:
+  virtual ~Follower() = default;
+  // The leader has chosen its frames.
+  virtual void follow(const Job& leader) = 0;
+  // Reads all that `run` will need, up to a bound, so that it can be done ahead. Throws if the source does.
+  virtual void prepare() = 0;
+  // False if something must be read in Python.
+  virtual bool run(const std::atomic<bool>* cancelled = nullptr) noexcept = 0;
+
+  std::filesystem::path path;          // of a local file
+  std::shared_ptr<ByteSource> remote;  // or else this
+  bool succeeded = false;
+};
+
 // It serves one thread at a time.
-class Job {
+class Job : public Follower {
  public:
   // Without a record it takes the file as it finds it.
   Job(const Decoders& decoders, std::optional<Record> record, std::vector<Window> chosen)
       : windows(std::move(chosen)), decoders_(decoders), record_(std::move(record)) {}
 
-  // Reads all that decoding will need, up to a bound, so that it can be done ahead. Throws if the source
-  // does.
-  void prepare();
-  // Every window's `clip` must be set. False if the clip must be read in Python.
-  bool run(const std::atomic<bool>* cancelled = nullptr) noexcept;
+  void follow(const Job& leader) override;
+  void prepare() override;
+  // Every window's `clip` must be set. Once it has `succeeded` it runs its followers, which must succeed too.
+  bool run(const std::atomic<bool>* cancelled = nullptr) noexcept override;
 
   std::vector<Window> windows;
-  std::filesystem::path path;          // of a local file
-  std::shared_ptr<ByteSource> remote;  // or else this
   std::optional<CacheEntry> cache;
+  std::vector<Follower*> followers;
 
-  bool succeeded = false;
   int used = 0;  // of the decoders; none for the cache
   double seconds_reading = 0, seconds_decoding = 0;
 

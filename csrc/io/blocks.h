@@ -35,7 +35,8 @@ class Blocks final : public ByteSource {
     ahead_ = goes_on ? std::min(2 * ahead_, most) : least;
     uint64_t length = ahead_;
     for (const auto& [start, end] : expected_) {
-      if (start <= offset && offset < end) length = std::min(end - offset, most), ahead_ = std::max(least, length / 8);
+      if (start <= offset && offset < end)
+        length = std::min(end - offset, most), ahead_ = std::max(least, length / 8);
     }
     if (kept_.size() == most_kept) kept_.pop_front();
     return kept_.emplace_back(offset, source_.read(offset, std::min(length, next - offset))).second;
@@ -43,7 +44,8 @@ class Blocks final : public ByteSource {
 
   void expect(uint64_t start, uint64_t length) {
     const uint64_t end = start + std::min(length, size());
-    if (!expected_.empty() && start >= expected_.back().first && start <= expected_.back().second + cheap_gap) {
+    if (!expected_.empty() && start >= expected_.back().first &&
+        start <= expected_.back().second + cheap_gap) {
       expected_.back().second = std::max(expected_.back().second, end);
     } else {
       expected_.emplace_back(start, end);

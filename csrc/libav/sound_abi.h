@@ -62,7 +62,8 @@ struct SoundFunctions : Functions {
   // Throws Error for a release whose structures have not been checked against ours.
   explicit SoundFunctions(const std::function<uintptr_t(const char*)>& address_of);
 
-  Io* (*new_io)(uint8_t*, int, int, void*, int (*)(void*, uint8_t*, int), void*, int64_t (*)(void*, int64_t, int));
+  Io* (*new_io)(uint8_t*, int, int, void*, int (*)(void*, uint8_t*, int), void*,
+                int64_t (*)(void*, int64_t, int));
   void (*free_io)(Io**);
   void (*free)(void*);
   Container* (*new_container)();

@@ -5,7 +5,9 @@ namespace {
 
 constexpr int planar_float = 8, most_channels = 64, least_rate = 1000, most_rate = 768'000;
 
-int64_t little_endian(const uint8_t* bytes) { return bytes[0] | bytes[1] << 8 | bytes[2] << 16 | int64_t{bytes[3]} << 24; }
+int64_t little_endian(const uint8_t* bytes) {
+  return bytes[0] | bytes[1] << 8 | bytes[2] << 16 | int64_t{bytes[3]} << 24;
+}
 
 SampleFormat format_of(const SoundFunctions& av, void* context, const Frame& frame) {
   int64_t rate = 0;
@@ -38,8 +40,10 @@ SoundDecoder::SoundDecoder(const SoundFunctions& av, const Stream& stream)
     : av_(av), context_(av.new_context(nullptr), av.free_context) {
   const Codec* codec = av.find_decoder_by_id(stream.parameters->codec_id);
   if (!codec) throw FormatError("FFmpeg has no decoder for its audio codec");
-  if (av.apply_parameters(context_.get(), stream.parameters) < 0 || av.set_option(context_.get(), "threads", "1", 0) < 0 ||
-      av.set_option(context_.get(), "flags2", "+skip_manual", 0) < 0 || av.open(context_.get(), codec, nullptr) < 0)
+  if (av.apply_parameters(context_.get(), stream.parameters) < 0 ||
+      av.set_option(context_.get(), "threads", "1", 0) < 0 ||
+      av.set_option(context_.get(), "flags2", "+skip_manual", 0) < 0 ||
+      av.open(context_.get(), codec, nullptr) < 0)
     throw FormatError("its header is damaged: the decoder for its sound does not open");
 }
 
@@ -57,10 +61,14 @@ bool SoundDecoder::decode(const Packet* packet, std::vector<SoundFrame>& frames)
   }
 }
 
-Resampler::Resampler(const SoundFunctions& av, const SampleFormat& from, int rate, int channels, int64_t samples)
-    : av_(av), context_(new_resampler(av, from, rate, channels), av.free_resampler), out_(static_cast<size_t>(channels)) {
+Resampler::Resampler(const SoundFunctions& av, const SampleFormat& from, int rate, int channels,
+                     int64_t samples)
+    : av_(av),
+      context_(new_resampler(av, from, rate, channels), av.free_resampler),
+      out_(static_cast<size_t>(channels)) {
   if (av.open_resampler(context_.get()) < 0) {
-    throw FormatError("FFmpeg cannot mix its " + std::to_string(from.layout.channels) + " channels to " + std::to_string(channels));
+    throw FormatError("FFmpeg cannot mix its " + std::to_string(from.layout.channels) + " channels to " +
+                      std::to_string(channels));
   }
   for (auto& channel : out_) channel.resize(static_cast<size_t>((samples + 1) * rate / from.rate + 2));
 }
@@ -69,7 +77,8 @@ void Resampler::add(const SoundFrame& sound, int64_t first, int64_t stop) {
   const int channels = sound.format.layout.channels, count = av_.is_planar(sound.format.type) ? channels : 1;
   const uint8_t* planes[most_channels]{};
   for (int i = 0; i < count; ++i)
-    planes[i] = sound.frame->extended_data[i] + first * av_.sample_size(sound.format.type) * (channels / count);
+    planes[i] =
+        sound.frame->extended_data[i] + first * av_.sample_size(sound.format.type) * (channels / count);
   convert(planes, stop - first);
 }
 

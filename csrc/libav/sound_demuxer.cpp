@@ -17,7 +17,11 @@ void SoundDemuxer::Close::operator()(Io* io) const {
 }
 
 SoundDemuxer::SoundDemuxer(const SoundFunctions& av, const std::string& formats, Blocks& file, Bytes header)
-    : av_(av), file_(file), header_(std::move(header)), io_(nullptr, Close{av}), container_(nullptr, Close{av}) {
+    : av_(av),
+      file_(file),
+      header_(std::move(header)),
+      io_(nullptr, Close{av}),
+      container_(nullptr, Close{av}) {
   auto* buffer = static_cast<uint8_t*>(av.allocate_zeros(buffer_size));
   if (buffer) io_.reset(av.new_io(buffer, buffer_size, 0, this, read, nullptr, move));
   Container* container = io_ ? av.new_container() : nullptr;
@@ -27,11 +31,13 @@ SoundDemuxer::SoundDemuxer(const SoundFunctions& av, const std::string& formats,
   check(av.set_option(container, "format_whitelist", formats.c_str(), 0), "FFmpeg cannot be confined to it");
   av.set_option(container, "max_probe_packets", "4", 0);  // or it reads seconds of a WAV file to look for DTS
   container = container_.release();                       // a failure frees it
-  const int status = av.open_container(&container, "", header_.empty() ? nullptr : av.find_format("mov"), nullptr);
+  const int status =
+      av.open_container(&container, "", header_.empty() ? nullptr : av.find_format("mov"), nullptr);
   container_.reset(container);
   check(status, "it is damaged: FFmpeg cannot open its sound");
-  // Raw AAC has no timestamps until a frame has been decoded. Elsewhere this would decode pictures.
-  if (std::string_view(*container->format) == "aac") check(av.study_streams(container, nullptr), "its sound is damaged");
+  // Raw AAC and MP3 have no timestamps until a frame has been decoded. Elsewhere this would decode pictures.
+  if (const std::string_view format = *container->format; format == "aac" || format == "mp3")
+    check(av.study_streams(container, nullptr), "its sound is damaged");
 }
 
 std::optional<Owned<Packet>> SoundDemuxer::next() {
@@ -42,8 +48,11 @@ std::optional<Owned<Packet>> SoundDemuxer::next() {
     check(status, "it is damaged: a packet of its sound cannot be read");
     // Some formats make their streams as they go.
     const std::span streams(container_->streams, container_->count);
-    const auto audio = std::ranges::find(streams, Stream::audio, [](Stream* each) { return each->parameters->type; });
-    if (packet->size == 0 || audio == streams.end() || packet->stream != (index_ < 0 ? (*audio)->index : index_)) continue;
+    const auto audio =
+        std::ranges::find(streams, Stream::audio, [](Stream* each) { return each->parameters->type; });
+    if (packet->size == 0 || audio == streams.end() ||
+        packet->stream != (index_ < 0 ? (*audio)->index : index_))
+      continue;
     index_ = packet->stream;
     if (stream().tick.num <= 0 || stream().tick.den <= 0) throw FormatError("its sound has no clock");
     for (Stream* other : streams) {
@@ -57,7 +66,8 @@ void SoundDemuxer::seek(double seconds) {
   int status;
   if (std::string_view(*container_->format).starts_with("matroska")) {
     for (Stream* each : std::span(container_->streams, container_->count)) each->discard = 0;
-    status = av_.seek(container_.get(), -1, std::llround(seconds * 1e6), backward);  // its index is the video's
+    status =
+        av_.seek(container_.get(), -1, std::llround(seconds * 1e6), backward);  // its index is the video's
   } else {
     status = av_.seek(container_.get(), index_, std::llround(seconds / tick()), backward);
   }

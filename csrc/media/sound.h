@@ -10,11 +10,12 @@ namespace clipfeed::media {
 struct SoundIndex {
   using Mark = std::pair<int64_t, uint64_t>;  // a timestamp, and the offset from which its packet can be read
 
-  uint64_t header_offset = 0, header_size = 0;  // the body of an MP4's moov box; none if FFmpeg does the seeking
-  int64_t last = 0;                             // the last packet's timestamp; unused with sample tables alone
-  uint64_t end = 0;                             // no packet reaches past this offset; unused in MP4
-  double byte_rate = 0;                         // of the whole file, to guess a window's bytes without marks
-  std::vector<Mark> marks;                      // rising
+  uint64_t header_offset = 0,
+           header_size = 0;  // the body of an MP4's moov box; none if FFmpeg does the seeking
+  int64_t last = 0;          // the last packet's timestamp; unused with sample tables alone
+  uint64_t end = 0;          // no packet reaches past this offset; unused in MP4
+  double byte_rate = 0;      // of the whole file, to guess a window's bytes without marks
+  std::vector<Mark> marks;   // rising
 };
 
 }  // namespace clipfeed::media

@@ -58,7 +58,8 @@ void cut_tables(const Box& stbl, int64_t begin, int64_t end, Tables& out) {
   FullBox sizes(stbl.get("stsz"));
   const uint32_t common = out.common_size = sizes.u32(), total = common ? sizes.u32() : sizes.count(4);
   uint64_t first = samples_before(stbl, begin);
-  const uint64_t stop = std::min<uint64_t>({samples_before(stbl, end) + 1, samples_before(stbl, INT64_MAX), total});
+  const uint64_t stop =
+      std::min<uint64_t>({samples_before(stbl, end) + 1, samples_before(stbl, INT64_MAX), total});
   if (first >= stop) return;
 
   const auto wide = stbl.find("co64");
@@ -77,8 +78,9 @@ void cut_tables(const Box& stbl, int64_t begin, int64_t end, Tables& out) {
     // Old QuickTime files say 1 whatever a sample's size, so only whole chunks can be found in them.
     if (common == 1) first = std::min(first, sample);
     const uint64_t from = std::max(sample, first), to = std::min(sample + per_chunk, stop);
-    Chunk cut{Cursor(offsets.rest().subspan(chunk * offset_size)).number(offset_size) + (from - sample) * common,
-              (to - from) * common, static_cast<uint32_t>(to - from), description};
+    Chunk cut{
+        Cursor(offsets.rest().subspan(chunk * offset_size)).number(offset_size) + (from - sample) * common,
+        (to - from) * common, static_cast<uint32_t>(to - from), description};
     for (uint64_t i = sample; !common && i < to; ++i) {
       const uint32_t size = Cursor(sizes.rest().subspan(4 * i)).u32();
       (i < from ? cut.offset : cut.bytes) += size;
@@ -92,7 +94,9 @@ void cut_tables(const Box& stbl, int64_t begin, int64_t end, Tables& out) {
 void cut_fragments(const SoundTrack& track, const media::SoundIndex& index, Blocks& file, int64_t begin,
                    int64_t end, Tables& out) {
   const auto& marks = index.marks;
-  const auto after = [&](int64_t time) { return std::ranges::upper_bound(marks, time, {}, &media::SoundIndex::Mark::first); };
+  const auto after = [&](int64_t time) {
+    return std::ranges::upper_bound(marks, time, {}, &media::SoundIndex::Mark::first);
+  };
   const auto to = after(end), from = std::max(after(begin), marks.begin() + 1) - 1;
   if (to == marks.begin()) return;
   const uint64_t stop = to == marks.end() ? file.size() : to->second;
@@ -103,7 +107,8 @@ void cut_fragments(const SoundTrack& track, const media::SoundIndex& index, Bloc
   samples.read_fragment_defaults(*track.mvex);
   samples.resume_at(from->first);
   for (TopLevel boxes(file, from->second);
-       boxes.end() < stop && (found.packets.empty() || found.packets.back().pts < std::min(end, index.last));) {
+       boxes.end() < stop &&
+       (found.packets.empty() || found.packets.back().pts < std::min(end, index.last));) {
     const auto moof = boxes.next("moof", stop);
     if (boxes.cut_short) throw FormatError("it is truncated: some of its sound is missing");
     if (!moof) break;
@@ -126,7 +131,8 @@ void cut_fragments(const SoundTrack& track, const media::SoundIndex& index, Bloc
     out.chunks.back().bytes += packet.size;
     ++out.chunks.back().samples;
   }
-  if (!out.sizes.empty() && std::ranges::count(out.sizes, out.sizes[0]) == std::ssize(out.sizes) && out.sizes[0] > 1) {
+  if (!out.sizes.empty() && std::ranges::count(out.sizes, out.sizes[0]) == std::ssize(out.sizes) &&
+      out.sizes[0] > 1) {
     out.common_size = out.sizes[0];  // FFmpeg needs this for PCM
     out.sizes.clear();
   }
@@ -140,13 +146,15 @@ Bytes write_header(const SoundTrack& track, const Tables& tables, uint64_t shift
     media::append_number(offsets, chunk.offset + shift, 8);
   }
   const ByteView description = track.stbl.get("stsd").body;
-  const Bytes stbl = box("stbl", {box("stsd", {Bytes(description.begin(), description.end())}),
+  const Bytes stbl =
+      box("stbl", {box("stsd", {Bytes(description.begin(), description.end())}),
                    box("stts", {words({0, count(tables.durations.size() / 2)}), words(tables.durations)}),
                    box("stsc", {words({0, count(tables.chunks.size())}), layout}),
                    box("stsz", {words({0, tables.common_size, count(tables.count)}), words(tables.sizes)}),
                    box("co64", {words({0, count(tables.chunks.size())}), offsets})});
   const Bytes clock = words({0, 0, 0, track.timescale, 0});
-  const Bytes mdia = box("mdia", {box("mdhd", {clock, Bytes(4)}), box("hdlr", {Bytes(8), text("soun"), Bytes(13)}), box("minf", {stbl})});
+  const Bytes mdia = box("mdia", {box("mdhd", {clock, Bytes(4)}),
+                                  box("hdlr", {Bytes(8), text("soun"), Bytes(13)}), box("minf", {stbl})});
   Bytes header = box("ftyp", {text("isom"), Bytes(4)});
   media::append(header, box("moov", {box("mvhd", {clock, Bytes(80)}), box("trak", {mdia})}));
   media::append(header, Bytes{0, 0, 0, 0, 'm', 'd', 'a', 't'});  // to the end
@@ -155,9 +163,12 @@ Bytes write_header(const SoundTrack& track, const Tables& tables, uint64_t shift
 
 }  // namespace
 
-Excerpt cut_sound(const SoundTrack& track, const media::SoundIndex& index, Blocks& file, int64_t begin, int64_t end) {
+Excerpt cut_sound(const SoundTrack& track, const media::SoundIndex& index, Blocks& file, int64_t begin,
+                  int64_t end) {
   Tables tables;
   if (begin < track.tabled_ticks) cut_tables(track.stbl, begin, end, tables);
+  if (tables.count > file.size())
+    throw FormatError("its header is damaged: its sound has more samples than bytes");
   if (track.mvex && !index.marks.empty()) cut_fragments(track, index, file, begin, end, tables);
   if (tables.count == 0) return {};
   for (const Chunk& chunk : tables.chunks) {

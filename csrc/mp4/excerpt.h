@@ -12,6 +12,7 @@ struct Excerpt {
 };
 
 // The samples that cover these ticks. `file` is told to expect their bytes.
-Excerpt cut_sound(const SoundTrack& track, const media::SoundIndex& index, Blocks& file, int64_t begin, int64_t end);
+Excerpt cut_sound(const SoundTrack& track, const media::SoundIndex& index, Blocks& file, int64_t begin,
+                  int64_t end);
 
 }  // namespace clipfeed::mp4

@@ -17,7 +17,8 @@ std::optional<Box> descend(std::optional<Box> box, std::initializer_list<std::st
 // Apple's encoders state their delay in a tag, as the second of several hexadecimal numbers.
 int64_t tagged_delay(const Box& moov) {
   const auto tags = moov.find("udta");
-  const std::string_view text = tags ? std::string_view(reinterpret_cast<const char*>(tags->body.data()), tags->body.size()) : "";
+  const std::string_view text =
+      tags ? std::string_view(reinterpret_cast<const char*>(tags->body.data()), tags->body.size()) : "";
   const size_t number = text.find(" 00000000 ", text.find("iTunSMPB"));
   uint16_t delay = 0;
   if (number != text.npos) std::from_chars(text.data() + number + 10, text.data() + text.size(), delay, 16);
@@ -30,7 +31,8 @@ std::optional<Box> find_sound(const Box& moov) {
   std::optional<Box> found;
   moov.each_child([&](const Box& trak) {
     const auto handler = found || trak.type != "trak" ? std::nullopt : descend(trak, {"mdia", "hdlr"});
-    if (!handler || handler->body.size() < 12 || Cursor(handler->body.subspan(8)).u32() != 0x736F756E) return;  // "soun"
+    if (!handler || handler->body.size() < 12 || Cursor(handler->body.subspan(8)).u32() != 0x736F756E)
+      return;  // "soun"
     const auto durations = descend(trak, {"mdia", "minf", "stbl", "stts"});
     if (!durations || durations->body.size() > 8 || moov.find("mvex")) found = trak;
   });
@@ -50,10 +52,16 @@ SoundTrack::SoundTrack(const Box& moov) : mvex(moov.find("mvex")) {
   FullBox durations(stbl.get("stts"));
   for (uint32_t runs = durations.count(8); runs > 0; --runs) {
     const int64_t count = durations.u32();
-    tabled_ticks += count * std::max(durations.i32(), 0);
-    if (tabled_ticks > media::max_timestamp) throw FormatError("its header is damaged: its sound never ends");
+    const int64_t ticks = count * std::max(durations.i32(), 0);
+    if (ticks > media::max_timestamp - tabled_ticks)
+      throw FormatError("its header is damaged: its sound never ends");
+    tabled_ticks += ticks;
   }
   edits = read_edits(*trak, static_cast<double>(timescale) / std::max(after_dates(movie_header), 1u));
+  // Only the last edit may be open-ended, or the same moment would be heard twice.
+  for (size_t i = 0; i + 1 < edits.size(); ++i) {
+    if (edits[i].end == INT64_MAX) edits[i].end = edits[i].begin;
+  }
   if (edits.empty()) {
     const int64_t delay = tagged_delay(moov);
     edits.push_back({delay, INT64_MAX, static_cast<double>(-delay)});
@@ -87,7 +95,8 @@ void SoundFinder::add_fragment(const Box& moof, uint64_t offset) {
     if (fragment_.packets.size() > room_) throw FormatError("more samples than bytes");
     room_ -= fragment_.packets.size();
     const int64_t first = fragment_.packets.front().pts;
-    if (marks.empty() || first - marks.back().first >= track_->timescale) marks.emplace_back(first, offset);
+    if (marks.empty() || first - marks.back().first >= 2 * int64_t{track_->timescale})
+      marks.emplace_back(first, offset);
     index_->last = fragment_.packets.back().pts;
   } catch (const FormatError&) {
     if (marks.empty()) marks.emplace_back(0, offset);
@@ -111,13 +120,15 @@ std::optional<SoundFile> read_sound_file(ByteSource& source) {
   SoundFinder finder(moov, file.end(), source.size());
   ReadAhead blocks(source, small_fragment);
   TopLevel rest(blocks, file.end());
-  while (const auto moof = track.mvex ? rest.next("moof") : std::nullopt) finder.add_fragment({"moof", *moof}, rest.start);
+  while (const auto moof = track.mvex ? rest.next("moof") : std::nullopt)
+    finder.add_fragment({"moof", *moof}, rest.start);
   if (rest.cut_short) throw FormatError("the file is truncated");
   const auto index = finder.found();
   if (!index) throw FormatError("its audio track is empty");
 
   const media::Edit &first = track.edits.front(), &last = track.edits.back();
-  const int64_t begin = std::max(first.begin, track.tabled_ticks || index->marks.empty() ? 0 : index->marks.front().first);
+  const int64_t begin =
+      std::max(first.begin, track.tabled_ticks || index->marks.empty() ? 0 : index->marks.front().first);
   const int64_t end = std::min(last.end, std::max(track.tabled_ticks, finder.end()));
   const double start = (static_cast<double>(begin) + first.shift) / track.timescale;
   return SoundFile{*index, start, (static_cast<double>(end) + last.shift) / track.timescale - start};

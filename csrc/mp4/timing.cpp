@@ -27,7 +27,8 @@ std::vector<media::Edit> read_edits(const Box& trak, double ticks_per_movie_tick
     const double start = std::exchange(elapsed, elapsed + length);
     if (begin < 0 || begin > media::max_timestamp) continue;  // a pause
     const bool bounded = length > 0 && length < static_cast<double>(media::max_timestamp);
-    edits.push_back({begin, bounded ? begin + std::llround(length) : INT64_MAX, start - static_cast<double>(begin)});
+    edits.push_back(
+        {begin, bounded ? begin + std::llround(length) : INT64_MAX, start - static_cast<double>(begin)});
   }
   return edits;
 }

@@ -76,11 +76,8 @@ std::vector<uint32_t> choose_at_rate(const WindowRule& rule, std::span<const dou
         times[static_cast<size_t>(choose_start(rule, std::max(one, count), std::max(one, span), keyframes))];
   }
   std::vector<uint32_t> frames;
-  for (int64_t tick = skipped; tick < skipped + length; ++tick) {  // the nearest frame to each
-    const double time = origin + static_cast<double>(tick) / rule.fps - 1e-9;
-    frames.push_back(static_cast<uint32_t>(
-        count_while(size - 1, [&](size_t i) { return (times[i + 1] + times[i]) / 2 < time; })));
-  }
+  for (int64_t tick = skipped; tick < skipped + length; ++tick)
+    frames.push_back(nearest_frame(times, origin + static_cast<double>(tick) / rule.fps));
   return frames;
 }
 
@@ -97,6 +94,11 @@ std::vector<uint32_t> choose_by_stride(const WindowRule& rule, int64_t size,
 }
 
 }  // namespace
+
+uint32_t nearest_frame(std::span<const double> times, double time) {
+  const auto is_passed = [&](size_t i) { return (times[i + 1] + times[i]) / 2 < time - 1e-9; };
+  return static_cast<uint32_t>(count_while(std::ssize(times) - 1, is_passed));
+}
 
 std::vector<uint32_t> WindowRule::choose(std::span<const double> times,
                                          std::span<const uint32_t> keyframes) const {

@@ -43,4 +43,7 @@ struct WindowRule {
   std::vector<uint32_t> choose(std::span<const double> times, std::span<const uint32_t> keyframes) const;
 };
 
+// The frame that is nearest to a time. Of two, the earlier.
+uint32_t nearest_frame(std::span<const double> times, double time);
+
 }  // namespace clipfeed::plan

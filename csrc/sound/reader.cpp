@@ -15,13 +15,15 @@ using namespace libav;
 // A decoder needs time to settle, frames to overlap, and in MP3 the bytes that frames leave to later ones.
 constexpr double settling = 0.5;
 constexpr size_t overlapping_packets = 3, reservoir_bytes = 1024;
-constexpr double lead = 1;         // seconds in which those are looked for
-constexpr double post_roll = 0.3;  // for the filter, and to tell a gap from wobble
+constexpr double lead = 1;          // seconds in which those are looked for
+constexpr double post_roll = 0.3;   // for the filter, and to tell a gap from wobble
+constexpr size_t most_edits = 256;  // each takes a decode of its own
 
 struct Clock {
   double tick, zero = 0;
   std::optional<double> operator()(int64_t timestamp) const {
-    return timestamp == no_timestamp ? std::nullopt : std::optional(zero + static_cast<double>(timestamp) * tick);
+    return timestamp == no_timestamp ? std::nullopt
+                                     : std::optional(zero + static_cast<double>(timestamp) * tick);
   }
 };
 
@@ -32,7 +34,8 @@ int64_t ticks(double seconds, double tick) {
 
 // The packets from a window's pre-roll to its post-roll.
 struct Packets {
-  Packets(SoundDemuxer& demuxer, std::optional<Owned<Packet>> packet, const Clock& clock, const Window& window) {
+  Packets(SoundDemuxer& demuxer, std::optional<Owned<Packet>> packet, const Clock& clock,
+          const Window& window) {
     const double most = 2000 * (window.end() - window.start + 10);
     for (size_t early = 0, early_bytes = 0, bytes = 0; packet;) {
       const auto time = clock((*packet)->pts);
@@ -75,10 +78,12 @@ void play(const SoundFunctions& av, const Stream& stream, const Packets& packets
     if (!decoder.decode(packet.get(), frames) && !may_be_cut) {
       if (time > window.end()) break;
       if (time > window.start - settling || !clock(packet->pts))
-        throw FormatError("its sound is damaged near " + std::to_string(ticks(time - extent.begin, 1)) + " s");
+        throw FormatError("its sound is damaged near " + std::to_string(ticks(time - extent.begin, 1)) +
+                          " s");
       frames.clear();
     }
-    for (size_t i = before; i < frames.size(); ++i) decoded += static_cast<double>(frames[i].samples) / frames[i].format.rate;
+    for (size_t i = before; i < frames.size(); ++i)
+      decoded += static_cast<double>(frames[i].samples) / frames[i].format.rate;
     if (decoded > 2 * (window.end() - window.start) + 60)
       throw FormatError("it is damaged: the clock of its sound does not advance");
   }
@@ -96,18 +101,22 @@ void play(const SoundFunctions& av, const Stream& stream, const Packets& packets
   render(av, frames, runs, extent.begin, extent.end, window);
 }
 
-void read_mp4(const SoundFunctions& av, Blocks& file, const mp4::SoundTrack& track, const media::SoundIndex& index,
-              Window window) {
+void read_mp4(const SoundFunctions& av, Blocks& file, const mp4::SoundTrack& track,
+              const media::SoundIndex& index, Window window) {
   const double tick = 1.0 / track.timescale, start = window.start;
   const int64_t opening = track.tabled_ticks || index.marks.empty() ? 0 : index.marks.front().first;
-  for (const media::Edit& edit : track.edits) {
+  for (size_t heard = 0; const media::Edit& edit : track.edits) {
     const Clock seconds{tick};
     const Extent extent{*seconds(opening), *seconds(std::max(edit.begin, opening)), *seconds(edit.end)};
     window.start = start - edit.shift * tick;
     const double begin = std::max(window.start, extent.begin), end = std::min(window.end(), extent.end);
     if (begin >= end) continue;
+    if (++heard > most_edits)
+      throw FormatError("its sound is past the limit of " + std::to_string(most_edits) +
+                        " edits in one window");
     file.expect_nothing();
-    auto excerpt = mp4::cut_sound(track, index, file, ticks(begin - lead, tick), ticks(end + post_roll, tick));
+    auto excerpt =
+        mp4::cut_sound(track, index, file, ticks(begin - lead, tick), ticks(end + post_roll, tick));
     if (excerpt.header.empty()) continue;
     SoundDemuxer demuxer(av, "mov", file, std::move(excerpt.header));
     auto first = demuxer.next();
@@ -128,7 +137,8 @@ Extent extent_of(const SoundFunctions& av, const Stream& stream, const Packet& f
 }
 
 // False if the window starts too early to seek.
-bool seek(SoundDemuxer& demuxer, Blocks& file, const media::SoundIndex& index, double from, double to, double opening) {
+bool seek(SoundDemuxer& demuxer, Blocks& file, const media::SoundIndex& index, double from, double to,
+          double opening) {
   const auto& marks = index.marks;
   const auto after = [&](double time) {
     return std::ranges::upper_bound(marks, ticks(time, demuxer.tick()), {}, &media::SoundIndex::Mark::first);
@@ -167,7 +177,8 @@ void read_demuxed(const SoundFunctions& av, const std::string& formats, Blocks& 
     }
     const Packets packets(demuxer, std::move(packet), clock, window);
     if (sought && !(packets.first && *packets.first <= window.start - settling)) continue;
-    if (packets.latest < std::min(to, last - lead)) throw FormatError("it is damaged or truncated: its sound ends early");
+    if (packets.latest < std::min(to, last - lead))
+      throw FormatError("it is damaged or truncated: its sound ends early");
     return play(av, demuxer.stream(), packets, clock, extent, window);
   }
 }

@@ -8,7 +8,9 @@ namespace clipfeed::sound {
 // Samples are counted from `begin`, at both rates.
 void render(const libav::SoundFunctions& av, const std::vector<libav::SoundFrame>& frames,
             const std::vector<Run>& runs, double begin, double end, const Window& window) {
-  const auto count = [&](double time, int rate) { return std::llround(std::clamp((time - begin) * rate, -1e15, 1e15)); };
+  const auto count = [&](double time, int rate) {
+    return std::llround(std::clamp((time - begin) * rate, -1e15, 1e15));
+  };
   const int64_t wanted = count(window.start, window.rate);
   double covered = begin;
   for (const Run& run : runs) {
@@ -17,8 +19,10 @@ void render(const libav::SoundFunctions& av, const std::vector<libav::SoundFrame
     int64_t stop = start;
     for (size_t i = run.first; i < run.stop; ++i) stop += frames[i].samples;
     const int64_t margin = 32 * (format.rate / window.rate + 2);  // more than the filter reaches
-    const int64_t from = std::max<int64_t>({start, count(covered, format.rate), count(window.start, format.rate) - margin});
-    const int64_t to = std::min<int64_t>({stop, count(end, format.rate), count(window.end(), format.rate) + margin});
+    const int64_t from =
+        std::max<int64_t>({start, count(covered, format.rate), count(window.start, format.rate) - margin});
+    const int64_t to =
+        std::min<int64_t>({stop, count(end, format.rate), count(window.end(), format.rate) + margin});
     if (from >= to) continue;
     covered = begin + static_cast<double>(to) / format.rate;
 
@@ -38,8 +42,10 @@ void render(const libav::SoundFunctions& av, const std::vector<libav::SoundFrame
     const int64_t shift = periods * (window.rate / common) - wanted;
     float* row = window.data;
     for (const std::vector<float>& channel : resampler.finish()) {
-      const int64_t last = std::min<int64_t>({window.samples, shift + std::ssize(channel), count(end, window.rate) - wanted});
-      for (int64_t i = std::max<int64_t>(shift, 0); i < last; ++i) row[i * window.sample_stride] += channel[static_cast<size_t>(i - shift)];
+      const int64_t last =
+          std::min<int64_t>({window.samples, shift + std::ssize(channel), count(end, window.rate) - wanted});
+      for (int64_t i = std::max<int64_t>(shift, 0); i < last; ++i)
+        row[i * window.sample_stride] += channel[static_cast<size_t>(i - shift)];
       row += window.channel_stride;
     }
   }

@@ -24,7 +24,9 @@ std::vector<bool> find_steps(std::span<const Vote> votes, double tick) {
   std::vector<std::pair<double, double>> later(count + 1, {INFINITY, -INFINITY});
   for (size_t i = count; i-- > 0;)
     later[i] = {std::min(later[i + 1].first, votes[i].start), std::max(later[i + 1].second, votes[i].start)};
-  const auto steady = [&](size_t i) { return i > 0 && i < count && std::abs(votes[i].start - votes[i - 1].start) <= tick + 1e-4; };
+  const auto steady = [&](size_t i) {
+    return i > 0 && i < count && std::abs(votes[i].start - votes[i - 1].start) <= tick + 1e-4;
+  };
   double least = INFINITY, most = -INFINITY;
   for (size_t i = 0; i < count; ++i) {
     const double apart = std::max(later[i].first - most, least - later[i].second);
@@ -75,7 +77,8 @@ std::vector<Run> find_runs(const std::vector<Stamp>& frames, double tick, double
     const std::vector<bool> steps = find_steps(std::span(votes).subspan(begin, end - begin), tick);
     for (size_t from = begin, to = begin + 1; to <= end; ++to) {
       if (to < end && !steps[to - begin]) continue;
-      add(std::span(votes).subspan(from, to - from), from ? votes[from].frame : 0, to < votes.size() ? votes[to].frame : frames.size());
+      add(std::span(votes).subspan(from, to - from), from ? votes[from].frame : 0,
+          to < votes.size() ? votes[to].frame : frames.size());
       from = to;
     }
   }

@@ -42,15 +42,15 @@ def pad_to_longest(samples: Sequence[Sample], name: str, mask: str, axis: int) -
     longest = max(sample[name].shape[axis] for sample in samples)
     for sample in samples:
         real = sample[mask] if mask in sample else torch.ones(1, sample[name].shape[axis], dtype=torch.bool)
-        sample[name], sample[mask] = _padded(sample[name], axis, longest), _padded(real, 1, longest)
+        sample[name], sample[mask] = padded(sample[name], axis, longest), padded(real, 1, longest)
 
 
-def _padded(tensor: torch.Tensor, axis: int, length: int) -> torch.Tensor:
+def padded(tensor: torch.Tensor, axis: int, length: int) -> torch.Tensor:
     if tensor.shape[axis] >= length:
         return tensor
-    padded = tensor.new_zeros((*tensor.shape[:axis], length, *tensor.shape[axis + 1 :]))
-    padded.narrow(axis, 0, tensor.shape[axis]).copy_(tensor)
-    return padded
+    longer = tensor.new_zeros((*tensor.shape[:axis], length, *tensor.shape[axis + 1 :]))
+    longer.narrow(axis, 0, tensor.shape[axis]).copy_(tensor)
+    return longer
 
 
 def _refuse_key(key: str) -> NoReturn:

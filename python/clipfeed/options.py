@@ -17,6 +17,7 @@ def option(default: Any, help: str, check: Callable[[str, Any], Any] | None = No
     """`check(name, value)` gives the value in its one form, or raises. `Literal` and `bool` need none.
 
     On the command line it is a list if it has an `example` of one, and `choices` stand for a `Literal`'s.
+    `parse` makes the value of flags that have a `form` of their own.
     """
     return dataclasses.field(default=default, metadata={"help": help, "check": check, **flag})
 

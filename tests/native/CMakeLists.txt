@@ -27,7 +27,7 @@ foreach(source ${tests})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
-foreach(target mp4 nal stored tar)
+foreach(target mp4 nal sound stored tar)
   if(LIBFUZZER)
     add_executable(${target}_fuzz fuzz/${target}_fuzz.cpp)
     target_link_libraries(${target}_fuzz PRIVATE kernels -fsanitize=fuzzer)

@@ -4,7 +4,7 @@ BUILD := $(ROOT)/build/native
 PYTHON ?= $(ROOT)/.venv/bin/python
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 SECONDS ?= 600
-TARGETS ?= mp4 nal stored tar
+TARGETS ?= mp4 nal sound stored tar
 # The tests' environment has CMake and Ninja.
 export PATH := $(ROOT)/.venv/bin:$(PATH)
 
@@ -43,6 +43,6 @@ fuzz: $(BUILD)/seeds/ready
 			-artifact_prefix=$(BUILD)/corpus/$$target- $(BUILD)/corpus/$$target $(BUILD)/seeds/$$target; \
 	done
 
-$(BUILD)/seeds/ready: $(wildcard fuzz/*.py) ../media.py ../video/kinds.py ../video/boxes.py
+$(BUILD)/seeds/ready: $(wildcard fuzz/*.py) ../media.py ../sounds.py ../video/kinds.py ../video/boxes.py
 	cd $(ROOT) && SVT_LOG=1 $(PYTHON) -m tests.native.fuzz.seeds $(@D)
 	touch $@

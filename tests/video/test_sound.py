@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from clipfeed import VideoError
 from clipfeed.storage.source import open_source
 from clipfeed.video.audio import describe_sound, read_sound
 from clipfeed.video.containers import open_video
@@ -41,8 +42,7 @@ WITH_VIDEO = [
     ("mp4", "aac", 44100, {}),
     ("mp4", "aac", 8000, {"delay": 0.4}),
     ("mp4", "aac", 48000, {"muxer": FRAGMENTS}),
-    ("mp4", "aac", 48000, {"muxer": {"movflags": "frag_keyframe"}}),
-    ("mp4", "aac", 48000, {"muxer": {"movflags": "frag_every_frame+empty_moov+separate_moof"}}),
+    ("mp4", "aac", 48000, {"muxer": {"movflags": "delay_moov+separate_moof", "frag_duration": "100000"}}),
     ("mp4", "libopus", 48000, {}),
     ("mp4", "libmp3lame", 44100, {}),
     ("mp4", "flac", 48000, {}),
@@ -65,13 +65,14 @@ WITH_VIDEO = [
     ("flv", "libmp3lame", 22050, {"delay": -0.4}),
     ("mpg", "mp2", 44100, {"video": "mpeg2video"}),
 ]
+TOLERANCES = {"libopus": 1e-3, "mp2": 1e-4}  # MP2's decoder carries its rounding errors on, in 16 bits
 STARTS = [5.32, 0, -0.48, 0.04, 1.6, 3.48, 6.4, -2, 30]
 
 
 @pytest.mark.parametrize(("suffix", "codec", "rate", "options"), WITH_VIDEO)
 def test_a_window_is_a_stretch_of_the_whole(tmp_path, suffix, codec, rate, options):
     path = write_sound(tmp_path / f"a.{suffix}", codec, rate, **options)
-    assert_like_whole(path, STARTS, tolerance=1e-3 if codec == "libopus" else 1e-5)
+    assert_like_whole(path, STARTS, tolerance=TOLERANCES.get(codec, 1e-5))
 
 
 ALONE = [
@@ -85,15 +86,27 @@ ALONE = [
 def test_a_file_of_its_own(tmp_path, suffix, codec, rate):
     path = write_sound(tmp_path / f"a.{suffix}", codec, rate, video=None)
     starts = STARTS if suffix == "m4a" else [*STARTS, 7.5]  # FFmpeg leaves AAC's last padding in
-    assert_like_whole(path, starts, alone=True, tolerance=1e-3 if codec == "libopus" else 1e-5)
+    assert_like_whole(path, starts, alone=True, tolerance=TOLERANCES.get(codec, 1e-5))
     with open_source(path) as source:
         assert describe_sound(source)[1] == pytest.approx(8, abs=0.05)
+
+
+def test_an_mp3_without_a_header(tmp_path):
+    path = write_sound(tmp_path / "a.mp3", "libmp3lame", seconds=4, video=None, muxer={"write_xing": "0"})
+    assert_like_whole(path, [0, 2.6], alone=True)
 
 
 @pytest.mark.parametrize("suffix", ["m4a", "mka", "mp4"])
 def test_time_0_of_a_separate_file(tmp_path, suffix):
     is_video = suffix == "mp4"
-    path = write_sound(tmp_path / f"a.{suffix}", "flac" if suffix == "mka" else "alac", layout="mono", seconds=3, delay=0.4, video="libx264" * is_video)
+    path = write_sound(
+        tmp_path / f"a.{suffix}",
+        "flac" if suffix == "mka" else "alac",
+        layout="mono",
+        seconds=3,
+        delay=0.4,
+        video="libx264" * is_video,
+    )
     assert lag(windows(path, [1], alone=True)[0, 0], 1 - 0.4 * is_video, RATE) == 0
 
 
@@ -105,16 +118,28 @@ def test_channels_and_rates(tmp_path, layout, channels, rate):
 
 
 @pytest.mark.parametrize("delay", [0, 1.2, -1.2])
-@pytest.mark.parametrize(("suffix", "codec"), [("mp4", "aac"), ("webm", "libopus"), ("mkv", "libmp3lame"), ("ts", "aac")])
+@pytest.mark.parametrize(
+    ("suffix", "codec"), [("mp4", "aac"), ("webm", "libopus"), ("mkv", "libmp3lame"), ("ts", "aac")]
+)
 def test_sound_is_on_the_clock_of_the_frames(tmp_path, suffix, codec, delay):
     ticks = [tick for tick in range(125) if tick % 7 < 3]
     video = "libvpx" if suffix == "webm" else "libx264"
-    path = write_sound(tmp_path / f"a.{suffix}", codec, 48000, "mono", 5, delay=delay, video=video, ticks=ticks)
+    path = write_sound(
+        tmp_path / f"a.{suffix}", codec, 48000, "mono", 5, delay=delay, video=video, ticks=ticks
+    )
     with open_video(path) as opened:
         start = opened.info.times[26]
     early, got, late = windows(path, [delay - 1.1, start, delay + 5.1])[:, 0]
     assert abs(lag(got, ticks[26] / 25 - delay, RATE)) <= 0.001
     assert not early.any() and not late.any()
+
+
+def test_sound_goes_on_from_the_tables_into_fragments(tmp_path):
+    """The muxer leaves a gap after the first packet, which a plain decode would close."""
+    path = write_sound(tmp_path / "a.mp4", layout="mono", seconds=3, muxer={"movflags": "frag_keyframe"})
+    assert [
+        lag(got, start, RATE) for start, got in zip((0, 1.5), windows(path, [0, 1.5])[:, 0], strict=True)
+    ] == [0, 0]
 
 
 def set_edits(path, old_begin, *edits):
@@ -124,21 +149,33 @@ def set_edits(path, old_begin, *edits):
 
 
 def test_the_videos_edit_list_takes_the_sound_along(tmp_path):
-    path = write_sound(tmp_path / "a.mp4", layout="mono", video="mpeg4")
+    path = write_sound(tmp_path / "a.mp4", layout="mono", video="libvpx-vp9")
     # Two stretches, each after a pause, whose first frames come 20 ms after their starts.
     set_edits(path, 0, (1000, -1), (2000, 12800 * 3 - 256), (1000, -1), (2000, 12800 - 256))
     got = windows(path, [1.5])[0, 0]
     assert [lag(got[: RATE // 2], 2.52, RATE), lag(got[RATE // 2 :], 4.02, RATE)] == [0, 0]
 
 
-def test_the_sounds_own_edit_list(tmp_path):
-    path = write_sound(tmp_path / "a.mp4", layout="mono", video="mpeg4")
+@pytest.mark.parametrize("video", ["libvpx-vp9", "mpeg4"], ids=["parsed", "demuxed"])
+def test_the_sounds_own_edit_list(tmp_path, video):
+    path = write_sound(tmp_path / "a.mp4", layout="mono", seconds=6, video=video)
     set_edits(path, 1024, (250, -1), (500, 1024 + 5 * 48000), (250, -1), (500, 1024 + 48000))
     times = np.arange(2 * RATE) / RATE
     first, second = (times >= 0.25) & (times < 0.75), (times >= 1) & (times < 1.5)
     got = windows(path, [0], 2)[0, 0]
     assert not got[~(first | second)].any()
     assert np.abs(got - chirp(times + 4.75) * first - chirp(times) * second).mean() < 0.002
+
+
+def test_an_edit_of_no_length_is_not_heard_and_countless_edits_are_refused(tmp_path):
+    path = write_sound(tmp_path / "a.mp4", layout="mono", seconds=2, video="mpeg4")
+    plain, data = windows(path, [0.5]), path.read_bytes()
+    set_edits(path, 1024, (0, 1024), (2000, 1024))
+    assert np.array_equal(windows(path, [0.5]), plain)
+    path.write_bytes(data)
+    set_edits(path, 1024, *[(1, 1024)] * 2000)
+    with pytest.raises(VideoError, match="limit of 256 edits"):
+        windows(path, [0.5])
 
 
 def test_apples_tag_for_the_encoders_delay(tmp_path):
@@ -159,7 +196,9 @@ def shifted(move):
     return edit
 
 
-@pytest.mark.parametrize(("suffix", "codec", "rate"), [("mp4", "aac", 22050), ("mkv", "flac", 48000), ("flv", "aac", 22050)])
+@pytest.mark.parametrize(
+    ("suffix", "codec", "rate"), [("mp4", "aac", 22050), ("mkv", "flac", 48000), ("flv", "aac", 22050)]
+)
 @pytest.mark.parametrize("kind", ["random", "alternating", "slow"])
 def test_wobble_means_contiguous_samples(tmp_path, suffix, codec, rate, kind):
     random = np.random.default_rng(0)
@@ -174,9 +213,11 @@ def test_wobble_means_contiguous_samples(tmp_path, suffix, codec, rate, kind):
 
 
 @pytest.mark.parametrize("gap", [0.012, 0.3, 3])
-@pytest.mark.parametrize(("suffix", "muxer"), [("mkv", None), ("mp4", None), ("mp4", FRAGMENTS), ("flv", None)])
+@pytest.mark.parametrize(
+    ("suffix", "muxer"), [("mkv", None), ("mp4", None), ("mp4", FRAGMENTS), ("flv", None)]
+)
 def test_a_gap_is_silent_and_what_follows_is_in_time(tmp_path, suffix, muxer, gap):
-    edit = shifted(lambda number, time: gap * (time >= 2.048))
+    edit = shifted(lambda number, time: gap * (time > 2.04))
     path = write_sound(tmp_path / f"a.{suffix}", layout="mono", seconds=5, edit=edit, muxer=muxer)
     across = windows(path, [1.048], gap + 2)[0, 0]
     assert abs(lag(across[:RATE], 1.048, RATE)) <= 0.001
@@ -197,13 +238,20 @@ def test_rate_and_layout_may_change(tmp_path):
 
 
 def test_a_jump_of_the_clock_is_closed_for_the_sound_too(tmp_path):
-    parts = [write_sound(tmp_path / f"{at}.ts", layout="mono", seconds=3, muxer={"output_ts_offset": str(at)}) for at in (1, 100)]
+    parts = [
+        write_sound(tmp_path / f"{at}.ts", layout="mono", seconds=3, muxer={"output_ts_offset": str(at)})
+        for at in (1, 100)
+    ]
     (path := tmp_path / "a.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
     assert [lag(got, 1, RATE) for got in windows(path, [1, 4])[:, 0]] == [0, 0]
 
 
 def test_no_track_is_silence(tmp_path):
-    for path in (write_video(tmp_path / "a.mp4"), write_video(tmp_path / "a.mkv"), write_image(tmp_path / "a.png")):
+    for path in (
+        write_video(tmp_path / "a.mp4"),
+        write_video(tmp_path / "a.mkv"),
+        write_image(tmp_path / "a.png"),
+    ):
         with open_video(path) as video:
             assert video.sound == b""
         assert not windows(path, [0]).any()
@@ -214,6 +262,8 @@ def test_threads_fill_views_of_a_batch(tmp_path):
     starts, batch = [0, 0.5, 1, 2.5], np.full((4, 2, 2 * RATE + 9), 7, "f4")
     with open_source(path) as source, open_video(source) as video, ThreadPoolExecutor(4) as pool:
         views = batch[:, :, : 2 * RATE : 2]
-        list(pool.map(lambda start, out: read_sound(source, video.sound, [start], [out], RATE), starts, views))
+        list(
+            pool.map(lambda start, out: read_sound(source, video.sound, [start], [out], RATE), starts, views)
+        )
     assert np.array_equal(views, windows(path, starts, channels=2))
     assert (batch[:, :, 1::2] == 7).all() and (batch[:, :, 2 * RATE :] == 7).all()

@@ -42,7 +42,17 @@ def test_files_without_sound_are_refused(tmp_path):
             describe(tmp_path / name)
 
 
-@pytest.mark.parametrize(("suffix", "codec"), [("wav", "pcm_s16le"), ("flac", "flac"), ("opus", "libopus"), ("mka", "aac"), ("m4a", "aac"), ("mp3", "libmp3lame")])
+@pytest.mark.parametrize(
+    ("suffix", "codec"),
+    [
+        ("wav", "pcm_s16le"),
+        ("flac", "flac"),
+        ("opus", "libopus"),
+        ("mka", "aac"),
+        ("m4a", "aac"),
+        ("mp3", "libmp3lame"),
+    ],
+)
 def test_a_truncated_file_is_refused(tmp_path, suffix, codec):
     muxer = {"movflags": "faststart"} if suffix == "m4a" else None
     path = write_sound(tmp_path / f"a.{suffix}", codec, 16000, seconds=6, video=None, muxer=muxer)
@@ -87,14 +97,23 @@ def test_sound_after_the_clock_restarts_is_refused(tmp_path):
 def test_the_stored_bytes_keep_their_meaning(tmp_path):
     path = write_sound(tmp_path / "a.wav", "pcm_s16le", 8000, "mono", 2, video=None)
     # Version 1; no header; the last timestamp and offset; bytes a second; time 0 is at 0.5 s.
-    stored = bytes.fromhex("01" + "00" * 16 + "003c000000000000 0000010000000000 00007a46 01000000" + "00" * 14 + "e03f")
+    stored = bytes.fromhex(
+        "01" + "00" * 16 + "003c000000000000 0000010000000000 00007a46 01000000" + "00" * 14 + "e03f"
+    )
     assert np.array_equal(read(path, stored, 0), read(path, describe(path), 0.5))
     for bad, cause in [(b"\2" + stored[1:], "later release"), (stored[:-3], "index is damaged")]:
         with pytest.raises(VideoError, match=cause):
             read(path, bad, 0)
 
 
-KINDS = [("mp4", "aac", None), ("mp4", "aac", FRAGMENTS), ("mov", "pcm_s16le", None), ("mkv", "libopus", None), ("ts", "aac", None), ("flv", "aac", None)]
+KINDS = [
+    ("mp4", "aac", None),
+    ("mp4", "aac", FRAGMENTS),
+    ("mov", "pcm_s16le", None),
+    ("mkv", "libopus", None),
+    ("ts", "aac", None),
+    ("flv", "aac", None),
+]
 
 
 @pytest.mark.parametrize(("suffix", "codec", "muxer"), KINDS)
@@ -110,11 +129,29 @@ def test_any_bytes_give_sound_or_an_error(tmp_path, suffix, codec, muxer):
             read(MemorySource(changed), sound, draw.uniform(0, 3))
 
 
-@pytest.mark.parametrize(("suffix", "codec", "muxer"), [*KINDS, ("avi", "libmp3lame", None), ("mp3", "libmp3lame", None), ("flac", "flac", None), ("opus", "libopus", None), ("wav", "pcm_s16le", None)])
+@pytest.mark.parametrize(
+    ("suffix", "codec", "muxer"),
+    [
+        *KINDS,
+        ("avi", "libmp3lame", None),
+        ("mp3", "libmp3lame", None),
+        ("flac", "flac", None),
+        ("opus", "libopus", None),
+        ("wav", "pcm_s16le", None),
+    ],
+)
 def test_a_remote_window_costs_few_requests_and_bytes(tmp_path, suffix, codec, muxer):
     video = None if suffix in ("mp3", "flac", "opus", "wav") else "mjpeg" if suffix == "avi" else "libx264"
-    short = write_sound(tmp_path / f"short.{suffix}", codec, seconds=2, video=video)
-    path = repeat(short, tmp_path / f"a.{suffix}", 100, muxer)
+    path = tmp_path / f"a.{suffix}"
+    if suffix == "flac":  # its frames are numbered, so they cannot be repeated
+        write_sound(path, codec, 8000, "mono", 200, video=None)
+    else:  # Matroska keeps no decoding times
+        repeat(
+            write_sound(tmp_path / f"short.{suffix.replace('mkv', 'mp4')}", codec, seconds=2, video=video),
+            path,
+            100,
+            muxer,
+        )
     sound, size = describe(path), path.stat().st_size
     assert len(sound) < 2000
     with serve_http(tmp_path) as server:

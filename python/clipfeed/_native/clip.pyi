@@ -2,8 +2,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from clipfeed._native import decord as decord_
-from clipfeed._native.media import PacketReader, Slice, Track
+from clipfeed._native import sound as sound_
+from clipfeed._native.media import PacketReader, Slice, SoundIndex, Track
 from clipfeed._native.pixels import Framing, Writer
 from clipfeed._native.plan import WindowRule
 from clipfeed.storage.source import ByteSource
@@ -37,7 +41,28 @@ def cache_header(
     identity: int, size: Sequence[int], times: Sequence[float], keyframes: Sequence[int]
 ) -> bytes: ...
 
-class Job:
+class Follower:
+    def fetch(self, source: ByteSource | None) -> None:
+        """Without a source, from its own path."""
+    def run(self) -> bool: ...
+    @property
+    def succeeded(self) -> bool: ...
+
+class SoundJob(Follower):
+    def __init__(
+        self,
+        library: sound_.Library,
+        path: str,
+        record: Any,
+        track: tuple[str, SoundIndex, float] | None,
+        shares_file: bool,
+        channels: int,
+        rate: int,
+        samples: int,
+    ) -> None: ...
+    def sound(self, window: int) -> NDArray[np.float32]: ...
+
+class Job(Follower):
     def __init__(
         self,
         decoders: Decoders,
@@ -46,13 +71,10 @@ class Job:
         windows: Sequence[tuple[WindowRule | Sequence[int], Framing]],
     ) -> None: ...
     def use_cache(self, path: Path, identity: int, required: bool) -> None: ...
-    def fetch(self, source: ByteSource) -> None: ...
+    def lead(self, follower: Follower) -> None: ...
     def write_to(self, clips: Sequence[Any], levels: Any | None) -> None: ...
-    def run(self) -> bool: ...
     def frames(self, window: int) -> list[int]: ...
     def times(self, window: int) -> list[float]: ...
-    @property
-    def succeeded(self) -> bool: ...
     @property
     def used(self) -> int: ...
     @property

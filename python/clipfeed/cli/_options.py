@@ -34,10 +34,18 @@ def _flag(field: "dataclasses.Field[Any]") -> click.Option:
             return dict(items) or None
         return items[0] if len(items) == 1 and int in kinds else items or None
 
+    def parse(_context: object, _parameter: object, values: tuple[str, ...]) -> Any:
+        try:
+            return about["parse"](values) if values else None
+        except (ValueError, TypeError) as error:
+            raise click.BadParameter(f"expected the form {about['form']} ({error})") from None
+
     how: dict[str, Any] = {"type": kinds[0] if kinds[0] in (int, float) else str}
     if field.type is bool:
         return click.Option([f"--{name}/--no-{name}"], default=None, help=text)
-    if "repeated" in about:
+    if "parse" in about:
+        how = {"multiple": True, "callback": parse, "metavar": about["form"]}
+    elif "repeated" in about:
         how = {
             "multiple": True,
             "callback": lambda _, __, values: values or None,

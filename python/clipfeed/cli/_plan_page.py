@@ -24,6 +24,7 @@ _MOST_CLIPS = 48
 _MOST_CLIPS_PER_BUCKET = 6
 _MOST_LISTED = 1000
 _THUMBNAIL_HEIGHT = 128
+_WAVEFORM_STEPS = 160
 
 
 def render_page(pipeline: Pipeline, **texts: Any) -> str:
@@ -63,15 +64,29 @@ def _figure(reader: ClipReader, bucket: Bucket, sample: int) -> dict[str, Any]:
         clip = reader.read([ClipRequest(0, bucket, sample, 0, False, [], [])])[0].sample
     except ClipfeedError as error:
         return {"error": str(error)}
-    return clip | {"video": _thumbnail(reader.options.by_frame(clip["video"]), reader.options.normalize)}
+    options, names = reader.options, [x.name for x in reader.streams if x.name != "audio"]
+    return {name: clip[name] for name in ("text", "key", "frame_indices")} | {
+        "pictures": {name: _thumbnail(options.by_frame(clip[name]), options.normalize) for name in names},
+        "waveform": _waveform(clip["audio"]) if options.audio and clip["has_audio"] else None,
+        "silent": options.audio and not clip["has_audio"],
+    }
+
+
+def _waveform(audio: torch.Tensor) -> str:
+    """The outline of its peaks, as the points of a polygon that is 100 wide and reaches from -1 to 1."""
+    parts = np.array_split(audio.numpy().clip(-1, 1), _WAVEFORM_STEPS, 1)
+    steps = [(100 * i / (_WAVEFORM_STEPS - 1), part) for i, part in enumerate(parts)]
+    tops = [f"{x:.1f},{-part.max(initial=0):.2f}" for x, part in steps]
+    return " ".join([*tops, *(f"{x:.1f},{-part.min(initial=0):.2f}" for x, part in reversed(steps))])
 
 
 def _thumbnail(clip: torch.Tensor, normalize: Normalize | None) -> str:
     shown = clip[sorted({0, len(clip) // 2, len(clip) - 1})].cpu()
+    is_mask = shown.shape[1] == 1
     if shown.is_floating_point():
-        mean, std = torch.tensor(normalize or [[0.5], [0.5]])[..., None, None]
+        mean, std = torch.tensor([[0.0], [1.0]] if is_mask else normalize or [[0.5], [0.5]])[..., None, None]
         shown = ((shown.float() * std + mean) * 255).round().clamp(0, 255).byte()
-    strip = torch.cat(list(shown), 2).permute(1, 2, 0).contiguous().numpy()
+    strip = torch.cat(list(shown), 2).expand(3, -1, -1).permute(1, 2, 0).contiguous().numpy()
     encoder: Any = av.CodecContext.create("mjpeg", "w")
     encoder.width = min(max(2, strip.shape[1] * _THUMBNAIL_HEIGHT // strip.shape[0]), 1024)
     encoder.height, encoder.pix_fmt, encoder.qmin, encoder.qmax = _THUMBNAIL_HEIGHT, "yuvj420p", 4, 4

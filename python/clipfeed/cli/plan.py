@@ -4,13 +4,22 @@ import json
 from typing import Any
 
 import click
+import numpy as np
 
 from clipfeed.cli._loading import loader_flags, pipeline_of
 from clipfeed.cli._output import echo_lines, fact_lines, size_text, table_lines
 from clipfeed.cli._plan_page import render_page
+from clipfeed.index.partners import Stream
+from clipfeed.index.view import IndexView
+from clipfeed.loader.pipeline import Part
 from clipfeed.plan.summary import summarise
 from clipfeed.storage.atomic import atomic_write
 from clipfeed.streams.frame_cache import cache_bytes
+
+_STREAM_FACTS = {
+    "silent": ("Silent", "samples have no audio track"),
+    "without_partner": ("No partner", "samples are left out, as a stream's file is missing or bad"),
+}
 
 
 @click.command(params=loader_flags())
@@ -28,9 +37,11 @@ def command(source: tuple[str, ...], as_json: bool, html: str | None, **options:
         pipeline.mixture.planners,
     )
     for own, part in zip(summary["datasets"], pipeline.parts, strict=True):
-        own |= {"name": part.view.name, "filtered_out": part.view.filtered}
+        own |= {"name": part.view.name, "filtered_out": part.view.filtered} | _stream_counts(part)
     summary["frame_cache_bytes"] = (
-        sum(map(cache_bytes, planners)) if any(x.resizes for x in planners) else None
+        sum(cache_bytes(x.planner) * _cached_streams(x.view) for x in pipeline.parts)
+        if any(x.resizes for x in planners)
+        else None
     )
     left_out = summary["left_out"] = [item._asdict() for item in pipeline.left_out]
     facts, table, datasets = _facts(summary), _table(summary), _datasets(summary)
@@ -56,6 +67,28 @@ def command(source: tuple[str, ...], as_json: bool, html: str | None, **options:
         click.echo(f"Wrote {html}", err=True)
 
 
+def _cached_streams(view: IndexView) -> int:
+    """The video, and each stream that moves with it."""
+    moving = (
+        partners
+        and isinstance(stream, Stream)
+        and stream.kind != "reference"
+        and partners.values("num_frames", np.int32).max() > 1
+        for stream, partners in view.streams.values()
+    )
+    return 1 + sum(map(bool, moving))
+
+
+def _stream_counts(part: Part) -> dict[str, int | None]:
+    """None where there is nothing to count."""
+    view, silent = part.view, None
+    if heard := view.streams.get("audio"):
+        lengths = (heard.partners.values if heard.partners else view.index._table.values)("sound", np.int32)
+        silent = int(((view.pick(lengths) == 0) & (part.planner.assign(0) >= 0)).sum())
+    paired = any(partners for _, partners in view.streams.values())
+    return {"silent": silent, "without_partner": view.unpaired if paired else None}
+
+
 def _facts(summary: dict[str, Any]) -> dict[str, str]:
     return {
         "Samples": f"{summary['samples']:,}",
@@ -71,6 +104,11 @@ def _facts(summary: dict[str, Any]) -> dict[str, str]:
             if (cached := summary["frame_cache_bytes"])
             else {}
         ),
+        **{
+            label: f"{sum(own[name] or 0 for own in summary['datasets']):,} {what}"
+            for name, (label, what) in _STREAM_FACTS.items()
+            if any(own[name] is not None for own in summary["datasets"])
+        },
         "Left out": f"{len(summary['left_out']):,}",
     }
 

@@ -4,19 +4,21 @@ import copy
 import warnings
 from collections.abc import Iterator
 from dataclasses import fields, replace
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 
 from clipfeed.arguments import real_number
 from clipfeed.dataset.keys import file_hashes
 from clipfeed.dataset.options import DatasetOptions, SelectionOptions
+from clipfeed.dataset.streams import Pairing, report
 from clipfeed.dataset.unused_ranges import warn_of_unused_ranges
 from clipfeed.errors import printable
 from clipfeed.index.build import build_index
 from clipfeed.index.discovery import Sources, listed
 from clipfeed.index.index import Index, Rejected, Row
 from clipfeed.index.options import BuildOptions
+from clipfeed.index.partners import Stream
 from clipfeed.index.paths import base_name
 from clipfeed.index.view import IndexView
 from clipfeed.options import Options, keywords_of
@@ -50,15 +52,18 @@ class Dataset:
                 if x.name in options
             }
 
-        sources = listed(source)
+        sources, building = listed(source), {"progress": None} | given(BuildOptions)
         with warnings.catch_warnings():
             if checked.captions:  # the index knows only the usual columns
                 warnings.filterwarnings("ignore", ".*(no captions among|samples have no caption)")
-            self.index = build_index(
-                source if isinstance(source, Index) else sources, **{"progress": None} | given(BuildOptions)
-            )
+            if checked.streams:  # it counts partners as samples
+                warnings.filterwarnings("ignore", ".*samples (have no caption|were left out)")
+            self.index = build_index(source if isinstance(source, Index) else sources, **building)
+        self._building = BuildOptions(**building)
         self.name = checked.name or _name_of(sources[0])
-        self._view = _select(IndexView(self.index, self.name, text_columns=checked.texts), checked)
+        self._view = _select(
+            IndexView(self.index, self.name, text_columns=checked.texts), checked, self._building
+        )
         self._overrides = given(BucketOptions, WindowOptions)
         self._settings = {
             name: value for name, value in given(SelectionOptions).items() if name != "where"
@@ -85,7 +90,7 @@ class Dataset:
     @property
     def left_out(self) -> list[Rejected]:
         """The files and ranges that cannot train, each with its reason. It omits what `where` drops."""
-        return [*self.index.rejected, *self._view.left_out]
+        return [*self._view.rejected, *self._view.left_out]
 
     def split(self, fraction: float, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """Hold out about this fraction of the files, and return `(rest, held_out)`.
@@ -111,7 +116,8 @@ def as_datasets(source: Any, **options: Any) -> list[Dataset]:
     return [Dataset(source, **options)]
 
 
-def _select(view: IndexView, options: DatasetOptions) -> IndexView:
+def _select(view: IndexView, options: DatasetOptions, building: BuildOptions) -> IndexView:
+    pairing = Pairing(view, cast("dict[str, Stream]", options.streams or {}), building)
     # Arrow's compute functions take long to import, so only those who use them do.
     if isinstance(options.captions, dict):
         view = replace(
@@ -120,14 +126,18 @@ def _select(view: IndexView, options: DatasetOptions) -> IndexView:
     if options.segments:
         from clipfeed.dataset.segments import cut
 
-        view = cut(view, options.segments, options.segment_unit == "frames")
+        view = cut(view, options.segments, options.segment_unit == "frames", pairing.taken)
     else:
         warn_of_unused_ranges(view)
+    view = pairing.without_partners(view)
     if isinstance(options.where, list):
         from clipfeed.dataset.where import filtered
 
         view = filtered(view, options.where)
-    return view
+    paired = pairing.attach(view)
+    if options.streams:
+        report(paired, paired.left_out[len(view.left_out) :])
+    return paired
 
 
 def _name_of(source: Any) -> str:

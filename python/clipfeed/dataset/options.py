@@ -8,6 +8,7 @@ from typing import Any, Literal
 from clipfeed.arguments import real_number
 from clipfeed.index.index import Row
 from clipfeed.index.options import BuildOptions
+from clipfeed.index.partners.options import Stream, check_streams, parse_streams
 from clipfeed.options import Options, option
 from clipfeed.plan.options import BucketOptions, WindowOptions
 
@@ -68,6 +69,13 @@ class SelectionOptions(Options):
         "and one item where a cell is a list.",
         _captions,
         example="long:7,short:3",
+    )
+    streams: Mapping[str, Stream | str] | None = option(
+        None,
+        "What goes with each video, by its name in the batch: a `Stream`, or the source of one.",
+        check_streams,
+        parse=parse_streams,
+        form="NAME[:KIND[:WxH]]=SOURCE",
     )
     repeats: float = option(
         1.0, "Visits to each sample in an epoch, each with its own window. It may be fractional.", real_number

@@ -21,8 +21,8 @@ _STRING = r"""'([^'\\]|\\.)*'|"([^"\\]|\\.)*\""""
 _STRINGS = rf"^\[\s*(({_STRING})\s*,?\s*)*\]$"
 
 
-def cut(whole: IndexView, columns: Sequence[str], in_frames: bool) -> IndexView:
-    """`whole` has each row of its index once."""
+def cut(whole: IndexView, columns: Sequence[str], in_frames: bool, taken: NDArray[np.bool_]) -> IndexView:
+    """`whole` has each row of its index once. Those that a stream has `taken` need no range."""
     if not (pieces := list(pairs_of(whole, columns, in_frames))):
         return whole
     start, end, counts, listed = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
@@ -39,7 +39,7 @@ def cut(whole: IndexView, columns: Sequence[str], in_frames: bool) -> IndexView:
     if listed.any():
         _check_captions(whole, counts, listed)
     usable = view.shapes()["num_frames"] > 0
-    left_out = [_why(view, i, missing[i]) for i in np.flatnonzero(~usable).tolist()]
+    left_out = [_why(view, i, missing[i]) for i in np.flatnonzero(~usable & ~taken[rows]).tolist()]
     if left_out:
         warn(
             f"{len(left_out):,} of {len(view):,} ranges were left out (see left_out, or run "
@@ -102,7 +102,7 @@ def _check_captions(whole: IndexView, counts: NDArray[np.int32], listed: NDArray
             row = int(wrong.argmax())
             raise ClipfeedError(
                 f"{whole.name}: the row of {whole.row(row).key} has {sizes[row]} caption(s) "
- f"for {counts[row]} range(s)"
+                f"for {counts[row]} range(s)"
             )
     if not whole.captions and (shared := (found["text"] == -1) & (counts > 1)).any():
         warn(

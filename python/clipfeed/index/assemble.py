@@ -35,6 +35,7 @@ from clipfeed.index.table import IndexTable
 class Draft:
     def __init__(self, new_spool: Callable[[], Spool]) -> None:
         self._new_spool, self._keys = new_spool, Keys()
+        self._folders: list[list[Any]] = [[0, None]]  # see `IndexTable.folder`
         self._begin()
 
     def _begin(self) -> None:
@@ -48,6 +49,7 @@ class Draft:
     def add_chunk(self, chunk: Chunk, results: Results) -> None:
         """The jobs among its items must have their results."""
         items = chunk.items
+        self._note_folder(chunk.folder)
         owners, places = results.find(np.array([x.signature * isinstance(x, Job) for x in items], np.int64))
         if plain := [i for i, item in enumerate(items) if isinstance(item, Record)]:
             batch = pack([item for item in items if isinstance(item, Record)])
@@ -68,6 +70,7 @@ class Draft:
 
     def add_records(self, batch: Any) -> None:
         """Of a stored index. No later build can tell whether they are current."""
+        self._note_folder("")
         columns = columns_of(batch)
         columns["key"] = array_of("key", self._keys.unique(batch["key"].to_pylist()))
         self._store(columns | {"signature": from_numpy(np.zeros(len(batch), np.int64))})
@@ -91,9 +94,15 @@ class Draft:
             return batch_of({field.name: stored[field.name] for field in FIELDS} | own)
 
         about = {"samples": sum(self._samples.values()), "columns": list(extras.among(types))}
+        if len(self._folders) > 1 and True not in self._kinds:
+            about["folders"] = self._folders[1:]
         table = IndexTable(batch, list(sizes.values()), about | ({"root": root} if root else {}), VERSION)
         table.about["fingerprint"] = table.fingerprint()
         return table, table.column_checksums()
+
+    def _note_folder(self, folder: str | None) -> None:
+        if folder != self._folders[-1][1]:
+            self._folders.append([sum(self._samples.values()), folder])
 
     def _join(self, chunk: Chunk, owners: Any, columns: Columns) -> None:
         items, rows = [chunk.items[i] for i in owners.tolist()], from_numpy(owners)

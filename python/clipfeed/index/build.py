@@ -60,6 +60,14 @@ def build_index(source: Sources, **options: Any) -> Index:
     return index
 
 
+def warn_of_captions(index: Index, empty: int, samples: int) -> None:
+    if 2 * empty > samples and "label" not in index.columns:  # classification needs no captions
+        warn(
+            f"{empty:,} of {samples:,} samples have no caption. Put `a.txt` beside `a.mp4`, "
+            "or give a manifest and its text_column"
+        )
+
+
 class Build:
     """One call of `build_index`, in steps that ranks can share."""
 
@@ -68,11 +76,14 @@ class Build:
         first = self._sources[0]
         self._stored = len(self._sources) == 1 and isinstance(first, str) and suffix(first) == ".arrow"
         self._stored &= options.index_path is None and not options.verify
-        self._kind = self._request = cache_name(
-            list(map(name_of, self._sources)), options.changed(SourceOptions)
-        )
-        if contents := [x.digest for x in self._sources if isinstance(x, InMemory)]:
-            self._request += f"-{cache_name(contents, {})}"
+        self._depends_on = ""  # besides its sources and options
+        kind = cache_name(list(map(name_of, self._sources)), options.changed(SourceOptions))
+        contents = [x.digest for x in self._sources if isinstance(x, InMemory)]
+        self._name(kind, f"{kind}-{cache_name(contents, {})}" if contents else kind)
+
+    def _name(self, kind: str, request: str) -> None:
+        """Indexes of one `kind` take results from each other."""
+        self._kind, self._request, options = kind, request, self._options
         cached = [cache_folder() / "index" / f"{self._request}.v{x}.arrow" for x in range(VERSION, 0, -1)]
         #: Where the index is kept, then where earlier releases kept it.
         self._paths = [absolute(path) for path in ([options.index_path] if options.index_path else cached)]
@@ -95,17 +106,12 @@ class Build:
                 self._paths.insert(0, str(Path(_scratch().name, Path(self._paths[0]).name)))
                 self.workspace = Workspace(self._paths[0])
                 index = self._take_turn()
-        if (
-            len(index)
-            and not index._table[0].layout
-            and "label" not in index.columns  # classification needs no captions
-            and 2 * (empty := len(index) - index._count_captions()) > len(index)
-        ):
-            warn(
-                f"{empty:,} of {len(index):,} samples have no caption. Put `a.txt` beside `a.mp4`, "
-                "or give a manifest and its text_column"
-            )
+        self._warn_of_captions(index)
         return index
+
+    def _warn_of_captions(self, index: Index) -> None:
+        if len(index) and not index._table[0].layout:
+            warn_of_captions(index, len(index) - index._count_captions(), len(index))
 
     def examine_share(self, rank: int, ranks: int) -> Spool | None:
         """Open one rank's share of the files. `run` finds the journal, on this machine."""
@@ -120,7 +126,7 @@ class Build:
         path, verify = self._paths[0], self._options.verify
         waiting = partial(self._progress.say, f"Waiting for another process that builds {printable(path)}")
         # A build that is under way answers this one too, unless the sources have been touched since.
-        request = f"{self._request}-{verify}-{_stamps(self._sources)}"
+        request = f"{self._request}-{verify}-{self._depends_on}{_stamps(self._sources)}"
         with closing(self.workspace), self.workspace.turn(request, waiting) as answered:
             if answered:
                 return Index(path, read_table(path, check=False))
@@ -136,7 +142,10 @@ class Build:
     def _refresh(self, sources: list[Any]) -> tuple[Index, bool]:
         """The index, and whether it has changed."""
         old, workspace = _stored(path := self._existing()), self.workspace
-        asked = [self._request, cache_name([f"{kind} {name_of(one)}" for kind, one in sources], {})]
+        asked = [
+            self._request + self._depends_on,
+            cache_name([f"{kind} {name_of(one)}" for kind, one in sources], {}),
+        ]
         if old is not None and old.version == VERSION and not self._options.verify:
             said = snapshot.still_holds(workspace.snapshot, [*asked, old.about["checksum"]], look_at)
             if said is not None and not any(workspace.unfinished(verify=True)):
@@ -178,13 +187,15 @@ class Build:
         return discover(sources, search, self._options.verify)
 
     def _examiner(self, old: IndexTable | None) -> Examiner:
+        return Examiner(self.workspace, self._options.verify, self._progress, old, self._others())
+
+    def _others(self) -> Iterator[IndexTable]:
         others = [self.workspace.aside]
         if self._kind != self._request:
             with suppress(OSError):
                 kindred = Path(self._paths[0]).parent.glob(f"{self._kind}-*.v{VERSION}.arrow")
                 others += map(str, sorted(kindred, key=lambda path: -path.stat().st_mtime)[:_KINDRED])
-        tables = (table for table in map(_stored, others) if table is not None)
-        return Examiner(self.workspace, self._options.verify, self._progress, old, tables)
+        return (table for table in map(_stored, others) if table is not None)
 
     def _compare(self, old: IndexTable, new: IndexTable) -> None:
         """Carry over what the old index knows, in case the data is only out of reach."""

@@ -19,7 +19,7 @@ from clipfeed.index.stored import read_table
 from clipfeed.index.table import IndexTable
 from clipfeed.index.tables.columns import ROW_FIELDS, column_name
 
-_FIELDS = [Record._fields.index(name) for name in ROW_FIELDS]
+_FIELDS = [Record._fields.index(name) for name in (*ROW_FIELDS, "sound", "header_size")]
 
 
 class Rejected(NamedTuple):
@@ -42,6 +42,7 @@ class Row(SimpleNamespace):
     fps: float
     duration: float
     aspect: float
+    has_audio: bool | None  #: unless the manifest has its own; unknown in an index of the first release
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(printable(f"no column {name!r}; the columns are {', '.join(self.__dict__)}"))
@@ -92,7 +93,9 @@ class Index:
         if isinstance(position, slice):
             return [self[i] for i in range(self._length)[position]]
         i = self._resolve(position)
-        row = Row(**dict(zip(ROW_FIELDS, self._table.cells(i, _FIELDS), strict=True)) | self._table.extra(i))
+        *cells, sound, probed = self._table.cells(i, _FIELDS)
+        fields = dict(zip(ROW_FIELDS, cells, strict=True), has_audio=bool(sound) if probed else None)
+        row = Row(**fields | self._table.extra(i))
         row._origin = self._table, i
         return row
 

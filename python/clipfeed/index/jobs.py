@@ -43,6 +43,8 @@ class Chunk(NamedTuple):
     items: list[Found]
     #: Where the items are a table's rows: their `text` and extra columns, under their stored names.
     listed: Columns | None = None
+    #: Where that table's paths start; empty if this is no longer known.
+    folder: str | None = None
 
 
 def unavailable(error: StorageError, *locations: str) -> Record:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from clipfeed._native import clip
 from clipfeed.errors import ClipfeedError
-from clipfeed.index.content import content_of
+from clipfeed.index.content import content_of, hashed, pieces_of
 from clipfeed.index.jobs import Job
 from clipfeed.index.latents import LATENT_SUFFIXES, find_embeddings, find_latent
 from clipfeed.index.paths import suffix
@@ -15,6 +15,7 @@ from clipfeed.index.signatures import file_signature
 from clipfeed.index.tables.captions import read_captions
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.source import ByteSource, open_source
+from clipfeed.video.audio import describe_sound, verify_sound
 from clipfeed.video.containers import open_video
 from clipfeed.video.containers.base import Video
 from clipfeed.video.containers.demuxed import SeekableVideo
@@ -24,6 +25,7 @@ from clipfeed.video.decoders import libavcodec
 if TYPE_CHECKING:
     from clipfeed.storage.tensors import StoredTensor
 
+SOUND = "sound"  #: in place of a layout, for a file of which only the sound is wanted
 _HEAD_BYTES = 4096  # beside a packet table, a header serves only to recognise the file
 
 
@@ -68,7 +70,10 @@ def _examine_file(
 
 
 def examine_sample(source: ByteSource, layout: str, verify: bool) -> Record:
-    record = _examine_latent(source, layout, verify) if layout else examine_video(source, verify)
+    if layout == SOUND:
+        record = _examine_sound(source, verify)
+    else:
+        record = _examine_latent(source, layout, verify) if layout else examine_video(source, verify)
     size = record.header_size or min(source.size, clip.DIGESTED_BYTES)
     return record._replace(header_size=size, digest=clip.digest(source, record.header_offset, size))
 
@@ -86,7 +91,7 @@ def examine_video(source: ByteSource, verify: bool) -> Record:
         if verify:
             libavcodec.verify(video)
         shortcut = _shortcut(video)._replace(content=content_of(video))
-        sound = getattr(video, "sound", b"")
+        sound = video.sound if info.num_frames > 1 else b""
     return shortcut._replace(
         num_frames=info.num_frames,
         width=info.width,
@@ -96,6 +101,18 @@ def examine_video(source: ByteSource, verify: bool) -> Record:
         aspect=info.aspect,
         sound=sound,
         size=source.size,
+    )
+
+
+def _examine_sound(source: ByteSource, verify: bool) -> Record:
+    sound, duration = describe_sound(source)
+    if verify:
+        verify_sound(source, sound, duration)
+    return Record(
+        duration=duration,
+        sound=sound,
+        size=source.size,
+        content=hashed([source.size.to_bytes(8, "little"), *pieces_of(source)]),
     )
 
 

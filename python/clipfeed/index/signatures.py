@@ -46,6 +46,11 @@ def member_signature(archive: Entry, member: str, layout: str) -> int:
     return _signature(f"('examine_member', ({_entry(archive)}, {quoted(member)}, {_name(layout)}))")
 
 
+def partner_signature(archive: Entry, member: str, wanted: Sequence[str], layout: str) -> int:
+    names = f"{quoted(member)}, {_tuple(quoted, wanted)}"
+    return _signature(f"('examine_partner', ({_entry(archive)}, {names}, {_name(layout)}))")
+
+
 def frames_signature(folder: str, frames: Sequence[Entry], fps: float | str) -> int:
     rate = quoted(fps if isinstance(fps, str) else f"{fps:.17g}")
     return _signature(f"('examine_frames', ({quoted(unsigned(folder))}, {_tuple(_entry, frames)}, {rate}))")

@@ -28,7 +28,7 @@ from clipfeed.index.arrays import (
     paths_in,
 )
 from clipfeed.index.record import Record
-from clipfeed.storage.urls import join, plain_path
+from clipfeed.storage.urls import join, parent, plain_path
 
 _FINGERPRINTED = ("key", "text", "num_frames", "width", "height", "fps", "aspect", "size", "layout")
 _Reader = Callable[[int], Any]
@@ -137,6 +137,21 @@ class IndexTable:
         if self.version == 1:
             return dict.fromkeys(self.about["columns"]) | dict(json.loads(fields[2](row) or "{}"))
         return {name: read(row) for name, read in own.items()}
+
+    def folder(self, i: int) -> str | None:
+        """Where the paths of the manifest that lists a sample start. Empty if unknown; None if none lists it."""
+        runs = self._folders()
+        folder = runs[bisect.bisect(runs, i, key=lambda run: run[0]) - 1][1]
+        return parent(self._follow(join(folder, "_"))) if folder and self.moved else folder
+
+    def unlisted(self, unknown: bool) -> NDArray[np.bool_]:
+        """The samples that were found in a folder or shard."""
+        starts, folders = zip(*self._folders(), strict=True)
+        free = [folder is None or (unknown and not folder) for folder in folders]
+        return np.repeat(free, np.diff([*starts, self.about["samples"]]))
+
+    def _folders(self) -> list[tuple[int, str | None]]:
+        return [(0, "" if self.version == 1 else None), *self.about.get("folders", ())]
 
     def _each(self, batch: Callable[[int], Any], rejected: bool) -> Iterator[Any]:
         end = self.length if rejected else self.about["samples"]

@@ -8,13 +8,15 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from clipfeed.errors import printable
 from clipfeed.index import extras
-from clipfeed.index.arrays import from_numpy
+from clipfeed.index.arrays import from_numpy, lengths
 from clipfeed.index.index import Index, Rejected, Row
 from clipfeed.index.lists import as_list, item_of
+from clipfeed.index.partners import Attached
 from clipfeed.index.ranges import Extent, Ranges, count_frames
 from clipfeed.index.record import Record
 from clipfeed.index.table import cell_bytes
@@ -40,6 +42,9 @@ class IndexView:
     text_columns: tuple[str, ...] = TEXT_COLUMNS  #: those that the index may have taken as `text`
     filtered: int = 0  #: the samples that the user chose to do without
     left_out: tuple[Rejected, ...] = ()  #: beside those that the index rejected
+    streams: Mapping[str, Attached] = field(default_factory=dict)  #: by their names in the batch
+    claimed: frozenset[Rejected] = frozenset()  #: the files that the index rejected and that are partners
+    unpaired: int = 0  #: the samples that were left out for lack of a partner
 
     def __len__(self) -> int:
         return len(self.index) if self.rows is None else len(self.rows)
@@ -66,6 +71,15 @@ class IndexView:
             until=None if self.until is None else self.until[samples],
             left_out=(*self.left_out, *left_out),
         )
+
+    @property
+    def rejected(self) -> list[Rejected]:
+        """The samples that the index rejected."""
+        return [item for item in self.index.rejected if item not in self.claimed]
+
+    def pick(self, by_row: NDArray[Any]) -> NDArray[Any]:
+        """Each sample's value, from one for each row of the index."""
+        return by_row if self.rows is None else by_row[self.rows]
 
     def position(self, sample: int) -> int:
         """The sample's row in the index."""
@@ -105,7 +119,7 @@ class IndexView:
 
     def resolve(self, written: str) -> str:
         """The name of a column. That of the captions stands for `text`."""
-        known, name = [*ROW_FIELDS, *self.index.columns], column_name(written)
+        known, name = [*ROW_FIELDS, "has_audio", *self.index.columns], column_name(written)
         if found := next((x for x in (written, name) if x in known), "text" * (name in self.text_columns)):
             return found
         raise ValueError(printable(f"{self.name}: there is no column {written!r}; it has {', '.join(known)}"))
@@ -116,7 +130,7 @@ class IndexView:
             yield from_numpy(self.shapes()[name].astype(np.int64 if _SHAPES[name] is np.int32 else float))
             return
         row = sample = 0
-        for piece in self.index._table.column(name if name in Record._fields else extras.PREFIX + name):
+        for piece in self._pieces(name):
             first, row = row, row + len(piece)
             if self.rows is not None:
                 end = int(self.rows.searchsorted(np.int32(row)))
@@ -139,6 +153,9 @@ class IndexView:
             found["the choice of rows"] = f"{len(self)} with checksum {_crc([self.rows])}"
         if self.ranges:
             found["the choice of ranges"] = f"checksum {_crc([*self.ranges[:3], bytes([self.in_frames])])}"
+        for name, (stream, partners) in self.streams.items():
+            files = [partners.digest(slice(None) if self.rows is None else self.rows)] if partners else []
+            found["audio" if name == "audio" else f"the stream {name}"] = [*stream._settings, *files]
         own = [name for name in (*self.captions, *self._listed_texts) if name in self.index.columns]
         if self.captions or own:
             pieces = (x for name in own for x in self.index._table.column(extras.PREFIX + name))
@@ -163,6 +180,13 @@ class IndexView:
     def _listed_texts(self) -> list[str]:
         """The index keeps a list of captions as a column, and takes only its first as `text`."""
         return [x for x in self.text_columns if x in self.index.columns and self.counts is not None]
+
+    def _pieces(self, name: str) -> Iterator[Any]:
+        table = self.index._table
+        if name == "has_audio" and name not in self.index.columns:
+            known = table.version > 1
+            return (from_numpy(lengths(x) > 0) if known else pa.nulls(len(x)) for x in table.column("sound"))
+        return table.column(name if name in Record._fields else extras.PREFIX + name)
 
     def _own(self, sample: int, cell: Any) -> Any:
         if self.counts is None or not self.ranges or (item := int(self.ranges.item[sample])) < 0:
@@ -192,8 +216,7 @@ class _Shapes(Mapping[str, NDArray[Any]]):
         return len(_SHAPES)
 
     def _stored(self, name: str) -> NDArray[Any]:
-        values = self._view.index._table.values(name, _SHAPES[name])
-        return values if self._view.rows is None else values[self._view.rows]
+        return self._view.pick(self._view.index._table.values(name, _SHAPES[name]))
 
 
 def _crc(parts: Iterable[Any], first: int = 0) -> int:

@@ -115,7 +115,13 @@ class _Requests:
         for step in run.steps:
             if step not in families:
                 first = run.batch(step)
-                each = len(first) * math.prod(options.shape(*first[0].bucket)) * options.dtype.itemsize
+                pictures = 1 + len(self._pipeline.readers[first[0].dataset].attached)  # at most
+                each = (
+                    pictures
+                    * len(first)
+                    * math.prod(options.shape(*first[0].bucket))
+                    * options.dtype.itemsize
+                )
                 later = [at for at in run.family(step)[1:] if at not in families and shares[first[0].dataset]]
                 family = {step: first} | {at: run.batch(at) for at in later[: options.prefetch_bytes // each]}
                 families |= dict.fromkeys(family, family)

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ from clipfeed.collate import CONCATENATE, STACK, Batch
 from clipfeed.loader.clips import Clip, ClipReader
 from clipfeed.loader.device import PassDevice, batch_bytes
 from clipfeed.plan.schedule import ClipRequest
-from clipfeed.streams.base import Shapes, Tensors
+from clipfeed.streams.base import Arrays, Shapes, Tensors
 from clipfeed.video.writer import as_array
 
 
@@ -28,18 +27,20 @@ class PendingBatch:
                 name: options.empty((len(requests), *shape), dtype, options.pin_memory)
                 for name, (shape, dtype) in shapes.items()
             }
-        self.nbytes, self.device = batch_bytes(options, len(requests), shapes), device
+        self.nbytes = batch_bytes(options, len(requests), shapes) + reader.loose_bytes(requests)
+        self.device = device
         self.finished: object = None  #: on a GPU, the event that follows the result
         self.failures: dict[str, str] = {}
         self.result: Batch = {}
         self._clips: dict[int, Clip] = {}
         self._slots: dict[int, Tensors] = {}
+        self._arrays: Arrays = {}
         self._lock = threading.Lock()
 
-    @cached_property
-    def pixels(self) -> np.ndarray:
-        """The video, for native jobs."""
-        return as_array(self._tensors["video"])
+    def arrays(self, slot: int) -> Arrays:
+        """A clip's slots, for native jobs."""
+        self._arrays = self._arrays or {name: as_array(x) for name, x in self._tensors.items()}
+        return {name: array[slot] for name, array in self._arrays.items()}
 
     def slots(self, slot: int, written: bool = False) -> Tensors:
         """If a job has `written` them and no transform will look, the whole tensors stand for their slots."""
@@ -64,8 +65,7 @@ class PendingBatch:
             if not self._reader.options.transform
             and all(clip.sample.get(name) is self._slots[slot][name] for slot, clip in enumerate(clips))
         }
-        self._tensors, self._slots = {}, {}
-        vars(self).pop("pixels", None)
+        self._tensors, self._slots, self._arrays = {}, {}, {}
         self.result = assemble(self._reader, clips, filled, self._reader.options.pin_memory)
         self.finished = self.device.finished()
 
@@ -73,7 +73,8 @@ class PendingBatch:
 def assemble(reader: ClipReader, clips: Sequence[Clip], filled: Tensors, pin_memory: bool) -> Batch:
     """The clips lie in the `filled` tensors already. Their other values are joined."""
     samples = [dict(clip.sample) for clip in clips]
-    reader.stream.pad(samples)
+    for stream in reader.streams:
+        stream.pad(samples)
     samples = [sample | dict.fromkeys(filled) for sample in samples]
     collator = CONCATENATE if reader.stream.batch_axis else STACK
     batch = reader.stream.arrange(collator.collate(samples, pin_memory) | filled)

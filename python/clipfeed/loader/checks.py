@@ -5,8 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from clipfeed._native.plan import TIME_SLACK
 from clipfeed.errors import ClipfeedError, ImpossibleClipError, LeftOutWarning, warn
 from clipfeed.index.index import Rejected
+from clipfeed.index.partners import Stream
+from clipfeed.index.partners.table import name_of
 from clipfeed.index.view import IndexView
 from clipfeed.plan.planner import Planner
 from clipfeed.video.clip import CLIP_LIMIT, PixelOptions
@@ -15,18 +18,28 @@ from clipfeed.video.clip import CLIP_LIMIT, PixelOptions
 def unbucketed(view: IndexView, planner: Planner) -> Iterator[Rejected]:
     for sample, why in planner.left_out():
         key = view.record(sample).key
-        yield Rejected(key, f"{key}: {why}")
+        yield Rejected(key, f"{key}: {why}{_shortest_partner(view, sample)}")
+
+
+def _shortest_partner(view: IndexView, sample: int) -> str:
+    until = view.extent(sample).until
+    for name, (stream, partners) in view.streams.items() if until < np.inf else ():
+        if partners and isinstance(stream, Stream) and stream.kind != "reference":
+            record = partners.record(view.position(sample))
+            if record.duration - TIME_SLACK == until:
+                return f"; its {name}, {name_of(record)}, ends at {record.duration:g} s"
+    return ""
 
 
 def left_out(view: IndexView, planner: Planner) -> Iterator[Rejected]:
-    return itertools.chain(view.index.rejected, view.left_out, unbucketed(view, planner))
+    return itertools.chain(view.rejected, view.left_out, unbucketed(view, planner))
 
 
 def check_usable(view: IndexView, planner: Planner, named: bool) -> None:
     count = int((planner.assign(0) < 0).sum())
     if count == len(view):
         reasons = itertools.islice(
-            itertools.chain(unbucketed(view, planner), view.left_out, view.index.rejected), 10
+            itertools.chain(unbucketed(view, planner), view.left_out, view.rejected), 10
         )
         lines = [f"where filtered out {view.filtered:,}"] * bool(view.filtered) + [x.reason for x in reasons]
         raise ClipfeedError("\n  ".join([f"{view.name}: " * named + "no sample is usable", *lines]))

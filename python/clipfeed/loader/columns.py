@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from clipfeed.errors import printable
 from clipfeed.index.index import Row
+from clipfeed.index.partners.table import name_of
 from clipfeed.index.record import Record
 from clipfeed.index.tables.columns import column_name
-from clipfeed.storage.urls import redact
 from clipfeed.streams.base import StreamReader
 
 _BATCH_KEYS = ("video", "text", "key", "frame_indices", "repeat")
@@ -33,7 +33,7 @@ class Columns(NamedTuple):
 
     def _other(self, name: str, record: Record, times: NDArray[np.float64]) -> Any:
         if name == "path":
-            return redact(record.location) + f"/{record.member}" * bool(record.member)
+            return name_of(record)
         if name == "times":
             return torch.from_numpy(times[None] if self.stream.batch_axis else times)
         return self.stream.view.name if name == "dataset" else None
@@ -42,6 +42,10 @@ class Columns(NamedTuple):
 def choose_columns(streams: Sequence[StreamReader], wanted: Sequence[str]) -> list[Columns]:
     chosen, known = [], {}
     for stream in streams:
+        if both := [name for name in wanted if name in stream.view.streams]:
+            raise ValueError(
+                printable(f"{both[0]!r} is both a stream and one of columns; the batch can hold only one")
+            )
         names = [name for name in stream.view.row(0) if name not in _BATCH_KEYS]
         own = [name for name in wanted if name in names or column_name(name) in names]
         stored = stream.take_columns(wanted, [*names, *own, *_BUILT_IN])

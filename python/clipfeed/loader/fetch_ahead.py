@@ -1,18 +1,17 @@
 """Fetches remote bytes for batches that have no memory yet. They are small, so it runs far ahead."""
 
 from collections.abc import Container, Iterable, Iterator, Sequence
-from functools import partial
 
-from clipfeed.loader.clips import ClipReader, Reading
+from clipfeed.loader.clips import ClipReader
+from clipfeed.loader.reading import Reading, RemoteSample
 from clipfeed.loader.threads import Workers
 from clipfeed.plan.schedule import ClipRequest, EpochRun, Strand, strands
 from clipfeed.storage.overlap import REQUESTS_AT_ONCE
-from clipfeed.streams.media import RemoteMedia
 
 Step = tuple[int, int]  # an epoch, and a step in it
 
 
-def bytes_of(media: Iterable[RemoteMedia | None]) -> int:
+def bytes_of(media: Iterable[RemoteSample | None]) -> int:
     return sum(one.nbytes for one in set(media) if one)
 
 
@@ -20,7 +19,7 @@ class FetchAhead:
     def __init__(self, readers: Sequence[ClipReader], threads: bool) -> None:
         self._readers = readers
         self.workers = Workers(REQUESTS_AT_ONCE * threads, readers[0].options.timeout, "clipfeed-fetch")
-        self.fetched: dict[Step, list[RemoteMedia | None]] = {}  #: for each slot
+        self.fetched: dict[Step, list[RemoteSample | None]] = {}  #: for each slot
 
     @property
     def nbytes(self) -> int:
@@ -49,8 +48,8 @@ class FetchAhead:
                 for strand, reading in readings:
                     for batch in strand.batches:
                         self.fetched[epoch, family[batch]][strand.slot] = reading.remote
-                    if reading.remote and reading.job:
-                        self.workers.submit(partial(reading.remote.fetch_ahead, reading.job))
+                    if reading.remote:
+                        self.workers.submit(reading.fetch_ahead)
             clips += len(self.fetched.get((epoch, step), ()))
             self.workers.add(clips + busy)
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from clipfeed.collate import Batch
 from clipfeed.dataset.dataset import Dataset
+from clipfeed.dataset.streams import with_audio
 from clipfeed.index.index import Rejected
 from clipfeed.index.view import IndexView
 from clipfeed.loader import accelerate, checks
@@ -43,6 +44,8 @@ class Pipeline:
         self.options, self.ranks, self.stats = options, Ranks(options), LoaderStats()
         self.datasets = datasets
         views, own = [x._view for x in datasets], [options.overridden(x._overrides) for x in datasets]
+        if audio := options.audio:
+            views = [with_audio(x._view, audio, x._building) for x in datasets]
         streams = [READERS[view.kind](view, its) for view, its in zip(views, own, strict=True)]
         planners = [Planner(x.view.shapes(), x.options, x.resizes) for x in streams]
         self.mixture = Mixture(planners, [dataset._share for dataset in datasets])

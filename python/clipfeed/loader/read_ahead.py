@@ -142,8 +142,8 @@ class ReadAhead:
         epoch, requests = run.origin.epoch, run.batch(step)
         reader, fetched = self._readers[requests[0].dataset], self._fetching.fetched
         with patience(self._options.timeout):  # a latent's shapes may take a request
-            shapes = reader.stream.shapes(requests[0].sample, requests[0].bucket)
-        each = self._each = batch_bytes(self._options, len(requests), shapes)
+            shapes = reader.shapes(requests[0])
+        each = self._each = batch_bytes(self._options, len(requests), shapes) + reader.loose_bytes(requests)
         steps = [at for at in run.family(step) if (epoch, at) not in self._pending]
         if reader.options.start == "tile":  # two families take turns, and the next is read meanwhile
             steps = steps[: max(1, self._options.prefetch_bytes // 3 // max(1, each))]

@@ -6,11 +6,11 @@ import time
 from clipfeed._native import clip
 from clipfeed.index.record import Record
 from clipfeed.loader.batch import PendingBatch
-from clipfeed.loader.clips import Clip, ClipReader, Reading
+from clipfeed.loader.clips import Clip, ClipReader
 from clipfeed.loader.faults import LoaderStats
+from clipfeed.loader.reading import Reading, RemoteSample
 from clipfeed.loader.threads import Workers
 from clipfeed.storage.urls import local_path
-from clipfeed.streams.media import RemoteMedia
 
 _DECODER_BYTES_PER_PIXEL = 20  # 170 MB at 4K
 _ORDINARY_PIXELS = 1920 * 1088
@@ -29,16 +29,17 @@ class Task:
     """It passes the fetchers if it is remote or packed, then the workers, and the trainer collects it."""
 
     def __init__(
-        self, reader: ClipReader, batches: list[PendingBatch], slot: int, remote: RemoteMedia | None
+        self, reader: ClipReader, batches: list[PendingBatch], slot: int, remote: RemoteSample | None
     ) -> None:
         self._reader, self._batches, self._slot = reader, batches, slot
         reading = reader.begin([batch.requests[slot] for batch in batches], remote)
         self._reading: Reading | None = reading
-        self.key, self.remote, self.memory = reading.record.key, reading.remote, decoder_bytes(reading.record)
+        self.key, self.remote = reading.record.key, reading.remote
+        self.memory = max(decoder_bytes(each.record) for each in (reading, *reading.attached))
         self.is_local = not self.remote and local_path(reading.record.location) is not None
         self._job = reading.job if reader.options.device.type == "cpu" else None
         if self._job:
-            reader.aim(reading, [batch.pixels[slot] for batch in batches])
+            reader.aim(reading, [batch.arrays(slot) for batch in batches])
         self.done = clip.Event()
         self.error: BaseException | None = None
         self._clips: list[Clip] = []
@@ -78,15 +79,15 @@ class Task:
         self._reading = self._job = self.remote = None
 
     def _fetch(self, workers: Workers) -> None:
-        assert self.remote and self._reading and self._reading.job
+        assert self._reading
         try:
-            self.remote.fetch(self._reading.job)
+            self._reading.fetch()
         except BaseException as error:
             return self._fail(error)
         self._decode(workers)
 
     def _decode(self, workers: Workers) -> None:
-        alone = self._reader.options.transform is None
+        alone = self._reader.options.transform is None and self._reading and all(self._reading.jobs)
         self._ticket = workers.new_ticket()  # before the trainer can collect it
         workers.submit(self._work, self._job, self.done if alone else None, self.memory, self._ticket)
 
@@ -102,7 +103,7 @@ class Task:
 
     def _deliver(self, reading: Reading) -> bool:
         if not self._clips:
-            began, written = time.perf_counter(), bool(self._job and self._job.succeeded)
+            began, written = time.perf_counter(), all(job and job.succeeded for job in reading.jobs)
             self._clips = self._reader.finish(
                 reading, [batch.slots(self._slot, written) for batch in self._batches]
             )

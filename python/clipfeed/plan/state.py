@@ -144,7 +144,7 @@ class States:
         return position
 
     def _data_change(self, then: Mapping[str, Any]) -> str:
-        now, rejected = self._digests, [item for view in self._views for item in view.index.rejected]
+        now, rejected = self._digests, [item for view in self._views for item in view.rejected]
         change = "files or captions were added, removed or edited"
         if then and then["samples"] != now["samples"]:
             change = f"it has {now['samples']:,} samples here but {then['samples']:,} in the state"

@@ -7,11 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from clipfeed._native import clip
+from clipfeed._native.plan import nearest_frames
 from clipfeed.arguments import whole_number
 from clipfeed.collate import Batch, Sample
+from clipfeed.index.partners.options import Audio, check_audio, parse_audio
 from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
 from clipfeed.options import option
@@ -19,14 +23,23 @@ from clipfeed.plan.options import Bucket, PlanOptions
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness
 from clipfeed.storage.source import ByteSource
 from clipfeed.streams.frame_cache import local_folder
+from clipfeed.streams.media import RemoteMedia, Shown
 from clipfeed.video.clip import PixelOptions
 
 Tensors = dict[str, torch.Tensor]
+Arrays = dict[str, np.ndarray]
 Shapes = dict[str, tuple[tuple[int, ...], torch.dtype]]
 
 
 @dataclass(kw_only=True)
 class StreamOptions(PixelOptions, PlanOptions):
+    audio: Audio | None = option(
+        None,
+        "An `Audio`, to add each clip's sound.",
+        check_audio,
+        parse=parse_audio,
+        form="RATE[xCHANNELS][=SOURCE]",
+    )
     frame_cache: str | None = option(
         None, "A local folder that keeps videos decoded, so that a clip is a copy.", local_folder
     )
@@ -46,14 +59,24 @@ class StreamReader(ABC):
 
     resizes: ClassVar[bool]  #: whether any sample can take any bucket's shape
     batch_axis: ClassVar[bool]  #: whether a sample's tensors start with an axis of length one
+    name = "video"  #: in the batch
+    shares_file = False  #: whether it reads the video's own
 
     def __init__(self, view: IndexView, options: StreamOptions) -> None:
         self.view, self.options = view, options
         self.decoders: set[str] = set()  #: those that have been used
 
+    def record(self, sample: int) -> Record:
+        """That of the file which it reads for a sample."""
+        return self.view.record(sample)
+
     @abstractmethod
     def shapes(self, sample: int, bucket: Bucket) -> Shapes:
         """The tensors of one clip, without a batch axis."""
+
+    def loose_bytes(self, sample: int, bucket: Bucket) -> int:
+        """Of a clip's tensors that have no slot."""
+        return 0
 
     @abstractmethod
     def open(self, record: Record, file: ByteSource | None = None) -> AbstractContextManager[OpenStream]:
@@ -62,6 +85,27 @@ class StreamReader(ABC):
     def job(self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]) -> clip.Job | None:
         """A native job for these windows, if it may be able to do what `open` and `read` do."""
         return None
+
+    def follower(
+        self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]
+    ) -> clip.Follower | None:
+        """The same for a stream that is attached to a video, whose job chooses the times."""
+        return self.job(record, shape, draws)
+
+    def remote(self, record: Record, shape: Bucket, windows: int, shown: Shown) -> RemoteMedia | None:
+        """What fetches for its job, unless the file is read in place."""
+        return None
+
+    def frames_at(self, timeline: Timeline, times: NDArray[np.float64]) -> list[int]:
+        """Its frames that go with these times of the video."""
+        return nearest_frames(timeline.times, times)
+
+    def aim(self, job: clip.Follower, slots: Sequence[Arrays]) -> None:  # noqa: B027 (a job may keep its result)
+        """Tell the job where each window goes."""
+
+    def collect(self, job: clip.Follower, record: Record, slots: Sequence[Tensors]) -> list[Tensors]:
+        """What `read` would have returned, once the job has succeeded."""
+        return list(slots)
 
     def mend(self, record: Record, shape: Bucket, file: ByteSource | None) -> bool:
         """After a job was declined: whether something has been done that lets it run."""

@@ -58,10 +58,11 @@ def entry_bytes(num_frames: Any, size: Any, length: Any) -> NDArray[np.int64]:
 
 
 class FrameCache:
-    def __init__(self, folder: str, limit: int, fit: Fit, options: PixelOptions) -> None:
+    def __init__(self, folder: str, limit: int, fit: Fit, options: PixelOptions, mask: bool = False) -> None:
         if options.device.type != "cpu":
             raise ValueError("frame_cache holds frames that the CPU decoded; leave out device")
         self._folder, self._limit, self._fit, self._options = Path(folder, "frames-v1"), limit, fit, options
+        self._framing = Framing("stretch", interpolation="nearest" if mask else options.interpolation)
         self._refused: set[Path] = set()
         self._counted = self._full = self._warned = False
 
@@ -119,7 +120,7 @@ class FrameCache:
             unsigned(record.location),
             record.member,
             *size,
-            options.interpolation,
+            self._framing.interpolation,
             options.decoder,
             options.strict,
         ]
@@ -172,7 +173,7 @@ class FrameCache:
                 video.display,
                 range(info.num_frames),
                 frames,
-                Framing("stretch", interpolation=self._options.interpolation),
+                self._framing,
             )
             used |= decode_into(video, [writer], self._options)
             pages.flush()

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 
 from clipfeed._native import clip
@@ -12,13 +12,14 @@ from clipfeed.index.record import Record
 from clipfeed.plan.windows import Timeline
 from clipfeed.storage.packing import Stored, Unpacked, unpack
 from clipfeed.storage.source import ByteSource, MemorySource, Part, open_source
-from clipfeed.storage.urls import redact
+from clipfeed.storage.urls import local_path, redact
 from clipfeed.storage.wrappers import Keeping
 from clipfeed.video.containers.frames import FRAMES, FrameFiles, FrameFolder
 
 _SMALL = 128 << 10  # a file that is not worth a second request
 _MOST_WHOLE = 64 << 20
 _USUAL_GOP = 250
+Shown = Callable[[Timeline], Iterable[int]]  #: about which frames some windows show
 
 
 @contextmanager
@@ -54,6 +55,11 @@ def as_opened(record: Record) -> Record:
     return record._replace(offset=0, file_size=record.size) if record.packing else record
 
 
+def is_fetched(record: Record) -> bool:
+    """Whether a native job needs a `RemoteMedia` to read it."""
+    return bool(record.packing) or local_path(record.location) is None
+
+
 def changed(source: ByteSource) -> ChangedFileError:
     return ChangedFileError(f"{source.name}: it has changed since it was indexed; build the index again")
 
@@ -81,12 +87,7 @@ class RemoteMedia:
     def nbytes(self) -> int:
         return max(self._expected, self.file.held)
 
-    def fetch_ahead(self, job: clip.Job) -> None:
-        """With a job of its own, before the clips have a place. A failure comes up again in `fetch`."""
-        with suppress(Exception):
-            self.fetch(job)
-
-    def fetch(self, job: clip.Job) -> None:
+    def fetch(self, job: clip.Follower) -> None:
         """Fetch what the job will read: the header in one request, and each stretch of packets in another."""
         with self._lock, on_bad_sample(lambda _: None):  # reading it meets that fault again
             if self._error:  # its retries are spent
@@ -100,8 +101,20 @@ class RemoteMedia:
             finally:
                 self._expected, self.seconds = 0, self.seconds + time.perf_counter() - began
 
-    def _prepare(self, job: clip.Job) -> None:
+    def _prepare(self, job: clip.Follower) -> None:
         job.fetch(Keeping(self.file, self._first))
+
+
+class RemoteSound(RemoteMedia):
+    """A file of sound, which has no frames to scan."""
+
+    def __init__(self, record: Record, seconds: float) -> None:
+        super().__init__(record, 0)
+        if record.size > _SMALL and not record.packing:
+            self._first = range(record.offset, record.offset + record.header_size)
+            self._expected = min(
+                record.size, _SMALL + int(record.size * (seconds + 2) / max(1, record.duration))
+            )
 
 
 class RemoteFrames(RemoteMedia):
@@ -109,12 +122,13 @@ class RemoteFrames(RemoteMedia):
 
     file: FrameFiles
 
-    def __init__(self, record: Record, frames: int, choose: Callable[[Timeline], Iterable[int]]) -> None:
+    def __init__(self, record: Record, frames: int, choose: Shown) -> None:
         super().__init__(record, frames)
         self._choose, self._expected = choose, min(record.size, record.size * frames // record.num_frames)
 
-    def _prepare(self, job: clip.Job) -> None:
+    def _prepare(self, job: clip.Follower) -> None:
         job.fetch(MemorySource(b""))
+        assert isinstance(job, clip.Job)
         if not job.frames(0):  # it has chosen them only if the frame cache holds the video
             info = FrameFolder(self.file).info
             self.file.keep(sorted(set(self._choose(Timeline(info.times, info.keyframes)))))

@@ -6,26 +6,38 @@ from functools import partial
 
 import numpy as np
 
-from clipfeed._native import clip
+from clipfeed._native import clip, plan
 from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness, rule
 from clipfeed.storage.source import ByteSource
 from clipfeed.storage.urls import local_path
-from clipfeed.streams.base import OpenStream, Shapes, StreamOptions, StreamReader, Tensors
+from clipfeed.streams.base import Arrays, OpenStream, Shapes, StreamOptions, StreamReader, Tensors
 from clipfeed.streams.frame_cache import FrameCache
-from clipfeed.streams.media import as_opened, changed, open_media
+from clipfeed.streams.media import (
+    RemoteFrames,
+    RemoteMedia,
+    Shown,
+    as_opened,
+    changed,
+    is_fetched,
+    open_media,
+)
 from clipfeed.video.clip import decode_into
 from clipfeed.video.containers import open_video
 from clipfeed.video.containers.base import Video, video_errors
 from clipfeed.video.containers.demuxed import SequentialVideo
-from clipfeed.video.decoders.choice import native_decoders
+from clipfeed.video.containers.frames import FRAMES
+from clipfeed.video.decoders.choice import names_of, native_decoders
+from clipfeed.video.framing import Framing
 from clipfeed.video.writer import ClipWriter
+
+Choice = plan.WindowRule | list[int]  #: a job's frames; none if its leader's times choose them
 
 
 class VideoReader(StreamReader):
-    resizes, batch_axis = True, False
+    resizes, batch_axis, is_mask = True, False, False
 
     def __init__(self, view: IndexView, options: StreamOptions) -> None:
         super().__init__(view, options)
@@ -33,48 +45,88 @@ class VideoReader(StreamReader):
         if options.frame_cache:
             if options.crop_scale:
                 raise ValueError("frame_cache keeps videos at one scale, so leave out crop_scale")
-            self._cache = FrameCache(options.frame_cache, options.frame_cache_bytes, options.fit, options)
+            self._cache = FrameCache(
+                options.frame_cache, options.frame_cache_bytes, options.fit, options, self.is_mask
+            )
 
     def shapes(self, sample: int, bucket: Bucket) -> Shapes:
-        return {"video": (self.options.shape(*bucket), self.options.dtype)}
+        return {
+            self.name: (
+                self.options.shape(*self._shape(bucket), 1 if self.is_mask else 3),
+                self.options.dtype,
+            )
+        }
 
     def job(self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]) -> clip.Job | None:
         path = local_path(record.location)
         maybe_mp4 = record.num_frames > 1 and not (path and record.packets)
         # With no decoders, a job still fetches and copies from the cache.
         decoders = native_decoders(self.options, maybe_mp4) or clip.Decoders(None, None, False, False)
-        windows = [(rule(self.options, drawn, shape.frames), drawn.framing.native()) for drawn in draws]
+        windows = [
+            (self._choice(drawn, shape), self._framing(record, drawn.framing).native()) for drawn in draws
+        ]
         job = clip.Job(decoders, path or "", as_opened(record), windows)
-        if self._cache:
-            self._cache.offer(job, record, shape)
+        if self._cache and self._is_cached(record):
+            self._cache.offer(job, record, self._shape(shape))
         return job
 
-    def mend(self, record: Record, shape: Bucket, file: ByteSource | None) -> bool:
-        return bool(
-            self._cache and self._cache.add(record, shape, partial(_open, record, file), self.decoders)
+    def remote(self, record: Record, shape: Bucket, windows: int, shown: Shown) -> RemoteMedia | None:
+        options, frames = self.options, self._shape(shape).frames
+        if record.packing == FRAMES:
+            return RemoteFrames(record, frames * windows, shown)
+        if not is_fetched(record):
+            return None
+        if windows > 1 or options.sampling == "even":  # they are spread out
+            span = list(shown(steady_timeline(record)))
+            return RemoteMedia(record, max(span) - min(span))
+        return RemoteMedia(
+            record, int(frames * (record.fps / options.fps if options.fps else options.stride))
         )
+
+    def aim(self, job: clip.Follower, slots: Sequence[Arrays]) -> None:
+        assert isinstance(job, clip.Job)
+        job.write_to(
+            [self.options.by_frame(slot[self.name]) for slot in slots], self.options.levels(self.is_mask)
+        )
+
+    def collect(self, job: clip.Follower, record: Record, slots: Sequence[Tensors]) -> list[Tensors]:
+        assert isinstance(job, clip.Job)
+        self.decoders |= names_of(job.used)
+        return list(slots)
+
+    def mend(self, record: Record, shape: Bucket, file: ByteSource | None) -> bool:
+        if not self._cache or not self._is_cached(record):
+            return False
+        return self._cache.add(record, self._shape(shape), partial(_open, record, file), self.decoders)
 
     @contextmanager
     def open(self, record: Record, file: ByteSource | None = None) -> Iterator[OpenStream]:
         options, view = self.options, self.view
-        timed = options.fps or options.start == "keyframe" or view.ranges or view.until is not None
+        timed = options.fps or options.start == "keyframe" or view.ranges or view.streams
         with _open(record, file) as video:
             if isinstance(video, SequentialVideo) and not timed:  # it would take a decode to count
-                timeline = Timeline(np.arange(record.num_frames) / (record.fps or 1), [])
+                timeline = steady_timeline(record)
             elif video.info.num_frames == record.num_frames:
                 timeline = Timeline(video.info.times, video.info.keyframes)
             else:
                 raise changed(video.source)
-            yield OpenStream(timeline, partial(self._read, video))
+            yield OpenStream(timeline, partial(self._read, record, video, timeline))
 
-    def _read(self, video: Video, windows: Sequence[Window], slots: Sequence[Tensors]) -> list[Tensors]:
+    def _read(
+        self,
+        record: Record,
+        video: Video,
+        timeline: Timeline,
+        windows: Sequence[Window],
+        slots: Sequence[Tensors],
+    ) -> list[Tensors]:
         writers = [
             ClipWriter(
                 video.display,
-                window.frames.tolist(),
-                self.options.by_frame(slot["video"]),
-                window.framing,
-                self.options.levels(),
+                self._frames(timeline, window),
+                self.options.by_frame(slot[self.name]),
+                self._framing(record, window.framing),
+                self.options.levels(self.is_mask),
             )
             for window, slot in zip(windows, slots, strict=True)
         ]
@@ -83,6 +135,28 @@ class VideoReader(StreamReader):
         except IndexError:
             raise changed(video.source) from None
         return list(slots)
+
+    # A partner's reader has its own answers to these.
+
+    def _shape(self, bucket: Bucket) -> Bucket:
+        return bucket
+
+    def _framing(self, record: Record, framing: Framing) -> Framing:
+        return framing
+
+    def _choice(self, drawn: WindowRandomness, shape: Bucket) -> Choice:
+        return rule(self.options, drawn, shape.frames)
+
+    def _frames(self, timeline: Timeline, window: Window) -> Sequence[int]:
+        return list(window.frames.tolist())
+
+    def _is_cached(self, record: Record) -> bool:
+        return True
+
+
+def steady_timeline(record: Record) -> Timeline:
+    """What it would be at a constant frame rate."""
+    return Timeline(np.arange(record.num_frames) / (record.fps or 1), [])
 
 
 @contextmanager

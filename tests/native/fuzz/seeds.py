@@ -11,9 +11,16 @@ import av
 
 from clipfeed._native import clip, media
 from clipfeed.storage.source import MemorySource
+from tests.sounds import write_sound
 from tests.video.kinds import KINDS
 
 CODECS = ["h264", "hevc", "mpeg4", "vp8", "vp9", "av1"]  # as in nal_fuzz.cpp
+SOUNDS = {
+    "tabled.mp4": ("aac", "libx264", "faststart"),
+    "fragments.mp4": ("aac", "libx264", "frag_keyframe+empty_moov"),
+    "both.mov": ("pcm_u8", "libx264", "frag_keyframe"),
+    "alone.m4a": ("aac", None, "faststart"),
+}
 
 
 def archive(format, name):
@@ -61,6 +68,9 @@ def seeds(scratch):
     for name, data in archives():
         yield "tar", name, data
     yield "stored", "frames", clip.cache_header(1, (2, 2), [0, 0.5, 1], [0, 2]) + bytes(36)
+    for name, (codec, video, flags) in SOUNDS.items():
+        path = write_sound(scratch / name, codec, 8000, "mono", 1.5, video=video, muxer={"movflags": flags})
+        yield "sound", name, path.read_bytes()
     for name, make in KINDS.items():
         path = make(scratch / name)
         if path.suffix in (".mp4", ".mov"):

@@ -94,7 +94,7 @@ def discover(sources: list[tuple[str, Any]], search: Search, verify: bool) -> It
                 index = one if isinstance(one, Index) else Index.open(one)
                 yield from index._table.batches()
             elif kind == "rows":
-                yield from search.chunks(one.records)
+                yield from (chunk._replace(folder="") for chunk in search.chunks(one.records))
             elif kind == "table":
                 yield from find_in_table(one.table, one.folder, search)
             else:

@@ -51,12 +51,12 @@ def find_in_folder(folder: str, search: Search) -> Iterator[Chunk]:
     named: set[str] = set()
     for prefix, manifest, chunks in _manifests(files, search):
         claimed[prefix] = manifest
-        for items, columns in chunks:
+        for items, columns, base in chunks:
             named.update(
                 location for item in items for location in (item.location, item.embeddings) if location
             )
             yield Chunk(
-                [item._replace(key=prefix + item.key) for item in items] if prefix else items, columns
+                [item._replace(key=prefix + item.key) for item in items] if prefix else items, columns, base
             )
     suffixes = sample_suffixes(named or files, options.latents)
     sidecars, listed = sidecars_by_stem(files), CaptionLists(files, options)

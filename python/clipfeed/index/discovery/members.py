@@ -73,7 +73,7 @@ class ArchiveMembers:
         """Of members with one name, the last counts."""
         errors: list[ClipfeedError] = []
         try:
-            with on_bad_sample(errors.append), _open(archive) as source:
+            with on_bad_sample(errors.append), open_archive(archive) as source:
                 members, cut = list_archive(source, archive.location)
                 return {at: x for x in members if _base(at := _spelled(x.name)) in self._wanted}, cut
         except StorageError as error:
@@ -83,12 +83,12 @@ class ArchiveMembers:
 
 
 def _examine(archive: Entry, member: AnyMember, layout: str, verify: bool) -> list[Record]:
-    with _open(archive) as source:
+    with open_archive(archive) as source:
         record = examine_member(source, member, layout, verify)
     return [record._replace(location=archive.location)]
 
 
-def _open(archive: Entry) -> AbstractContextManager[ByteSource]:
+def open_archive(archive: Entry) -> AbstractContextManager[ByteSource]:
     return open_source(archive.location, size=archive.size if archive.size > 0 else None)
 
 

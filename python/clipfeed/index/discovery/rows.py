@@ -31,9 +31,9 @@ _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|[\w+.-]+(://|::)")
 
 def find_in_table(table: Table, folder: str, search: Search) -> Iterator[Chunk]:
     """Its paths start at `root`, or else at `folder`."""
-    finder = _Finder(table, search.options.root or folder, search)
+    finder = _Finder(table, base := search.options.root or folder, search)
     search.expect(len(range(table.length)[search.share]))
-    return (finder.chunk(*rows) for rows in table.chunks(search.share))
+    return (finder.chunk(*rows)._replace(folder=base) for rows in table.chunks(search.share))
 
 
 def is_absolute(path: str) -> bool:

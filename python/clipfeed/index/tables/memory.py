@@ -113,6 +113,8 @@ def _record(row: Row) -> Record:
             f"the row {row.key!r} is a copy or a time range; give rows as an Index has them"
         ) from None
     own = {name: value for name, value in vars(row).items() if name not in ROW_FIELDS}
+    if "has_audio" not in table.about["columns"]:
+        own.pop("has_audio", None)
     return table[position]._replace(
         key=row.key, text=row.text, extra=extras.encode(own) if own else "", signature=0
     )

@@ -1,5 +1,6 @@
 """Probes a file that gives a video its sound."""
 
+import math
 from contextlib import suppress
 from typing import Any
 
@@ -21,6 +22,7 @@ from clipfeed.video.containers.truncation import is_truncated
 AUDIO_SUFFIXES = frozenset(".aac .flac .m4a .m4b .mka .mp2 .mp3 .oga .ogg .opus .wav .weba .wma".split())  # noqa: SIM905
 
 _TRIAL_RATE = 8000
+_VERIFIED_SECONDS, _LONGEST_VERIFIED = 60, 100 * 3600  # at a time, and in all: a header can claim years
 
 
 def describe_sound(source: ByteSource) -> tuple[bytes, float]:
@@ -39,6 +41,13 @@ def describe_sound(source: ByteSource) -> tuple[bytes, float]:
     starts = [0.0] if np.isnan(Sound.unpack(sound).anchors[-1][1]) else [0.0, max(0, duration - 0.1)]
     read_sound(source, sound, starts, list(ends[: len(starts)]), _TRIAL_RATE)
     return sound, duration
+
+
+def verify_sound(source: ByteSource, sound: bytes, duration: float) -> None:
+    """Decode all of it."""
+    out = np.empty((1, _VERIFIED_SECONDS * _TRIAL_RATE), np.float32)
+    for start in range(0, math.ceil(min(duration, _LONGEST_VERIFIED)), _VERIFIED_SECONDS):
+        read_sound(source, sound, [start], [out], _TRIAL_RATE)
 
 
 def _describe(source: ByteSource) -> tuple[bytes, float]:

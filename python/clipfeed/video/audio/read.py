@@ -43,17 +43,23 @@ def read_sound(
     with video_errors(source.name):
         anchors, index = Sound.unpack(sound)
         windows = [
-            part for start, out in zip(starts, outs, strict=True) for part in _parts(anchors, start, out, sample_rate)
+            part
+            for start, out in zip(starts, outs, strict=True)
+            for part in _parts(anchors, start, out, sample_rate)
         ]
         sound_library().read(FORMATS, source, index, windows, sample_rate)
 
 
-def _parts(anchors: list[Anchor], start: float, out: np.ndarray, rate: int) -> Iterator[tuple[float, np.ndarray]]:
+def _parts(
+    anchors: list[Anchor], start: float, out: np.ndarray, rate: int
+) -> Iterator[tuple[float, np.ndarray]]:
     """The window on the container's clock, cut where the video skips or repeats a stretch of that."""
     samples = out.shape[1]
     cuts = [0, *(min(max(round((time - start) * rate), 0), samples) for time, _ in anchors[1:]), samples]
     for (time, clock), first, stop in zip(anchors, cuts, cuts[1:], strict=False):
         if first < stop and math.isnan(clock):
-            raise FormatError(f"its clock restarts at {time:.1f} s, after which its sound cannot be aligned; remux it")
+            raise FormatError(
+                f"its clock restarts at {time:.1f} s, after which its sound cannot be aligned; remux it"
+            )
         if first < stop:
             yield clock + start - time + first / rate, out[:, first:stop]

@@ -14,7 +14,6 @@ from clipfeed.video.containers.base import SlicedVideo, Video, video_errors
 from clipfeed.video.containers.demuxer import Demuxer
 from clipfeed.video.containers.packets import PacketFetcher
 from clipfeed.video.containers.scan import PacketScan, scan_packets
-from clipfeed.video.containers.sound import SoundScan
 from clipfeed.video.containers.still import open_still
 from clipfeed.video.info import VideoInfo
 
@@ -100,7 +99,7 @@ class SequentialVideo(_Scanned):
         period, keyframes, stamps, stated = self.scan.period, [], [], 0.0
         with closing(Demuxer(self.source)) as demuxer:
             decoder, tick = libav.configure(demuxer.decoder, False), float(demuxer.stream.time_base or 0)
-            heard = SoundScan(demuxer.format, self.source.size)
+            heard = demuxer.sound_scan()
             for number, picture in enumerate(
                 libav.decode_recording(decoder, demuxer.packets(heard), self.scan.truncated)
             ):

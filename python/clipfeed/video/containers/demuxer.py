@@ -12,6 +12,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from clipfeed._native import FormatError, media
+from clipfeed._native import sound as native_sound
 from clipfeed.storage.source import ByteSource
 from clipfeed.video.containers.side_data import orientation_of
 from clipfeed.video.containers.sound import SoundScan
@@ -83,6 +84,13 @@ class Demuxer:
                 if counts[streams[0].index] > 1:
                     break
         return next((stream for stream in streams if counts[stream.index] > 1), streams[0])
+
+    def sound_scan(self) -> SoundScan:
+        found = None
+        if self.format == "mov" and self.container.streams.audio:
+            with suppress(FormatError):  # FFmpeg's demuxer may still read it
+                found = native_sound.read_mp4(self._source)
+        return SoundScan(self.format, self._source.size, found[0] if found else None)
 
     def packets(self, sound: SoundScan | None = None) -> Iterator[Any]:
         """The video's packets. Those of the first audio track, which FFmpeg reads anyway, go to `sound`."""

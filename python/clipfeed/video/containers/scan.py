@@ -78,7 +78,7 @@ def scan_packets(source: ByteSource, demuxer: Demuxer) -> PacketScan:
     first, marks, last_is_cut = None, [], False
     setup, positions, ending = decoder.extradata, [], (-math.inf, 0)
     offsets: list[int] = []
-    heard, opening = SoundScan(demuxer.format, source.size), None
+    heard, opening = demuxer.sound_scan(), None
     for packet in demuxer.packets(heard):
         first = first or _try_decode(decoder, packet)
         stamp, last_is_cut = demuxer.timestamp(packet), packet.is_corrupt

@@ -1,4 +1,8 @@
-"""What the index keeps about a file's audio track. docs/audio.md describes the bytes."""
+"""What the index keeps about a file's audio track.
+
+Its bytes are a `_HEAD` (the version, then the numbers of a `SoundIndex`, then the count of anchors), the
+anchors, and the marks up to the end.
+"""
 
 import math
 import struct
@@ -28,7 +32,13 @@ class Sound(NamedTuple):
     def pack(self) -> bytes:
         anchors, where = self
         head = _HEAD.pack(
-            _VERSION, where.header_offset, where.header_size, where.last, where.end, where.byte_rate, len(anchors)
+            _VERSION,
+            where.header_offset,
+            where.header_size,
+            where.last,
+            where.end,
+            where.byte_rate,
+            len(anchors),
         )
         tables = [_ANCHOR.pack(*each) for each in anchors] + [_MARK.pack(*each) for each in where.marks]
         return head + b"".join(tables)
@@ -50,7 +60,9 @@ class Sound(NamedTuple):
 class SoundScan:
     """Notes where an audio track's packets lie, as a demuxer passes them."""
 
-    def __init__(self, format: str, file_size: int) -> None:
+    def __init__(self, format: str, file_size: int, tables: media.SoundIndex | None = None) -> None:
+        """An MP4's own `tables` take the place of what is noted."""
+        self._tables = tables
         self._marked, self._file_size = format in _MARKED, file_size
         # A packet's position is that of the page or block which it shares, and MPEG's packets are scattered.
         self._reach = 8 << 20 if format in ("mpegts", "mpeg") else 256 << 10
@@ -80,6 +92,8 @@ class SoundScan:
         """Nothing if no packet came."""
         if not self._tick:
             return b""
+        if self._tables:
+            return Sound(anchors, self._tables).pack()
         if self._restarted:  # later timestamps are ambiguous
             time, clock = anchors[0]
             end = max(time, time + self._last * self._tick - clock)

@@ -125,6 +125,15 @@ def _mxf(source: ByteSource) -> bool:
     return int.from_bytes(head[footer : footer + 8], "big") >= source.size
 
 
+def _mp3(source: ByteSource) -> bool:
+    """Most encoders state the size in their first frame, which follows any ID3 tag."""
+    head, start = source.read(0, 10), 0
+    if head.startswith(b"ID3"):
+        start = 10 + sum(byte << shift for byte, shift in zip(head[6:], (21, 14, 7, 0), strict=False))
+    counts = re.search(rb"(?s)(?:Xing|Info)\0{3}[\x03\x07\x0b\x0f].{4}(.{4})", source.read(start, 64))
+    return counts is not None and int.from_bytes(counts[1], "big") > source.size
+
+
 _CHECKS: dict[str, Callable[[ByteSource], bool]] = {
     "apng": _png,
     "asf": _asf,
@@ -132,6 +141,7 @@ _CHECKS: dict[str, Callable[[ByteSource], bool]] = {
     "flv": _flv,
     "gif": _gif,
     "matroska": _matroska,
+    "mp3": _mp3,
     "mpeg": _program_stream,
     "mpegts": _transport_stream,
     "mxf": _mxf,

@@ -1,0 +1,109 @@
+"""Gives a view its streams: which files are partners, which samples lack one, and what time they all cover."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipfeed._native import plan
+from clipfeed.errors import LeftOutWarning, warn
+from clipfeed.index.arrays import lengths
+from clipfeed.index.build import warn_of_captions
+from clipfeed.index.index import Rejected
+from clipfeed.index.options import BuildOptions
+from clipfeed.index.partners import Attached, Audio, Stream, find_partners
+from clipfeed.index.partners.table import name_of
+from clipfeed.index.view import IndexView
+
+
+class Pairing:
+    """Its steps come before and after `where`, which sees no partner and may spare a sample its reason."""
+
+    def __init__(self, view: IndexView, streams: Mapping[str, Stream | Audio], options: BuildOptions) -> None:
+        if streams and view.kind == "latent":
+            raise ValueError(
+                f"{view.name} holds latents, which come as stored; leave out {', '.join(streams)}"
+            )
+        self._attached: dict[str, Attached] = {}
+        #: By row of the index, the files that are only partners.
+        self.taken = np.zeros(len(view.index), bool)
+        self._stray: dict[str, NDArray[np.bool_]] = {}
+        for name, stream in streams.items():
+            sound, partners = isinstance(stream, Audio), None
+            if stream.source and len(view.index) and (not sound or view.shapes()["fps"].any()):
+                partners = find_partners(view.index, str(stream.source), options, sound)
+                taken, self._stray[name] = partners.roles(view.index._table)
+                self.taken |= taken
+            self._attached[name] = Attached(stream, partners)
+
+    def without_partners(self, view: IndexView) -> IndexView:
+        listed = "folders" in view.index._table.about
+        claims = (x.claims(view.index.rejected, listed) for _, x in self._attached.values() if x)
+        view = replace(view, claimed=view.claimed.union(*claims))
+        return view.select(~view.pick(self.taken)) if self.taken.any() else view
+
+    def attach(self, view: IndexView) -> IndexView:
+        """Leaves out the samples that lack a partner."""
+        for name, (stream, partners) in self._attached.items():
+            if not partners:
+                continue
+            usable, before = view.pick(partners.found & ~self._stray[name]), view
+            left_out = []
+            for sample in np.flatnonzero(~usable).tolist():
+                key, record = view.record(sample).key, partners.record(view.position(sample))
+                why = (
+                    record.reason
+                    or f"ambiguous: it would be {name_of(record)}, so this file may be a partner itself"
+                )
+                left_out.append(Rejected(key, f"{key}: its {name}: {why}"))
+            view = view.select(usable, left_out)
+            view = replace(view, unpaired=view.unpaired + len(before) - len(view))
+            if isinstance(stream, Stream) and stream.kind != "reference":
+                view = _covered(view, name, self._attached[name])
+        return replace(view, streams={**view.streams, **self._attached})
+
+
+def with_audio(view: IndexView, audio: Audio, options: BuildOptions) -> IndexView:
+    pairing = Pairing(view, {"audio": audio}, options)
+    heard = pairing.attach(pairing.without_partners(view))
+    _warn_of_left_out(heard, heard.left_out[len(view.left_out) :])
+    return heard
+
+
+def report(view: IndexView, lacking: tuple[Rejected, ...]) -> None:
+    """In place of the index's warnings, which count the partners as samples."""
+    _warn_of_left_out(view, (*lacking, *view.rejected))
+    if not view.captions:
+        empty = sum(int((lengths(piece) == 0).sum()) for piece in view.column("text", True))
+        warn_of_captions(view.index, empty, len(view))
+
+
+def _warn_of_left_out(view: IndexView, left_out: tuple[Rejected, ...]) -> None:
+    if left_out:
+        warn(
+            f"{len(left_out):,} of {len(view) + len(left_out):,} samples were left out (see left_out, or run "
+            f"`clipfeed plan`). The first: {left_out[0].reason}",
+            LeftOutWarning,
+        )
+
+
+def _covered(view: IndexView, name: str, attached: Attached) -> IndexView:
+    """Keeps the windows to the partners' time. A still covers any."""
+    assert attached.partners
+    kinds = {"num_frames": np.int32, "duration": np.float64}
+    frames, seconds = (view.pick(attached.partners.values(x, kind)) for x, kind in kinds.items())
+    own_frames, own_seconds = (view.pick(view.index._table.values(x, kind)) for x, kind in kinds.items())
+    moves = frames > 1
+    if (
+        retimed := moves & (frames == own_frames) & (abs(seconds - own_seconds) * frames > own_seconds)
+    ).any():
+        first = attached.partners.record(view.position(int(retimed.argmax())))
+        warn(
+            f"{view.name}: {retimed.sum():,} files of the stream {name} have as many frames as their video, but at "
+            f"another rate. They are aligned by time, not by frame number. The first: {name_of(first)}"
+        )
+    if not (short := moves & (seconds < own_seconds - plan.TIME_SLACK)).any():
+        return view
+    until = np.where(short, seconds - plan.TIME_SLACK, np.inf)
+    return replace(view, until=until if view.until is None else np.minimum(until, view.until))

@@ -1,0 +1,51 @@
+"""Partners in the archive that holds their video. It is listed only if some job has no result yet."""
+
+import threading
+from collections.abc import Collection, Sequence
+from functools import partial
+
+from clipfeed.index.discovery.frame_folders import IMAGE_SUFFIXES
+from clipfeed.index.discovery.members import open_archive
+from clipfeed.index.discovery.shards import examine_member
+from clipfeed.index.jobs import Job
+from clipfeed.index.partners.patterns import Listing, Wanted, why_not_one
+from clipfeed.index.record import Record
+from clipfeed.index.signatures import partner_signature
+from clipfeed.storage.archives import AnyMember, list_archive
+from clipfeed.storage.locations import Entry
+from clipfeed.storage.names import split_first_dot
+from clipfeed.storage.source import ByteSource
+from clipfeed.video.containers import MEDIA_SUFFIXES
+
+_VIDEOS = MEDIA_SUFFIXES - IMAGE_SUFFIXES
+
+
+class ArchiveSearch:
+    def __init__(self, archive: Entry, layout: str, kinds: Sequence[Collection[str]]) -> None:
+        self._archive, self._layout, self._kinds = archive, layout, kinds
+        self._lock = threading.Lock()
+        self._listing: Listing[AnyMember] | None = None
+
+    def job(self, video: Record, wanted: Sequence[Wanted]) -> Job:
+        """A second `wanted` is by WebDataset's key, which ends at the first dot."""
+        signature = partner_signature(self._archive, video.member, list(map(str, wanted)), self._layout)
+        return Job(video.key, signature, partial(self._examine, video.member, wanted), self._archive.location)
+
+    def _examine(self, own: str, wanted: Sequence[Wanted], verify: bool) -> list[Record]:
+        with open_archive(self._archive) as source:
+            listing = self._list(source)
+            found = listing.matches(wanted[0], self._kinds, listing.get(own))
+            # `1.video.mp4` goes with `1.mask.png`, unless `1.mp4` does.
+            if not found and not listing.matches(Wanted(split_first_dot(own)[0] + ".", "*"), [_VIDEOS], None):
+                found = listing.matches(wanted[-1], self._kinds, listing.get(own))
+            if len(found) != 1:
+                return [Record(reason=why_not_one(f"{source.name}/{wanted[0]}", found))]
+            record = examine_member(source, found.popitem()[1], self._layout, verify)
+        return [record._replace(location=self._archive.location)]
+
+    def _list(self, source: ByteSource) -> Listing[AnyMember]:
+        with self._lock:
+            if self._listing is None:
+                members, _ = list_archive(source, self._archive.location)  # the index reports a cut
+                self._listing = Listing({member.name: member for member in members})
+            return self._listing

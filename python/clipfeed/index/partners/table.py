@@ -1,0 +1,95 @@
+"""One stream's partners, by the rows of the main index. No I/O."""
+
+import re
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from clipfeed.index import extras
+from clipfeed.index.arrays import BINARY, numbers
+from clipfeed.index.index import Index, Rejected
+from clipfeed.index.partners.options import Audio, Stream
+from clipfeed.index.record import Record
+from clipfeed.index.table import IndexTable
+from clipfeed.storage.urls import redact
+
+_FILE_NAMED = re.compile(r"(.*?[/\\].*?): ", re.DOTALL)
+
+
+class Partners:
+    def __init__(self, index: Index, by_column: bool) -> None:
+        self.index, self._by_column = index, by_column
+        #: For each row of the main index, whether its partner is there and sound.
+        self.found = np.zeros(index._table.length, bool)
+        if len(index):
+            self.found[index._table.values(extras.PREFIX + "row", np.int64)] = True
+        # Rejected records come last, in their order.
+        self._places = np.empty(len(self.found), np.int32)
+        self._places[np.argsort(~self.found, kind="stable")] = np.arange(len(self.found))
+
+    def record(self, row: int) -> Record:
+        """Unless the partner was `found`, it has only a reason."""
+        return self.index._table[int(self._places[row])]
+
+    def values(self, name: str, dtype: Any) -> NDArray[Any]:
+        """A field's number for each row, which is 0 where there is no partner."""
+        values = np.zeros(len(self.found), dtype)
+        values[self.found] = self.index._table.values(name, dtype)
+        return values
+
+    def digest(self, rows: Any) -> int:
+        """Changes with the files of these rows, but not with their place."""
+        return zlib.crc32(self.values("content", np.int64)[rows].tobytes())
+
+    def roles(self, main: IndexTable) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """The rows that are only another's partner, and those that look like a partner but have no video.
+
+        What a manifest lists stays a sample.
+        """
+        free = main.unlisted(unknown=not self._by_column)
+        taken, own = np.zeros(len(free), bool), np.arange(len(free))
+        if not free.any() or not len(self.index):
+            return taken, taken
+        target = np.full(len(free), -1)
+        target[self.found] = numbers(
+            pc.index_in(_files(self.index._table), _files(main))
+            .fill_null(-1)
+            .cast(pa.int64())
+            .combine_chunks()
+        )
+        # With `{stem}.*` two files find each other, and an image is then the video's partner.
+        still = main.values("num_frames", np.int64) == 1
+        mutual = (target >= 0) & (target[target] == own)
+        taken[target[(target >= 0) & (~mutual | (still[target] & ~still))]] = True
+        # A stray `masks/5.png` finds itself. So does every video, if that is what the pattern means.
+        stray = (
+            mutual & (still[target] == still) & (not self._by_column and (target != own)[self.found].any())
+        )
+        return taken & free, stray & free & ~taken
+
+    def claims(self, rejected: list[Rejected], any_listed: bool) -> set[Rejected]:
+        """Those of the main index's rejected files that are partners, whose faults their samples report."""
+        doubtful = [x for x in rejected if not any_listed or ": not listed in " in x.reason]
+        names = set(map(name_of, self.index._table)) - {""} if doubtful else set()
+        return {x for x in doubtful if name_of(Record(reason=x.reason)) in names}
+
+
+class Attached(NamedTuple):
+    stream: Stream | Audio
+    partners: Partners | None  #: none for the video's own sound
+
+
+def name_of(record: Record) -> str:
+    """Of its file. A rejected record has that only at the start of its reason."""
+    if record.location:
+        return redact(record.location) + f"/{record.member}" * bool(record.member)
+    return named[1] if (named := _FILE_NAMED.match(record.reason)) else ""
+
+
+def _files(table: IndexTable) -> Any:
+    places, members = (pa.chunked_array(table.column(x)).cast(BINARY) for x in ("location", "member"))
+    return pc.binary_join_element_wise(places, members, pa.scalar(b"\0", BINARY))

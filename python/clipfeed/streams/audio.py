@@ -1,0 +1,122 @@
+"""The sound of a window, from its first frame on."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import numpy as np
+import torch
+
+from clipfeed._native import FormatError, clip
+from clipfeed.collate import Sample, padded
+from clipfeed.errors import VideoError
+from clipfeed.index.partners import Audio, Partners
+from clipfeed.index.ranges import count_frames
+from clipfeed.index.record import Record
+from clipfeed.index.view import IndexView
+from clipfeed.plan.options import Bucket
+from clipfeed.plan.windows import Timeline, Window, WindowRandomness
+from clipfeed.storage.source import ByteSource
+from clipfeed.storage.urls import local_path
+from clipfeed.streams.base import OpenStream, Shapes, StreamOptions, StreamReader, Tensors
+from clipfeed.streams.media import RemoteMedia, RemoteSound, Shown, as_opened, is_fetched, open_media
+from clipfeed.video.audio import read_sound, sound_library
+from clipfeed.video.containers import open_video
+from clipfeed.video.containers.demuxer import FORMATS
+from clipfeed.video.containers.sound import Sound
+
+_MOST_BYTES = 1 << 30  # of one clip
+
+
+class AudioReader(StreamReader):
+    """Clips of one batch may differ in length, so their sound is collated and has no slot."""
+
+    name, resizes, batch_axis = "audio", True, False
+
+    def __init__(
+        self, view: IndexView, options: StreamOptions, audio: Audio, partners: Partners | None
+    ) -> None:
+        super().__init__(view, options)
+        self._audio, self._partners, self.shares_file = audio, partners, not partners
+        sound_library()  # it raises now if it ever will
+
+    def record(self, sample: int) -> Record:
+        """It has the `fps` and the `num_frames` of what the windows are drawn from."""
+        video, options = self.view.record(sample), self.options
+        record = self._partners.record(self.view.position(sample)) if self._partners else video
+        frames = int(count_frames(video.num_frames, video.fps, self.view.extent(sample)))
+        return record._replace(fps=options.fps or video.fps / options.stride, num_frames=frames)
+
+    def shapes(self, sample: int, bucket: Bucket) -> Shapes:
+        return {}
+
+    def loose_bytes(self, sample: int, bucket: Bucket) -> int:
+        return min(self._bytes(self.record(sample), bucket), _MOST_BYTES)
+
+    def follower(
+        self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]
+    ) -> clip.Follower | None:
+        if self._is_unknown(record) or self._bytes(record, shape) > _MOST_BYTES:
+            return None
+        track = None
+        with suppress(FormatError):
+            anchors, where = Sound.unpack(record.sound) if record.sound else ([], None)
+            if where and len(anchors) == 1 and np.isfinite(anchors[0][1]):
+                track = FORMATS, where, anchors[0][1]
+        if record.sound and not track:
+            return None
+        return clip.SoundJob(
+            sound_library(), local_path(record.location) or "", as_opened(record), track, self.shares_file,
+            self._audio.channels, self._audio.sample_rate, self._samples(record, shape),
+        )  # fmt: skip
+
+    def remote(self, record: Record, shape: Bucket, windows: int, shown: Shown) -> RemoteMedia | None:
+        if self.shares_file or not is_fetched(record):
+            return None
+        return RemoteSound(record, windows * self._samples(record, shape) / self._audio.sample_rate)
+
+    def collect(self, job: clip.Follower, record: Record, slots: Sequence[Tensors]) -> list[Tensors]:
+        assert isinstance(job, clip.SoundJob)
+        return [slot | _tensors(job.sound(i), record.sound) for i, slot in enumerate(slots)]
+
+    @contextmanager
+    def open(self, record: Record, file: ByteSource | None = None) -> Iterator[OpenStream]:
+        yield OpenStream(Timeline(np.empty(0), []), partial(self._read, record, file))
+
+    def pad(self, samples: Sequence[Sample]) -> None:
+        sounds = [sample.get("audio") for sample in samples]  # a transform may have made anything of them
+        lengths = {x.shape[-1] if isinstance(x, torch.Tensor) and x.ndim else -1 for x in sounds}
+        for sample in samples if len(lengths) > 1 and -1 not in lengths else ():
+            sample["audio"] = padded(sample["audio"], sample["audio"].ndim - 1, max(lengths))
+
+    def _read(
+        self, record: Record, file: ByteSource | None, windows: Sequence[Window], slots: Sequence[Tensors]
+    ) -> list[Tensors]:
+        audio, shape, sound = self._audio, windows[0].shape, record.sound
+        if self._bytes(record, shape) > _MOST_BYTES:
+            raise VideoError(
+                f"{record.key}: its clip's sound is past the limit of {_MOST_BYTES >> 30} GiB; give fps"
+            )
+        outs = [np.zeros((audio.channels, self._samples(record, shape)), np.float32) for _ in windows]
+        if sound or self._is_unknown(record):
+            with open_media(record, file) as source:
+                if not sound:
+                    with open_video(source) as video:
+                        sound = video.sound
+                read_sound(source, sound, [float(x.times[0]) for x in windows], outs, audio.sample_rate)
+        return [slot | _tensors(out, sound) for slot, out in zip(slots, outs, strict=True)]
+
+    def _is_unknown(self, record: Record) -> bool:
+        """The first release did not look at the sound."""
+        return self.shares_file and not record.header_size
+
+    def _samples(self, record: Record, shape: Bucket) -> int:
+        frames = record.num_frames if self.options.sampling == "even" else shape.frames
+        return round(frames / record.fps * self._audio.sample_rate) if record.fps else 0
+
+    def _bytes(self, record: Record, shape: Bucket) -> int:
+        return 4 * self._audio.channels * self._samples(record, shape)
+
+
+def _tensors(samples: np.ndarray, sound: bytes) -> Tensors:
+    return {"audio": torch.from_numpy(samples), "has_audio": torch.from_numpy(np.array(bool(sound)))}
