@@ -1,7 +1,6 @@
 """The missing clips as a pass of the loader's, so that its read-ahead decodes them."""
 
 import copy
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from clipfeed.cache.team import Team
 from clipfeed.collate import Batch
 from clipfeed.errors import warn
 from clipfeed.loader.clips import ClipReader
+from clipfeed.loader.device import PassDevice, slot_bytes
 from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.pipeline import Pipeline
 from clipfeed.loader.read_ahead import ReadAhead
@@ -53,8 +53,8 @@ class Backlog(EpochRun):
         for turn, bucket in enumerate(sorted(np.unique(buckets), key=lambda x: -costs[x])):
             own = rows[buckets == bucket]
             own = own[clips.samples[own].argsort(kind="stable")]
-            if len(own := team.share(own, clips.samples[own], turn)):
-                self._add(own)
+            for alike in self._by_sound(team.share(own, clips.samples[own], turn)):
+                self._add(alike)
         self.steps, self.clips = range(len(self._steps)), sum(len(step.rows) for step in self._steps)
 
     def family(self, step: int) -> list[int]:
@@ -80,19 +80,31 @@ class Backlog(EpochRun):
         ]
         nothing = copy.copy(self)
         nothing.origin, nothing.steps = Position(1), range(0)
-        ahead = ReadAhead(readers, LoaderStats(), self._pipeline.num_workers, lambda _: nothing)
+        stats = LoaderStats()
+        device = PassDevice(self._pipeline.options.device, stats)
+        ahead = ReadAhead(readers, stats, self._pipeline.num_workers, lambda _: nothing, device)
         try:
             yield from map(self._sound_part, self.steps, ahead.batches(self))
         finally:
             ahead.stop()
+
+    def _by_sound(self, rows: Numbers) -> list[Numbers]:
+        """Apart by the length of their sound, since padding would make an entry depend on its batch."""
+        if not len(rows) or not self._pipeline.options.audio:
+            return [rows] if len(rows) else []
+        clips = self._needs.clips
+        _, planner, reader = self._needs.parts[clips.datasets[rows[0]]]
+        bucket = planner.buckets[clips.buckets[rows[0]]]
+        lengths = np.array([reader.loose_bytes(sample, bucket) for sample in clips.samples[rows].tolist()])
+        return [rows[lengths == length] for length in np.unique(lengths)]
 
     def _add(self, rows: Numbers) -> None:
         """Of one bucket. A slot goes on with a video through a family, as far as three such fit in memory."""
         clips = self._needs.clips
         dataset, bucket, samples = clips.datasets[rows[0]], clips.buckets[rows[0]], clips.samples[rows]
         _, planner, reader = self._needs.parts[dataset]
-        size, shapes = planner.batch_sizes[bucket], reader.stream.shapes(samples[0], planner.buckets[bucket])
-        each = size * sum(math.prod(shape) * dtype.itemsize for shape, dtype in shapes.values())
+        size, shapes = planner.batch_sizes[bucket], reader.shapes(samples[0], planner.buckets[bucket])
+        each = slot_bytes(reader.options, size, shapes)
         windows = round(len(rows) / len(np.unique(samples)))
         windows = max(1, min(windows, _MOST_WINDOWS, reader.options.prefetch_bytes // 3 // each))
         self.mixture.most_windows = max(self.mixture.most_windows, windows)

@@ -1,6 +1,6 @@
 """From the loader's requests to the entries that stand for them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import torch
@@ -46,9 +46,13 @@ class Batches:
             for record in [view.record(request.sample)]
         ]
         batch = {name: [sample[name] for sample in samples] for name in samples[0]}
+        places = [*map(contents.clips.place, positions)]
+        # Like the sound itself, what was made of it is padded to the batch's longest.
+        axes = _varying(place.form for place in places) if reader.options.audio else {}
+        padded = {name: Padding(axis, masked=False) for name, axis in axes.items()}
         with torch.inference_mode(False):
             repeat = torch.from_numpy(np.array([request.repeat for request in chosen]))
-            gatherings = [Gathering([*map(contents.clips.place, positions)], batch["key"], {}, pin_memory)]
+            gatherings = [Gathering(places, batch["key"], padded, pin_memory)]
             if self._has_captions:
                 places = [*map(contents.captions.place, contents.captions.find(caption_keys(batch["text"])))]
                 gatherings.append(
@@ -91,12 +95,17 @@ class Batches:
         raise too_many_failures("no stand-in for a bad sample could be read", failures)
 
 
-def _caption_padding(forms: Iterable[Form], length: int | None) -> dict[str, Padding]:
+def _varying(forms: Iterable[Form]) -> dict[str, int]:
+    """The tensors whose shapes differ, each with the first axis that does."""
     shapes: dict[str, list[tuple[int, ...]]] = {}
     for field in (field for form in forms for field in form):
         shapes.setdefault(field.name, []).append(field.shape)
-    axes = {name: found[0] for name, seen in shapes.items() if (found := varying_axes(seen))}
+    return {name: found[0] for name, seen in shapes.items() if (found := varying_axes(seen))}
+
+
+def _caption_padding(forms: Collection[Form], length: int | None) -> dict[str, Padding]:
+    axes = _varying(forms)
     if length and not axes:  # as when all have one caption: a sequence of vectors is then taken to be text
-        ranks = {name: len(seen[0]) + name.endswith("mask") for name, seen in shapes.items()}
+        ranks = {x.name: len(x.shape) + x.name.endswith("mask") for form in forms for x in form}
         axes = {name: rank - 2 for name, rank in ranks.items() if rank > 1}
     return {name: Padding(axis, length) for name, axis in axes.items()}

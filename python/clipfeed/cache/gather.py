@@ -20,6 +20,7 @@ from clipfeed.storage.urls import local_path, redact
 class Padding(NamedTuple):
     axis: int
     length: int | None = None  #: which none may exceed; by default the batch's longest
+    masked: bool = True
 
 
 class Gathering:
@@ -28,7 +29,7 @@ class Gathering:
     def __init__(
         self, places: Sequence[Place], labels: Sequence[str], padded: Mapping[str, Padding], pin_memory: bool
     ) -> None:
-        """`labels` name the entries in errors. A tensor that is `padded` gets a mask."""
+        """`labels` name the entries in errors."""
         self.places, self.labels = places, labels
         self.tensors: dict[str, torch.Tensor] = {}
         self.slots: list[list[Bytes]] = [[] for _ in places]
@@ -39,7 +40,7 @@ class Gathering:
             if padding := padded.get(name):
                 lengths = np.array([field.shape[padding.axis] for field in fields])
                 shape[padding.axis] = padding.length or int(lengths.max())
-                if not name.endswith("mask"):  # a mask that was stored takes this one's place
+                if padding.masked and not name.endswith("mask"):  # a stored mask takes this one's place
                     mask = torch.from_numpy(np.arange(shape[padding.axis]) < lengths[:, None])
                     self.tensors.setdefault(f"{name}_mask", mask.pin_memory() if pin_memory else mask)
             self.tensors[name] = buffers.empty((len(places), *shape), fields[0].dtype, pin_memory=pin_memory)

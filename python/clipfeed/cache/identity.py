@@ -60,6 +60,7 @@ class Identity:
             drawn["stratum"] * moving,
             *shapes.T,
             *self._stretch(samples),
+            *self._streams(samples),
         ]
         outcomes = [np.floor(drawn["start"] * starts), *np.floor(drawn["anchor"] * crops).T]
         return keys_of(
@@ -70,6 +71,15 @@ class Identity:
         ranges = self._view.ranges
         within = [ranges.start[samples], ranges.end[samples], self._view.in_frames] if ranges else []
         return [self._contents[samples], *within]
+
+    def _streams(self, samples: Numbers) -> Iterator[Any]:
+        """Each stream's settings, and the content of its partners."""
+        view, options = self._view, self._options
+        for name, (stream, partners) in sorted(view.streams.items()):
+            length = [options.fps, options.stride, options.sampling] if name == "audio" else []  # of a still's too
+            yield number_for([name, *stream._settings, *length])
+            if partners:
+                yield view.pick(partners.values("content", np.int64))[samples]
 
     def _settings(self) -> dict[str, Any]:
         """Only those that differ from their defaults, so that a new option changes no key."""

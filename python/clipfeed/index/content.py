@@ -11,7 +11,9 @@ from collections.abc import Iterable, Iterator
 
 from clipfeed.storage.source import ByteSource
 from clipfeed.video.containers.base import SlicedVideo, Video
+from clipfeed.video.containers.demuxed import ScannedVideo
 from clipfeed.video.containers.frames import FrameFolder
+from clipfeed.video.containers.sound import Sound
 from clipfeed.video.containers.still import StillImage
 
 _HEAD_BYTES = 4096
@@ -25,7 +27,7 @@ def content_of(video: Video) -> int:
     shown = struct.pack(
         "<2q3?2d", info.width, info.height, *video.display.orientation, info.aspect, info.duration
     )
-    return hashed([video.source.size.to_bytes(8, "little"), shown, *_telling(video)])
+    return hashed([video.source.size.to_bytes(8, "little"), shown, *_telling(video), *_telling_sound(video)])
 
 
 def hashed(parts: Iterable[bytes]) -> int:
@@ -49,4 +51,15 @@ def _telling(video: Video) -> Iterator[bytes]:
     elif isinstance(video, SlicedVideo) and len(set((sizes := video.track.sizes).tolist())) >= _TELLING_SIZES:
         yield sizes.astype("<u4").tobytes()  # they follow from every picture
     else:
+        yield from pieces_of(video.source)
+
+
+def _telling_sound(video: Video) -> Iterator[bytes]:
+    """Dubs of one video have one size if their sound has a constant rate, which AAC has not."""
+    if not video.sound:
+        return
+    tables = Sound.unpack(video.sound).where
+    if isinstance(video, ScannedVideo) and not tables.header_size:
+        yield video.scan.heard.checksum.to_bytes(4, "little")
+    elif b"mp4a" not in video.source.read(tables.header_offset, tables.header_size):
         yield from pieces_of(video.source)

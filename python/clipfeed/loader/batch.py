@@ -8,7 +8,7 @@ import torch
 
 from clipfeed.collate import CONCATENATE, STACK, Batch
 from clipfeed.loader.clips import Clip, ClipReader
-from clipfeed.loader.device import PassDevice, batch_bytes
+from clipfeed.loader.device import PassDevice
 from clipfeed.plan.schedule import ClipRequest
 from clipfeed.streams.base import Arrays, Shapes, Tensors
 from clipfeed.video.writer import as_array
@@ -27,8 +27,7 @@ class PendingBatch:
                 name: options.empty((len(requests), *shape), dtype, options.pin_memory)
                 for name, (shape, dtype) in shapes.items()
             }
-        self.nbytes = batch_bytes(options, len(requests), shapes) + reader.loose_bytes(requests)
-        self.device = device
+        self.nbytes, self.device = reader.batch_bytes(requests, shapes), device
         self.finished: object = None  #: on a GPU, the event that follows the result
         self.failures: dict[str, str] = {}
         self.result: Batch = {}

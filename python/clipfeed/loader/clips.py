@@ -13,6 +13,7 @@ from clipfeed.collate import Sample
 from clipfeed.errors import ClipfeedError, VideoError, on_bad_sample
 from clipfeed.index.record import Record
 from clipfeed.loader.columns import Columns
+from clipfeed.loader.device import slot_bytes
 from clipfeed.loader.faults import too_many_failures
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.reading import Attachment, Reading, RemoteSample
@@ -45,17 +46,17 @@ class ClipReader:
         self.streams = [stream, *self.attached]
         self.warned_of_size = False
 
-    def shapes(self, request: ClipRequest) -> Shapes:
+    def shapes(self, sample: int, bucket: Bucket) -> Shapes:
         """Of a clip's slots."""
-        return {
-            name: x
-            for stream in self.streams
-            for name, x in stream.shapes(request.sample, request.bucket).items()
-        }
+        return {name: x for stream in self.streams for name, x in stream.shapes(sample, bucket).items()}
 
-    def loose_bytes(self, requests: Sequence[ClipRequest]) -> int:
-        """What these clips take beside their slots."""
-        return sum(stream.loose_bytes(x.sample, x.bucket) for stream in self.attached for x in requests)
+    def loose_bytes(self, sample: int, bucket: Bucket) -> int:
+        """What a clip takes beside its slots."""
+        return sum(stream.loose_bytes(sample, bucket) for stream in self.attached)
+
+    def batch_bytes(self, requests: Sequence[ClipRequest], shapes: Shapes) -> int:
+        loose = sum(self.loose_bytes(x.sample, x.bucket) for x in requests) if self.attached else 0
+        return slot_bytes(self.options, len(requests), shapes) + loose
 
     def draws(self, sample: int, key: str, requests: Sequence[ClipRequest]) -> list[WindowRandomness]:
         options, extent = self.options, self._view.extent(sample)
@@ -73,7 +74,7 @@ class ClipReader:
         reading = self.begin(requests)
         if reading.remote:
             reading.fetch()
-        shapes = self.shapes(requests[0]) if self.stream.resizes else {}
+        shapes = self.shapes(requests[0].sample, requests[0].bucket) if self.stream.resizes else {}
         slots = [{name: self.options.empty(*shape) for name, shape in shapes.items()} for _ in requests]
         if reading.job and self.options.device.type == "cpu":
             self.aim(reading, [{name: as_array(x) for name, x in slot.items()} for slot in slots])

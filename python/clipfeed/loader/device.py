@@ -22,8 +22,8 @@ from clipfeed.video.decoders.gpu import counting_cpu_clips
 _counting = threading.Lock()
 
 
-def batch_bytes(options: LoaderOptions, clips: int, shapes: Shapes) -> int:
-    """The memory that a batch takes. torch rounds each pinned tensor up to a power of two."""
+def slot_bytes(options: LoaderOptions, clips: int, shapes: Shapes) -> int:
+    """The memory of a batch's slots. torch rounds each pinned tensor up to a power of two."""
     sizes = [clips * math.prod(shape) * dtype.itemsize for shape, dtype in shapes.values()]
     pinned = options.pin_memory and options.device == CPU
     return sum(1 << (size - 1).bit_length() if pinned and size else size for size in sizes)

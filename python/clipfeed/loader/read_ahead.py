@@ -11,7 +11,7 @@ from clipfeed.collate import Batch
 from clipfeed.errors import StorageError, warn
 from clipfeed.loader.batch import PendingBatch
 from clipfeed.loader.clips import ClipReader
-from clipfeed.loader.device import PassDevice, batch_bytes
+from clipfeed.loader.device import PassDevice
 from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.fetch_ahead import FetchAhead, Step, bytes_of
 from clipfeed.loader.tasks import Task
@@ -142,8 +142,8 @@ class ReadAhead:
         epoch, requests = run.origin.epoch, run.batch(step)
         reader, fetched = self._readers[requests[0].dataset], self._fetching.fetched
         with patience(self._options.timeout):  # a latent's shapes may take a request
-            shapes = reader.shapes(requests[0])
-        each = self._each = batch_bytes(self._options, len(requests), shapes) + reader.loose_bytes(requests)
+            shapes = reader.shapes(requests[0].sample, requests[0].bucket)
+        each = self._each = reader.batch_bytes(requests, shapes)
         steps = [at for at in run.family(step) if (epoch, at) not in self._pending]
         if reader.options.start == "tile":  # two families take turns, and the next is read meanwhile
             steps = steps[: max(1, self._options.prefetch_bytes // 3 // max(1, each))]

@@ -41,7 +41,7 @@ def open_demuxed(source: ByteSource) -> Video:
     return SeekableVideo(source, scan, scan.track) if scan.track else SequentialVideo(source, scan)
 
 
-class _Scanned(Video):
+class ScannedVideo(Video):
     def __init__(self, source: ByteSource, scan: PacketScan) -> None:
         self.source, self.display, self.scan = source, scan.display, scan
 
@@ -55,7 +55,7 @@ class _Scanned(Video):
             raise FormatError(f"it is truncated: frame {last} lies past what is left of the file")
 
 
-class SeekableVideo(_Scanned, SlicedVideo):
+class SeekableVideo(ScannedVideo, SlicedVideo):
     def __init__(self, source: ByteSource, scan: PacketScan, track: media.Track) -> None:
         super().__init__(source, scan)
         self.fetcher = PacketFetcher(source, scan.marks)
@@ -82,7 +82,7 @@ class SeekableVideo(_Scanned, SlicedVideo):
         self.fetcher.close()
 
 
-class SequentialVideo(_Scanned):
+class SequentialVideo(ScannedVideo):
     """A video whose frames can only be numbered by decoding it from the start."""
 
     @property

@@ -6,6 +6,7 @@ anchors, and the marks up to the end.
 
 import math
 import struct
+import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,9 +72,10 @@ class SoundScan:
         self._first = self._last = 0
         self._tick = 0.0
         self._restarted = False
+        self.checksum = 0  #: of the packets
 
     def add(self, packet: Any) -> None:
-        stamp, position = packet.pts, packet.pos
+        stamp, position, self.checksum = packet.pts, packet.pos, zlib.crc32(packet, self.checksum)
         if stamp is None or self._restarted:
             return
         if not self._tick:
