@@ -26,6 +26,7 @@ from tests.index.common import write_tar
 from tests.launch import run
 from tests.media import write_image, write_video
 from tests.servers import serve_bucket, serve_hub
+from tests.sounds import write_sound
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -60,7 +61,7 @@ def anchors(page):
 def files(tmp_path_factory):
     """Everything that a snippet may name."""
     folder = tmp_path_factory.mktemp("docs")
-    for name in ("data", "latents", "tempofunk/data"):
+    for name in ("data", "latents", "paired", "tempofunk/data"):
         (folder / name).mkdir(parents=True)
     write_video(folder / "video.mp4", 60)
 
@@ -80,6 +81,11 @@ def files(tmp_path_factory):
         members = [path for video in videos[i::2] for path in (video, video.with_suffix(".txt"))]
         write_tar(folder / "shards" / shard["url"], [(path.name, path) for path in members])
     (folder / "shards/index.json").write_text(json.dumps({"wids_version": 1, "shardlist": shards}))
+
+    for i in range(2):
+        write_sound(folder / f"paired/{i}.mp4", seconds=2)
+        write_video(folder / f"paired/{i}.depth.mp4", 50)
+        write_image(folder / f"paired/{i}_mask.png")
 
     for i in range(4):
         tensors = {"latent": torch.zeros(4, 3 + i, 6, 10), "prompt_embed": torch.zeros(8, 16)}
