@@ -23,9 +23,11 @@ from clipfeed import Dataset, VideoLoader
 start = time.perf_counter()
 datasets = [Dataset(sys.argv[1], refresh=False, where="score >= 2", weight=1 + i) for i in range(20)]
 sizes = [(640, 384), (384, 640), (512, 512), (320, 192), (192, 320), (256, 256)]
-loader = VideoLoader(datasets, sizes=sizes, frames=[1, 17, 33, 49], fps=16, max_tokens=40_000, rank=0, world_size=512)
+ranks = {"rank": 0, "world_size": 512}
+loader = VideoLoader(datasets, sizes=sizes, frames=[1, 17, 33, 49], fps=16, max_tokens=40_000, **ranks)
 assert len(loader)
-seconds, peak = time.perf_counter() - start, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
+seconds = time.perf_counter() - start
+peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
 print(json.dumps([seconds, int(peak) / 1024, sum(map(len, datasets))]))
 """
 SIZE = {"sizes": [(256, 256)], "frames": 17, "num_workers": 0}

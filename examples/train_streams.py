@@ -14,7 +14,7 @@ FPS, RATE = 24, 16_000
 
 
 def sample_data(folder):
-    """`0.mp4` has a square that falls to a tone. `0.edges.mp4` is half its size, and `0_mask.mkv` marks the square."""
+    """In `0.mp4` a square falls to a tone. `0.edges.mp4` is half its size; `0_mask.mkv` marks the square."""
     folder.mkdir(exist_ok=True)
     for i in range(12):
         inside = np.zeros((10 + i, 64, 96), np.uint8)

@@ -5,7 +5,7 @@
 
 namespace clipfeed {
 
-// Reads more at a time while headers lie within `cheap_gap` of each other, and little again after a larger gap.
+// Reads more at a time while headers lie within `cheap_gap` of each other, and little after a larger gap.
 class ReadAhead final : public ByteSource {
  public:
   ReadAhead(ByteSource& source, uint64_t cheap_gap) : source_(source), cheap_gap_(cheap_gap) {}
@@ -28,7 +28,8 @@ class ReadAhead final : public ByteSource {
   }
 
  private:
-  static constexpr uint64_t least = 8 << 10;  // in a shard: a caption, its metadata and the next video's header
+  // In a shard: a caption, its metadata and the next video's header.
+  static constexpr uint64_t least = 8 << 10;
   static constexpr uint64_t most = 4 << 20;
 
   ByteSource& source_;

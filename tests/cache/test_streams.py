@@ -77,4 +77,6 @@ def test_one_picture_with_two_sounds_of_one_size(tmp_path, folder, suffix):
     for name, edit in {f"loud{suffix}": None, f"quiet{suffix}": silence}.items():
         write_sound(data / name, "pcm_s16le", 8000, "mono", 4, edit=edit)
     assert len({path.stat().st_size for path in data.iterdir()}) == 1
-    assert refill(folder, data, {}, audio=Audio(8000), start="center", random_crop=False, random_flip=False) == 2
+    assert (
+        refill(folder, data, {}, audio=Audio(8000), start="center", random_crop=False, random_flip=False) == 2
+    )

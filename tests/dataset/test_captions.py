@@ -29,7 +29,7 @@ def test_other_columns_need_no_usual_one_and_are_part_of_the_state(listed):
 
     assert [row.text for row in dataset("one")] == ["one", ""]
     state = loader_of(dataset("one")).state_dict()
-    with pytest.raises(ValueError, match="captions is .* from the same batch"):
+    with pytest.raises(ValueError, match=r"captions is .* from the same batch"):
         loader_of(dataset("two")).load_state_dict(state)
     with pytest.raises(ValueError, match="no column 'sparse'"):
         Dataset(dataset("one").index, captions=["sparse"])

@@ -8,7 +8,7 @@ import torch
 
 from clipfeed.loader import tasks
 from clipfeed.loader.clips import ClipReader
-from clipfeed.loader.device import batch_bytes
+from clipfeed.loader.device import slot_bytes
 from clipfeed.loader.options import LoaderOptions
 from tests.loader.common import loader_of, plain, worker_threads
 
@@ -122,5 +122,5 @@ def test_stats_say_where_the_time_goes(data):
 def test_pinned_batches_are_counted_as_torch_rounds_them(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     shapes = {"video": ((3, 11), torch.uint8), "audio": ((8,), torch.float32), "none": ((0,), torch.uint8)}
-    assert batch_bytes(LoaderOptions(), 2, shapes) == 66 + 64
-    assert batch_bytes(LoaderOptions(pin_memory=True), 2, shapes) == 128 + 64
+    assert slot_bytes(LoaderOptions(), 2, shapes) == 66 + 64
+    assert slot_bytes(LoaderOptions(pin_memory=True), 2, shapes) == 128 + 64

@@ -8,7 +8,7 @@ from tests.sounds import write_sound
 
 @pytest.fixture(scope="session")
 def originals(tmp_path_factory):
-    """Three videos with sound and one without. Each has a copy, a larger and quicker control, and two masks."""
+    """Three videos with sound and one without. Each has a copy, a faster control, a mask and an image."""
     folder = tmp_path_factory.mktemp("paired")
     for i, name in enumerate(["0.mp4", "1.mp4", "2.mkv", "3.mp4"]):
         if i < 3:

@@ -11,8 +11,9 @@ from clipfeed.cli.plan import command
 from tests.streams.common import loader_of, same
 
 FLAGS = [
-    *("--streams", "copy={stem}.copy.*", "--streams", "<fast>={stem}.fast.mp4", "--streams", "mask:mask={stem}.mask.mkv"),
-    *("--streams", "look:reference:12x8={stem}.look.png", "--audio", "8000x2", "--sizes", "16x12", "--frames", "5"),
+    *("--streams", "copy={stem}.copy.*", "--streams", "<fast>={stem}.fast.mp4"),
+    *("--streams", "mask:mask={stem}.mask.mkv", "--streams", "look:reference:12x8={stem}.look.png"),
+    *("--audio", "8000x2", "--sizes", "16x12", "--frames", "5"),
 ]  # fmt: skip
 CONFIG = """
 sizes = [[16, 12]]

@@ -1,7 +1,7 @@
 """The missing clips as a pass of the loader's, so that its read-ahead decodes them."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import NamedTuple
 
 import numpy as np
@@ -71,7 +71,7 @@ class Backlog(EpochRun):
             for dataset, variant, sample, window, bucket in zip(*columns, strict=True)
         ]
 
-    def decode(self) -> Iterator[Decoded]:
+    def decode(self) -> Generator[Decoded, None, None]:
         readers = [
             ClipReader(x.stream, x.options, x.columns._replace(others=[*x.columns.others, "times"]))
             if identity.keeps_times

@@ -76,7 +76,9 @@ class Identity:
         """Each stream's settings, and the content of its partners."""
         view, options = self._view, self._options
         for name, (stream, partners) in sorted(view.streams.items()):
-            length = [options.fps, options.stride, options.sampling] if name == "audio" else []  # of a still's too
+            length = (
+                [options.fps, options.stride, options.sampling] if name == "audio" else []
+            )  # of a still's too
             yield number_for([name, *stream._settings, *length])
             if partners:
                 yield view.pick(partners.values("content", np.int64))[samples]

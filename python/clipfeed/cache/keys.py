@@ -47,7 +47,7 @@ def numbers_in(keys: Keys) -> NDArray[np.int32]:
 
 def salted(keys: Keys, salt: int) -> Keys:
     """Salting twice undoes it."""
-    return (keys.view("<i8") ^ salt).astype("<i8").view(KEY)
+    return np.asarray(keys.view("<i8") ^ salt, "<i8").view(KEY)
 
 
 def adopt(wanted: Keys, held: Keys) -> Keys:

@@ -13,7 +13,7 @@ from clipfeed.loader.config import read_config
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.pipeline import Pipeline
 
-_ALONE = {"rank": 0, "world_size": 1}  # a command takes no ranks from its environment
+_ALONE: dict[str, Any] = {"rank": 0, "world_size": 1}  # a command takes no ranks from its environment
 
 
 def loader_flags() -> list[click.Parameter]:

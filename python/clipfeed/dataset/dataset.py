@@ -52,7 +52,8 @@ class Dataset:
                 if x.name in options
             }
 
-        sources, building = listed(source), {"progress": None} | given(BuildOptions)
+        sources = listed(source)
+        building: dict[str, Any] = {"progress": None, **given(BuildOptions)}
         with warnings.catch_warnings():
             if checked.captions:  # the index knows only the usual columns
                 warnings.filterwarnings("ignore", ".*(no captions among|samples have no caption)")

@@ -1,4 +1,4 @@
-"""Gives a view its streams: which files are partners, which samples lack one, and what time they all cover."""
+"""Gives a view its streams: which files are partners, which samples lack one, and the time they share."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -100,8 +100,9 @@ def _covered(view: IndexView, name: str, attached: Attached) -> IndexView:
     ).any():
         first = attached.partners.record(view.position(int(retimed.argmax())))
         warn(
-            f"{view.name}: {retimed.sum():,} files of the stream {name} have as many frames as their video, but at "
-            f"another rate. They are aligned by time, not by frame number. The first: {name_of(first)}"
+            f"{view.name}: {retimed.sum():,} files of the stream {name} have as many frames as their video, "
+            "but at another rate. They are aligned by time, not by frame number. "
+            f"The first: {name_of(first)}"
         )
     if not (short := moves & (seconds < own_seconds - plan.TIME_SLACK)).any():
         return view

@@ -73,8 +73,8 @@ def _times(cells: Any, in_frames: bool, refuse: Refuse) -> NDArray[np.float64]:
         odd = np.isnan(values) & ~numbers(pc.is_in(cells.fill_null(""), pa.array(["", "null", "None"], TEXT)))
         odd |= in_frames & numbers(pc.not_equal(minutes, "").fill_null(False))
     if (odd := odd | (in_frames & (np.nan_to_num(values) % 1 != 0))).any():
-        unit = "frame number" if in_frames else "time in seconds or H:MM:SS.mmm"
-        refuse(i := int(odd.argmax()), f"{cells[i].as_py()!r:.80} is no {unit}")
+        kind = "frame number" if in_frames else "time in seconds or H:MM:SS.mmm"
+        refuse(i := int(odd.argmax()), f"{cells[i].as_py()!r:.80} is no {kind}")
     return values
 
 

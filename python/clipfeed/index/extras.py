@@ -9,11 +9,11 @@ from typing import Any
 import pyarrow as pa
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.index.arrays import BINARY as JSON
-from clipfeed.index.arrays import TEXT, Columns
+from clipfeed.index.arrays import BINARY, TEXT, Columns
 
 PREFIX = "extra."  # of their names beside a record's fields
 _MOST_COLUMNS = 10_000
+JSON = BINARY
 _PLAIN = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: TEXT}
 _ENCODER = json.JSONEncoder(separators=(",", ":"), default=str)
 

@@ -139,7 +139,7 @@ class IndexTable:
         return {name: read(row) for name, read in own.items()}
 
     def folder(self, i: int) -> str | None:
-        """Where the paths of the manifest that lists a sample start. Empty if unknown; None if none lists it."""
+        """Where the paths of a sample's manifest start. Empty if unknown; None if it has no manifest."""
         runs = self._folders()
         folder = runs[bisect.bisect(runs, i, key=lambda run: run[0]) - 1][1]
         return parent(self._follow(join(folder, "_"))) if folder and self.moved else folder

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from clipfeed.errors import printable
 from clipfeed.index import extras
-from clipfeed.index.arrays import from_numpy, lengths
+from clipfeed.index.arrays import TEXT, from_numpy, lengths
 from clipfeed.index.index import Index, Rejected, Row
 from clipfeed.index.lists import as_list, item_of
 from clipfeed.index.partners import Attached
@@ -135,7 +135,7 @@ class IndexView:
             if self.rows is not None:
                 end = int(self.rows.searchsorted(np.int32(row)))
                 piece = piece.take(from_numpy(self.rows[sample:end] - first))
-            if self.counts is not None and not whole_rows and piece.type in (extras.TEXT, extras.JSON):
+            if self.counts is not None and not whole_rows and piece.type in (TEXT, extras.JSON):
                 cells = enumerate(extras.values_of(piece), sample)
                 piece = extras.typed([self._own(*each) for each in cells])
             sample += len(piece)

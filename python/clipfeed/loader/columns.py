@@ -40,7 +40,8 @@ class Columns(NamedTuple):
 
 
 def choose_columns(streams: Sequence[StreamReader], wanted: Sequence[str]) -> list[Columns]:
-    chosen, known = [], {}
+    chosen = []
+    known: dict[str, None] = {}
     for stream in streams:
         if both := [name for name in wanted if name in stream.view.streams]:
             raise ValueError(

@@ -41,7 +41,8 @@ def read_config(
     # Every key is checked before any data is indexed.
     options = options | LoaderOptions.displaced(overrides) | dict(overrides)
     with _within(name):
-        refresh = {"refresh": LoaderOptions(**options | {"pin_memory": False}).refresh}
+        unpinned: dict[str, Any] = options | {"pin_memory": False}
+        refresh: dict[str, Any] = {"refresh": LoaderOptions(**unpinned).refresh}
     keywords = []
     for number, own in enumerate(tables, 1):
         with _within(f"{name}, dataset {number}"):
@@ -53,7 +54,7 @@ def read_config(
 
 
 def _keywords(table: dict[str, Any], record: type[Options], also: str, folder: str) -> dict[str, Any]:
-    known = {field.name: field.metadata for field in fields(record)}
+    known: dict[str, Mapping[str, Any]] = {field.name: field.metadata for field in fields(record)}
     found = {}
     for key, value in table.items():
         if key not in known and key != also:

@@ -51,7 +51,9 @@ class Reading(NamedTuple):
     @property
     def files(self) -> list[ByteSource | None]:
         """Those that are open already, in the order of `jobs`."""
-        first, *rest = [x and x.file for x in self.remote.files] if self.remote else [None] * len(self.jobs)
+        if not self.remote:
+            return [None] * len(self.jobs)
+        first, *rest = [x.file if x else None for x in self.remote.files]
         return [
             first,
             *(first if x.stream.shares_file else file for x, file in zip(self.attached, rest, strict=True)),

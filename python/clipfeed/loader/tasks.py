@@ -35,7 +35,7 @@ class Task:
         reading = reader.begin([batch.requests[slot] for batch in batches], remote)
         self._reading: Reading | None = reading
         self.key, self.remote = reading.record.key, reading.remote
-        self.memory = max(decoder_bytes(each.record) for each in (reading, *reading.attached))
+        self.memory = max(map(decoder_bytes, [reading.record, *(each.record for each in reading.attached)]))
         self.is_local = not self.remote and local_path(reading.record.location) is not None
         self._job = reading.job if reader.options.device.type == "cpu" else None
         if self._job:

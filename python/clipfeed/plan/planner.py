@@ -107,7 +107,8 @@ class Planner:
                 yield i, f"with {self.capacity[i]} frame(s){rate} it is shorter than every bucket"
 
     def _capacity(self) -> NDArray[np.int32]:
-        frames, options = self.shapes["num_frames"], self.options
+        frames: NDArray[np.int32] = self.shapes["num_frames"]
+        options = self.options
         if options.fps:
             return frames_at_rate(frames, self.shapes["duration"], options.fps)
         if options.sampling == "even":  # it repeats frames, to fill the shortest bucket of its kind

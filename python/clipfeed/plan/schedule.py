@@ -54,7 +54,7 @@ def strands(family: Sequence[Sequence[ClipRequest]]) -> list[Strand]:
     found = []
     for slot, requests in enumerate(zip(*family, strict=True)):
         for _, group in itertools.groupby(enumerate(requests), lambda item: item[1].sample):
-            found.append(Strand(slot, *map(list, zip(*group, strict=True))))  # type: ignore[arg-type]
+            found.append(Strand(slot, *map(list, zip(*group, strict=True))))
     return sorted(found, key=lambda strand: strand.batches[0])
 
 

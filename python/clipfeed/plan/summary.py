@@ -55,7 +55,7 @@ def reduced_to_one_frame(planner: Planner) -> NDArray[np.int64]:
 
 def _lengths(planner: Planner) -> NDArray[Any]:
     """Of each sample's bucket; 0 if it has none."""
-    return np.array([0] + [bucket.frames for bucket in planner.buckets])[(planner.assign(0) + 1).clip(0)]
+    return np.take([0] + [bucket.frames for bucket in planner.buckets], (planner.assign(0) + 1).clip(0))
 
 
 def _buckets(planner: Planner) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""The files that a stream pairs with an index's samples. They are a second index, with a row for each sample."""
+"""The files that a stream pairs with an index's samples: a second index, with a row for each sample."""
 
 from clipfeed.index.partners.build import find_partners
 from clipfeed.index.partners.options import Audio, Stream
