@@ -40,7 +40,8 @@ def write_sound(
     with av.open(str(path), "w", options=muxer) as container:
         packets = []
         if video:
-            seen = container.add_stream(video, rate=25, width=32, height=32, gop_size=25)
+            same = {"x264-params": "threads=1:cpu-independent=1"} if video == "libx264" else {}  # every time
+            seen = container.add_stream(video, rate=25, width=32, height=32, gop_size=25, options=same)
             seen.pix_fmt = "yuvj420p" if video == "mjpeg" else "yuv420p"
         # Noise that a decoder makes up depends on where it started.
         options = {"aac": {"aac_pns": "0", "aac_coder": "fast"}, "vorbis": {"strict": "-2"}}.get(codec, {})

@@ -136,7 +136,9 @@ def tiny_wan(folder):
     splitter.post_processor = tokenizers.processors.TemplateProcessing(
         "$A </s>", special_tokens=[("</s>", 1)]
     )
-    text = transformers.UMT5Config(len(words), d_model=16, d_kv=8, d_ff=16, num_layers=1, num_heads=2)
+    text = transformers.UMT5Config(
+        vocab_size=len(words), d_model=16, d_kv=8, d_ff=16, num_layers=1, num_heads=2
+    )
     diffusers.WanPipeline(
         transformers.PreTrainedTokenizerFast(tokenizer_object=splitter, pad_token="<pad>", eos_token="</s>"),
         transformers.UMT5EncoderModel(text),

@@ -45,7 +45,8 @@ double settle(std::span<const Vote> votes, double elapsed, double grid, double t
   const auto middle = std::span(starts).subspan(starts.size() / 4, starts.size() - starts.size() / 4 * 2);
   const double mean = std::accumulate(middle.begin(), middle.end(), 0.0) / static_cast<double>(middle.size());
   const double snapped = opening + std::round((mean - opening) / grid) * grid;
-  return std::abs(snapped - mean) <= tick + 2 * (middle.back() - middle.front()) ? snapped : mean;
+  const double wobble = std::max(0.0, middle.back() - middle.front() - tick);  // beyond the clock's rounding
+  return std::abs(snapped - mean) <= tick + 2 * wobble ? snapped : mean;
 }
 
 }  // namespace

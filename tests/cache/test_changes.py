@@ -133,4 +133,8 @@ def test_the_keys_are_pinned(tmp_path, folder):
     fill(cache_of(folder, data, fps=20, dtype=torch.half, normalize=(0.5, 0.25), layout="CTHW"))
     contents = Contents(Folder.at(folder))
     keys = [key.hex() for key in (*contents.clips.keys, *contents.captions.keys)]
-    assert " ".join(keys) == ""
+    assert keys == [
+        "054d1aae5e282b331142276ca198eda7",
+        "5c7fa8cddd89a87f3b16b25f288f1bcb",
+        "d4b1b0202b21bb84e60a3d272ecab0db",
+    ]

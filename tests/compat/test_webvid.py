@@ -143,7 +143,7 @@ def test_indices_and_the_arguments_of_wids(index, tmp_path):
     data = dataset(io.StringIO(index.read_text()), tmp_path / "cache", base=tmp_path, **options)
     assert [data[i][1].split()[1] for i in (-1, np.int64(2), -4, torch.tensor(3))] == list("3203")
     assert data.get_stats() == (4, 3) and data.lengths == [2, 2] and len(list(data)) == 4
-    assert not (tmp_path / "cache").exists()  # local shards are read in place
+    assert not any((tmp_path / "cache").iterdir())  # local shards are read in place
     with pytest.raises(IndexError):
         data[-5]
 

@@ -78,7 +78,7 @@ def test_version_1_opens_without_its_media(tmp_path, monkeypatch):
     index = Index.open(tmp_path / "index.arrow")
     assert dict(index[0]) == {
         "key": "s.tar/é.mp4", "text": "a cat", "num_frames": 30, "width": 64, "height": 48,
-        "fps": 25.0, "duration": 1.2, "aspect": 1.5, "score": 1.5,
+        "fps": 25.0, "duration": 1.2, "aspect": 1.5, "score": 1.5, "has_audio": None,
     }  # fmt: skip
     assert (len(index), index.fingerprint, index.rejected) == (2, fingerprint, [("bad.mp4", "missing")])
     assert build_index([index, index.path])[2].key == "s.tar/é.mp4#2"

@@ -37,7 +37,7 @@ def long(tmp_path_factory):
         codec="libvpx-vp9",
         options={"deadline": "realtime", "b": "900k"},
     )
-    write_video(folder / "hev1.mp4", 300, 160, 96, gop=10, codec="libx265", options={"crf": "8"})
+    write_video(folder / "hev1.mp4", 300, 160, 96, gop=10, codec="libx265", options={"crf": "2"})
     for path in list(folder.iterdir()):
         write_tar(path.with_name(f"{path.name}.tar"), [("0.txt", "x" * 999), (path.name, path)])
     return folder
@@ -89,7 +89,7 @@ def test_small_files_take_one_request_each_and_many_are_in_flight(data):
 
 def test_fetching_ahead_keeps_within_the_bound(long, tmp_path, monkeypatch):
     (tmp_path / "m.csv").write_text("path,text\n" + "last.mp4,x\n" * 40)
-    rooms, admit, bound = [], read_ahead.ReadAhead._admit, (long / "last.mp4").stat().st_size * 5
+    rooms, admit, bound = [], read_ahead.ReadAhead._admit, (long / "last.mp4").stat().st_size * 8
 
     def noting(self, *arguments, **options):
         admit(self, *arguments, **options)

@@ -76,7 +76,7 @@ def check_streams(name: str, given: Any) -> dict[str, Stream]:
     """A TOML file gives a `Stream` as a table of its arguments."""
     if not isinstance(given, Mapping) or not all(isinstance(key, str) and key for key in given):
         raise TypeError(
-            f"{name} must map names to streams, such as {{'control': 'control_path'}}, not {given!r}"
+            f"{name} must be a dict of streams, such as {{'control': 'control_path'}}, not {given!r}"
         )
     if taken := [key for key in given if key in _TAKEN]:
         raise ValueError(f"the name {taken[0]!r} is taken in the batch, so give the stream another")
