@@ -35,7 +35,7 @@ struct Work {
       : job({}, Record{.file_size = size, .size = size, .packets = {}},
             {{plan::WindowRule{.length = length, .chance = (first + 0.5) / (frames - length + 1)},
               {},
-              {.flip = true, .anchor = {}},
+              {.flip = true, .anchor = {}, .aspect = {}},
               {{pixels.data(), side * side, side, 1}, frame_bytes, length, side, side}}}) {
     job.path = path;
     job.cache = {path, cached ? 7u : 8u, true};
