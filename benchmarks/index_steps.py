@@ -38,11 +38,11 @@ def stat(manifest):
 
 
 def first_batch(manifest, index_path):
-    from clipfeed import VideoLoader
+    from clipfeed import Dataset, VideoLoader
 
     def work():
         options = {"sizes": [(64, 96), (96, 96), (128, 96)], "frames": [17, 33, 65], "batch_size": 4}
-        loader = VideoLoader(manifest, index_path=index_path, refresh=False, **options)
+        loader = VideoLoader(Dataset(manifest, index_path=index_path, refresh=False), **options)
         assert len(next(iter(loader))["video"]) == 4
         return len(loader.index)
 

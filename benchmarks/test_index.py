@@ -90,7 +90,10 @@ def index_path(tmp_path):
 def step(name, *arguments, package=None):
     """Runs one of index_steps.py in a new process. Its own memory leaves out the pages of mapped files."""
     command = [sys.executable, Path(__file__).with_name("index_steps.py"), name, *arguments]
-    environment = os.environ | ({"PYTHONPATH": package} if package else {})
+    environment = dict(os.environ)
+    if package:  # without `site`, whose hook for an editable install would come first
+        command.insert(1, "-S")
+        environment["PYTHONPATH"] = os.pathsep.join([package, *sys.path])
     with psutil.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
         own = 0
         while process.poll() is None:

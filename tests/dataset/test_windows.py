@@ -32,7 +32,7 @@ def test_a_videos_tiles_are_decoded_together(source, monkeypatch):
     passes, begin = [], ClipReader.begin
     monkeypatch.setattr(ClipReader, "begin", lambda *arguments: passes.append(1) or begin(*arguments))
     assert len(clips_of(loader_of(source, start="tile", batch_size=2, num_workers=0), "key")) == 31
-    assert len(passes) <= 6 + 2  # one is cut between the two slots, and one tile is left over
+    assert len(passes) <= 6 + 1  # one tile is left over, and the video cut between the slots is read once
 
 
 def test_even_sampling_repeats_the_frames_of_a_short_video(source):

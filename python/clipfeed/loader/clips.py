@@ -44,7 +44,7 @@ class ClipReader:
         self.stream, self.options, self._view, self.columns = stream, options, stream.view, columns
         self.attached = attached_to(stream)  #: the readers of the partners and the sound
         self.streams = [stream, *self.attached]
-        self.warned_of_size = False
+        self.tiled, self.warned_of_size = options.start == "tile", False
 
     def shapes(self, sample: int, bucket: Bucket) -> Shapes:
         """Of a clip's slots."""

@@ -46,8 +46,8 @@ class FetchAhead:
                     return
                 self.fetched |= {(epoch, at): [None] * len(requests[0]) for at in family}
                 for strand, reading in readings:
-                    for batch in strand.batches:
-                        self.fetched[epoch, family[batch]][strand.slot] = reading.remote
+                    for batch, slot in strand.places:
+                        self.fetched[epoch, family[batch]][slot] = reading.remote
                     if reading.remote:
                         self.workers.submit(reading.fetch_ahead)
             clips += len(self.fetched.get((epoch, step), ()))
@@ -55,4 +55,4 @@ class FetchAhead:
 
     def readings(self, family: list[list[ClipRequest]]) -> list[tuple[Strand, Reading]]:
         reader = self._readers[family[0][0].dataset]
-        return [(strand, reader.begin(strand.requests)) for strand in strands(family)]
+        return [(strand, reader.begin(strand.requests)) for strand in strands(family, reader.tiled)]

@@ -145,7 +145,7 @@ class ReadAhead:
             shapes = reader.shapes(requests[0].sample, requests[0].bucket)
         each = self._each = reader.batch_bytes(requests, shapes)
         steps = [at for at in run.family(step) if (epoch, at) not in self._pending]
-        if reader.options.start == "tile":  # two families take turns, and the next is read meanwhile
+        if reader.tiled:  # two families take turns, and the next is read meanwhile
             steps = steps[: max(1, self._options.prefetch_bytes // 3 // max(1, each))]
         free = self._room()
         if self._pending:  # the first comes before the decoders of large videos, and those before the rest
@@ -166,10 +166,11 @@ class ReadAhead:
         del family[max(1, room) :], steps[max(1, room) :]
         batches, tasks = [PendingBatch(reader, own, shapes, self._device) for own in family], []
         self._pending |= {(epoch, at): (batch, []) for at, batch in zip(steps, batches, strict=True)}
-        for slot, places, _ in strands(family):
-            media = fetched.get((epoch, steps[places[0]]))
-            tasks.append(Task(reader, [batches[i] for i in places], slot, media[slot] if media else None))
-            for i in places:
+        for places, _ in strands(family, reader.tiled):
+            first, slot = places[0]
+            media = fetched.get((epoch, steps[first]))
+            tasks.append(Task(reader, [(batches[i], at) for i, at in places], media[slot] if media else None))
+            for i, _ in places:
                 self._pending[epoch, steps[i]][1].append(tasks[-1])
         for at in steps:
             fetched.pop((epoch, at), None)

@@ -29,17 +29,17 @@ class Task:
     """It passes the fetchers if it is remote or packed, then the workers, and the trainer collects it."""
 
     def __init__(
-        self, reader: ClipReader, batches: list[PendingBatch], slot: int, remote: RemoteSample | None
+        self, reader: ClipReader, places: list[tuple[PendingBatch, int]], remote: RemoteSample | None
     ) -> None:
-        self._reader, self._batches, self._slot = reader, batches, slot
-        reading = reader.begin([batch.requests[slot] for batch in batches], remote)
+        self._reader, self._places = reader, places
+        reading = reader.begin([batch.requests[slot] for batch, slot in places], remote)
         self._reading: Reading | None = reading
         self.key, self.remote = reading.record.key, reading.remote
         self.memory = max(map(decoder_bytes, [reading.record, *(each.record for each in reading.attached)]))
         self.is_local = not self.remote and local_path(reading.record.location) is not None
         self._job = reading.job if reader.options.device.type == "cpu" else None
         if self._job:
-            reader.aim(reading, [batch.arrays(slot) for batch in batches])
+            reader.aim(reading, [batch.arrays(slot) for batch, slot in places])
         self.done = clip.Event()
         self.error: BaseException | None = None
         self._clips: list[Clip] = []
@@ -66,7 +66,7 @@ class Task:
             raise self.error
         if (reading := self._reading) is None:
             return
-        if self._batches:  # the job did it all
+        if self._places:  # the job did it all
             self._deliver(reading)
         stats.fetching_seconds += (
             self.remote.seconds if self.remote else reading.job.seconds_reading if reading.job else 0
@@ -94,7 +94,7 @@ class Task:
     def _work(self) -> None:
         assert self._reading
         try:
-            with self._batches[0].device.working():
+            with self._places[0][0].device.working():
                 delivered = self._deliver(self._reading)
             if delivered:
                 self.done.set()
@@ -105,7 +105,7 @@ class Task:
         if not self._clips:
             began, written = time.perf_counter(), all(job and job.succeeded for job in reading.jobs)
             self._clips = self._reader.finish(
-                reading, [batch.slots(self._slot, written) for batch in self._batches]
+                reading, [batch.slots(slot, written) for batch, slot in self._places]
             )
             self._seconds.decoding_seconds = time.perf_counter() - began
         if self._reader.options.transform:
@@ -116,9 +116,9 @@ class Task:
             began = time.perf_counter()
             self._clips = list(map(self._reader.transform, self._clips))
             self._seconds.transforming_seconds = time.perf_counter() - began
-        for batch, read in zip(self._batches, self._clips, strict=True):
-            batch.fill(self._slot, read)
-        self._batches, self._clips = [], []
+        for (batch, slot), read in zip(self._places, self._clips, strict=True):
+            batch.fill(slot, read)
+        self._places, self._clips = [], []
         return True
 
     def _fail(self, error: BaseException) -> None:

@@ -42,20 +42,26 @@ class ClipRequest(NamedTuple):
 
 
 class Strand(NamedTuple):
-    """The windows of one sample that fill one slot in some batches of a family."""
+    """The windows of one sample that one pass of a decoder gives to the batches of a family."""
 
-    slot: int
-    batches: list[int]  #: their positions in the family
+    places: list[tuple[int, int]]  #: a batch's position in the family, and a slot of it
     requests: list[ClipRequest]
 
 
-def strands(family: Sequence[Sequence[ClipRequest]]) -> list[Strand]:
+def strands(family: Sequence[Sequence[ClipRequest]], tiled: bool) -> list[Strand]:
     """In the order in which they are needed. A slot of tiles goes on from one video to the next."""
-    found = []
+    found, latest = [], dict[int, Strand]()
+    # Short pieces of a video are joined across slots. Long ones stay apart, so that workers can share them.
+    longest = max(len(family), len(family[0])) if tiled else 0
     for slot, requests in enumerate(zip(*family, strict=True)):
-        for _, group in itertools.groupby(enumerate(requests), lambda item: item[1].sample):
-            found.append(Strand(slot, *map(list, zip(*group, strict=True))))
-    return sorted(found, key=lambda strand: strand.batches[0])
+        for sample, group in itertools.groupby(enumerate(requests), lambda item: item[1].sample):
+            piece = dict(group)
+            if sample not in latest or len(latest[sample].places) + len(piece) > longest:
+                latest[sample] = Strand([], [])
+                found.append(latest[sample])
+            latest[sample].places.extend((batch, slot) for batch in piece)
+            latest[sample].requests.extend(piece.values())
+    return sorted(found, key=lambda strand: min(strand.places))
 
 
 @dataclass
