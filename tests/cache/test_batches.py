@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from clipfeed import ClipfeedError, Dataset, LatentCache, VideoLoader
+from clipfeed.cache.outputs import clip_entries
 from tests.cache.encoders import RANDOM, cache_of, check_against, clips, embed, fill, keep, loader_of, videos
 from tests.loader.common import plain, worker_threads
 from tests.media import write_image
@@ -181,3 +182,16 @@ def test_a_transform_that_edits_the_caption_is_warned_of(data, folder):
     cache = cache_of(folder, data, transform=lambda sample, _: sample | {"text": "edited"})
     with pytest.warns(UserWarning, match="the transform edits `text`"):
         cache.encode_clips(keep, encoder="vae")
+
+
+@pytest.mark.parametrize("bad", [float("nan"), float("inf"), -float("inf")])
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32", "float64", "float8_e5m2"])
+def test_only_finite_values_are_stored(dtype, bad):
+    limits = torch.finfo(dtype := getattr(torch, dtype))
+    values = torch.tensor([[limits.max, limits.min, 0], [limits.tiny, -1, bad]], dtype=torch.float64).to(
+        dtype
+    )
+    keys = [bytes(16), bytes(range(16))]
+    assert len(clip_entries({"x": values[:, :2]}, {}, keys, "ab", ())) == 2
+    with pytest.raises(ClipfeedError, match="'x' of b holds NaN or infinity"):
+        clip_entries({"x": values}, {}, keys, "ab", ())

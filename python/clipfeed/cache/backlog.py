@@ -22,6 +22,7 @@ from clipfeed.plan.state import Position
 
 _MOST_WINDOWS = 16  # for one pass of a decoder
 _STAND_INS = 8
+_CLIPS_PER_WORKER = 16  # neighbouring files tend to be slow together
 
 
 class Decoded(NamedTuple):
@@ -82,7 +83,8 @@ class Backlog(EpochRun):
         nothing.origin, nothing.steps = Position(1), range(0)
         stats = LoaderStats()
         device = PassDevice(self._pipeline.options.device, stats)
-        ahead = ReadAhead(readers, stats, self._pipeline.num_workers, lambda _: nothing, device)
+        workers = self._pipeline.num_workers
+        ahead = ReadAhead(readers, stats, workers, lambda _: nothing, device, _CLIPS_PER_WORKER)
         try:
             yield from map(self._sound_part, self.steps, ahead.batches(self))
         finally:

@@ -100,4 +100,5 @@ def parse_form(text: str | bytes) -> Form:
 
 
 def _copy(tensor: torch.Tensor) -> torch.Tensor:
-    return buffers.empty(tensor.shape, tensor.dtype).copy_(tensor.detach())
+    buffers.copy_into(out := buffers.empty(tensor.shape, tensor.dtype), tensor.detach())
+    return out

@@ -9,6 +9,11 @@ from clipfeed.cache.entries import Entry, entries_of
 from clipfeed.errors import ClipfeedError
 
 Tensors = Mapping[str, torch.Tensor]
+_EXPONENTS = {
+    torch.bfloat16: (torch.int16, 0x7F80),
+    torch.float16: (torch.int16, 0x7C00),
+    torch.float32: (torch.int32, 0x7F800000),
+}
 
 
 def clip_entries(
@@ -56,8 +61,15 @@ def _check_names(output: Any, rule: str, taken: Collection[str]) -> None:
 def _entries(tensors: Tensors, keys: Sequence[bytes], labels: Sequence[str]) -> list[Entry]:
     for name, tensor in tensors.items():
         if (tensor.is_floating_point() or tensor.is_complex()) and tensor.numel():
-            values = tensor if tensor.itemsize > 1 else tensor.bfloat16()  # float8 has few operations
-            if not (sound := values.isfinite().reshape(len(keys), -1).all(1)).all():
+            if not (sound := _finite(tensor.detach()).reshape(len(keys), -1).all(1)).all():
                 label = labels[sound.tolist().index(False)]
                 raise ClipfeedError(f"{name!r} of {label} holds NaN or infinity, so its batch was not stored")
     return entries_of(keys, tensors)
+
+
+def _finite(tensor: torch.Tensor) -> Any:
+    """By NumPy where it can, since torch's threads would wait for the cores that are decoding."""
+    if tensor.is_cpu and tensor.layout == torch.strided and tensor.dtype in _EXPONENTS:
+        kind, exponent = _EXPONENTS[tensor.dtype]
+        return tensor.resolve_neg().view(kind).numpy() & exponent != exponent
+    return (tensor if tensor.itemsize > 1 else tensor.bfloat16()).isfinite()  # float8 has few operations

@@ -21,7 +21,6 @@ from clipfeed.plan.state import Position
 from clipfeed.storage.overlap import REQUESTS_AT_ONCE
 from clipfeed.storage.retry import patience
 
-_CLIPS_PER_WORKER = 3
 _SIGNAL_SECONDS = 0.1  # a wait in native code hears no Ctrl-C
 
 
@@ -35,9 +34,10 @@ class ReadAhead:
         num_workers: int,
         plan: Callable[[Position], EpochRun],
         device: PassDevice,
+        clips_per_worker: int = 3,
     ) -> None:
         self._readers, self._options, self._stats, self._plan = readers, readers[0].options, stats, plan
-        self.num_workers, self._device = num_workers, device
+        self.num_workers, self._device, self._wanted = num_workers, device, clips_per_worker * num_workers
         self.following: EpochRun | None = None  #: the next epoch, once it is being read
         self._reset()
 
@@ -109,12 +109,9 @@ class ReadAhead:
             self._start(run, first, begun=True, due=True)
         if not self.num_workers or not self._options.prefetch_bytes:
             return
-        windows, clips = run.mixture.most_windows, 0
-        wanted = _CLIPS_PER_WORKER * self.num_workers
-        if self._remote and not all(
-            x.stream.resizes for x in self._readers
-        ):  # fetched straight into the batch
-            wanted = max(wanted, REQUESTS_AT_ONCE)
+        windows, clips, wanted = run.mixture.most_windows, 0, self._wanted
+        if self._remote and not all(x.stream.resizes for x in self._readers):
+            wanted = max(wanted, REQUESTS_AT_ONCE)  # latents are fetched straight into the batch
         steps = self._ahead(run, first)
         for count, (later, step) in enumerate(steps):
             key = later.origin.epoch, step
