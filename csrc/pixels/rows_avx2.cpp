@@ -232,13 +232,9 @@ CLIPFEED_AVX2 int spread_interleaved(const uint8_t* const* from, Range pixels, i
       _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 6, 3, 9, 1, 7, 4, 10, 2, 8, 5, 11, 0, 0, 0, 0));
   const uint8_t* rows[8];
   for (int y = 0; y < 8; ++y) rows[y] = from[y];
-  const ptrdiff_t ahead = (rows[1] - rows[0]) * band, end = 3 * std::min(pixels.end, width - 5);
+  const ptrdiff_t end = 3 * std::min(pixels.end, width - 5);
   ptrdiff_t at = 3 * pixels.begin;
   for (; at < end; at += 12, out += 2 * pair_step) {
-    if (at % 64 < 12) {  // the next band
-      for (const uint8_t* row : rows)
-        prefetch(reinterpret_cast<const void*>(reinterpret_cast<intptr_t>(row) + (at + ahead)));
-    }
     spread_words<3>(rows, static_cast<size_t>(at), order, out, 2 * band);
   }
   return static_cast<int>(at / 3);

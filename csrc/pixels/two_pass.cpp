@@ -1,11 +1,35 @@
 // Filters with negative weights overshoot at edges, and torch and Pillow clamp to bytes after each pass, so
 // the order of the passes shows. Theirs is kept: across the upright picture, then down.
 #include "pixels/resizers.h"
+#include "platform/prefetch.h"
 
 namespace clipfeed::pixels {
 namespace {
 
 constexpr int piece_pixels = 128;  // of a band, which once spread still fit the fastest cache
+constexpr int outputs_at_once = 4;
+
+// Loads the band below another a few lines at a time, so that memory is read while the filter computes.
+class NextBand {
+ public:
+  NextBand(const Band& rows, int bytes, int steps)
+      : stride_(rows[1] - rows[0]),
+        row_(reinterpret_cast<intptr_t>(rows.back()) + stride_),
+        bytes_(bytes),
+        lines_(((bytes + line - 1) / line * band + steps - 1) / steps) {}
+
+  void step() {
+    for (int i = 0; i < lines_; ++i) {
+      prefetch_for_later(reinterpret_cast<const void*>(row_ + at_));
+      if ((at_ += line) >= bytes_) at_ = 0, row_ += stride_;
+    }
+  }
+
+ private:
+  static constexpr int line = 64;
+  intptr_t stride_, row_;
+  int bytes_, lines_, at_ = 0;
+};
 
 // Some outputs, and the source pixels that they need.
 struct Piece {
@@ -96,10 +120,16 @@ class TwoPass final : public Resizer {
 
   // Filters across, into the ring's rows from `top`.
   void filter_band(const RowKernels& kernels, const Band& rows, int top) {
+    const bool in_place = !source_.planar() && !rows_first_;  // other rows have just been written
+    NextBand next(rows, in_place ? source_.bytes() : 0, columns_.count / outputs_at_once + 1);
     for (const auto& [outputs, pixels] : pieces_) {
       kernels.spread_pairs(rows, source_.planar() ? source_.plane : 0, pixels, source_.width, spread_.data());
-      kernels.filter_columns(spread_.data(), pixels.begin, columns_, outputs, out_columns_.data(),
-                             out_plane_ * band);
+      for (int x = outputs.begin; x < outputs.end; x += outputs_at_once) {
+        next.step();
+        const Range some{x, std::min(x + outputs_at_once, outputs.end)};
+        kernels.filter_columns(spread_.data(), pixels.begin, columns_, some, out_columns_.data(),
+                               out_plane_ * band);
+      }
     }
     for (size_t channel = 0; channel < 3; ++channel) {
       kernels.transpose(out_columns_.data() + channel * out_plane_ * band, {band, band * band},

@@ -60,10 +60,10 @@ def _check_names(output: Any, rule: str, taken: Collection[str]) -> None:
 
 def _entries(tensors: Tensors, keys: Sequence[bytes], labels: Sequence[str]) -> list[Entry]:
     for name, tensor in tensors.items():
-        if (tensor.is_floating_point() or tensor.is_complex()) and tensor.numel():
-            if not (sound := _finite(tensor.detach()).reshape(len(keys), -1).all(1)).all():
-                label = labels[sound.tolist().index(False)]
-                raise ClipfeedError(f"{name!r} of {label} holds NaN or infinity, so its batch was not stored")
+        inexact = (tensor.is_floating_point() or tensor.is_complex()) and tensor.numel()
+        if inexact and not (sound := _finite(tensor.detach()).reshape(len(keys), -1).all(1)).all():
+            label = labels[sound.tolist().index(False)]
+            raise ClipfeedError(f"{name!r} of {label} holds NaN or infinity, so its batch was not stored")
     return entries_of(keys, tensors)
 
 
