@@ -2,11 +2,13 @@
 
     python -m benchmarks.publish build/benchmarks.json
 
-With no argument it only draws.
+Given several runs of a benchmark, it keeps each figure's median. With no argument it only draws.
 """
 
 import json
+import statistics
 import sys
+from collections import defaultdict
 from importlib.metadata import version
 from pathlib import Path
 
@@ -25,14 +27,16 @@ BARS = {
 }
 
 
-def keep(run):
-    """Benchmarks that the run left out keep their figures."""
-    machine = run["machine_info"]
+def keep(runs):
+    """Benchmarks that the runs left out keep their figures."""
+    machine, measured = runs[0]["machine_info"], defaultdict(list)
+    for benchmark in (benchmark for run in runs for benchmark in run["benchmarks"]):
+        measured[benchmark["fullname"].removeprefix("benchmarks/")].append(benchmark["extra_info"])
     figures = json.loads(RESULTS.read_text())["figures"] if RESULTS.exists() else {}
-    for benchmark in run["benchmarks"]:
-        figures[benchmark["fullname"].removeprefix("benchmarks/")] = {
-            name: f"{figure['value']:.4g} {figure['unit']}".strip()
-            for name, figure in benchmark["extra_info"].items()
+    for test, repeats in measured.items():
+        figures[test] = {
+            name: f"{statistics.median(x[name]['value'] for x in repeats):.4g} {figure['unit']}".strip()
+            for name, figure in repeats[0].items()
         }
     results = {
         "machine": f"{machine['cpu']['brand_raw']}, {machine['cpu']['count']} cores, {machine['system']}",
@@ -61,6 +65,6 @@ def draw(figures):
 
 
 if __name__ == "__main__":
-    for path in sys.argv[1:]:
-        keep(json.loads(Path(path).read_text()))
+    if paths := sys.argv[1:]:
+        keep([json.loads(Path(path).read_text()) for path in paths])
     draw(json.loads(RESULTS.read_text())["figures"])
