@@ -1,7 +1,9 @@
 """A frame's display matrix, from side data that PyAV cannot always wrap."""
 
+import itertools
 import struct
 from collections.abc import Iterable
+from contextlib import suppress
 from fractions import Fraction
 from typing import cast
 
@@ -21,11 +23,12 @@ def orientation_of(frame: av.VideoFrame, codec: str) -> Orientation:
     except ValueError:
         # PyAV 17, the last for Python 3.10, fails on kinds that it has no name for, EXIF among them.
         entries = _without(frame, set(range(64)) - {kind.value for kind in Type}).side_data
-    # The container's matrix comes before the stream's, and wins.
-    for entry in entries[:]:
-        if entry.type == Type.DISPLAYMATRIX:
-            a, b, _, c, d = struct.unpack_from("5i", bytes(entry))
-            return Orientation.from_matrix((a, b, c, d))
+    # The container's matrix comes before the stream's, and wins. Only positions reach both in every PyAV.
+    with suppress(IndexError):
+        for entry in map(entries.__getitem__, itertools.count()):
+            if entry.type == Type.DISPLAYMATRIX:
+                a, b, _, c, d = struct.unpack_from("5i", bytes(entry))
+                return Orientation.from_matrix((a, b, c, d))
     return Orientation()
 
 
