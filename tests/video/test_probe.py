@@ -1,6 +1,7 @@
 from fractions import Fraction
 from pathlib import Path
 
+import av
 import pytest
 
 from clipfeed import probe
@@ -72,6 +73,8 @@ def test_a_pause_before_the_last_frame_counts_once(tmp_path, suffix, params):
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
 def test_a_held_last_frame_counts(tmp_path, suffix):
+    if suffix == ".mkv" and av.__version__.startswith("17."):
+        pytest.skip("this muxer does not write the last frame's duration")
     source = write_video(tmp_path / "source.mp4", 10, params="bframes=0")
     assert probe(remux(source, tmp_path / f"a{suffix}", edit=lasting(41))).duration == pytest.approx(2)
 
