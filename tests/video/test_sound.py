@@ -144,7 +144,10 @@ def test_sound_goes_on_from_the_tables_into_fragments(tmp_path):
 
 def set_edits(path, old_begin, *edits):
     """Of the track whose edit starts at `old_begin`. Each is milliseconds and the first tick, or -1."""
-    new = struct.pack(">II", 0, len(edits)) + b"".join(struct.pack(">IiI", *edit, 1 << 16) for edit in edits)
+    data = path.read_bytes()
+    (timescale,) = struct.unpack_from(">I", data, data.index(b"mvhd") + 16)
+    entries = (struct.pack(">IiI", length * timescale // 1000, first, 1 << 16) for length, first in edits)
+    new = struct.pack(">II", 0, len(edits)) + b"".join(entries)
     patch(path, b"elst", lambda body: new if int.from_bytes(body[12:16], "big") == old_begin else body)
 
 

@@ -22,7 +22,7 @@ def _write_video(path: Path, width: int, height: int, colour: tuple[int, int, in
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=24, options={"preset": "veryfast", "g": "24"})
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = width, height
+        stream.codec_context.width, stream.codec_context.height = width, height
         for frame in range(frames):
             picture = sky.copy()
             x, y = (width - 80) * frame // frames, (height - 80) * frame // frames

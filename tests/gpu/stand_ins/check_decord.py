@@ -13,7 +13,7 @@ from clipfeed.errors import DeviceError
 from clipfeed.system import addresses_in
 from clipfeed.video.decoders import choice, decord, decord_library
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:tests")
 _CALL = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3, ctypes.c_int, *[ctypes.c_void_p] * 2)
 _LOOK_UP = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_void_p))
 _GAVE_UP = [

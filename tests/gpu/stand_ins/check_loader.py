@@ -7,7 +7,9 @@ from clipfeed.video.writer import ClipWriter
 from tests.loader.common import loader_of, plain
 from tests.media import write_video
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:.* samples have no caption")
+pytestmark = pytest.mark.filterwarnings(
+    "error", "ignore::DeprecationWarning:tests", "ignore:.* samples have no caption"
+)
 OPTIONS = {"interpolation": "bicubic", "random_crop": True, "dtype": torch.float16, "normalize": (0.4, 0.3)}
 
 

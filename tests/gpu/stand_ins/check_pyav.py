@@ -18,7 +18,7 @@ from tests.media import write_video
 from tests.video.kinds import av1, hevc, vp9
 from tests.video.test_concealment import cut_picture
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:tests")
 read = partial(read_clip, width=40, height=24, interpolation="bicubic")  # which is the CPU's to the bit
 on_gpu = partial(read, device="cuda")
 on_cpu = partial(pytest.warns, UserWarning, match="is not decoded on cuda:0")

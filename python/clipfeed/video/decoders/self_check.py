@@ -70,7 +70,7 @@ def sample() -> bytes:
         options = {"x264-params": "keyint=12:scenecut=0:bframes=3:b-adapt=0:threads=1"}
         stream = container.add_stream("libx264", rate=24, options=options)
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = width, height
+        stream.codec_context.width, stream.codec_context.height = width, height
         for frame in range(24):
             picture = np.where(y < height // 2, bars, 128 + 100 * np.sin((x + y + 5 * frame) / 9))
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture.astype(np.uint8))))
