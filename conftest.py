@@ -1,3 +1,6 @@
+import gc
+import os
+
 import pytest
 from hypothesis import settings
 
@@ -5,6 +8,10 @@ from clipfeed._native import cpu
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+# Tests leave PyAV codecs with threads among their garbage, and a fork that frees one waits for those for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=gc.freeze)
 
 
 @pytest.fixture(params=cpu.supported_isas(), ids=lambda isa: isa.name)
