@@ -9,7 +9,7 @@ from clipfeed._native import cpu
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
-# Tests leave PyAV codecs with threads among their garbage, and a fork that frees one waits for those for ever.
+# A forked child that frees a threaded PyAV codec from an earlier test would wait for its threads for ever.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=gc.freeze)
 
