@@ -107,7 +107,8 @@ SliceFile write_slice(const media::Track& track, media::PacketReader& reader, co
   std::copy(mdat_size.begin(), mdat_size.end(), out.data() + mdat);
   const Bytes entry = description(coding);
   const Bytes moov = index(entry, sizes, display_indices, static_cast<uint32_t>(mdat + 8));
-  const auto before_entry = static_cast<size_t>(std::ranges::search(moov, entry).begin() - moov.begin());
+  const auto found = std::search(moov.begin(), moov.end(), entry.begin(), entry.end());
+  const auto before_entry = static_cast<size_t>(found - moov.begin());
   file.depth_offset = out.size() + before_entry + depth_in_description;
   append(out, moov);
   file.pictures = static_cast<uint32_t>(sizes.size());
