@@ -34,6 +34,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     media::plan_slices(track, reader, window(track.times, media::keyframes(track), size), false);
   } catch (const FormatError&) {
     // A refusal is a right answer.
+  } catch (const plan::TooFewFrames&) {
+    // So is this one, which makes the sample a bad sample.
   }
   return 0;
 }
