@@ -74,7 +74,12 @@ def _describe(source: ByteSource) -> Described:
 def _describe_npy(source: ByteSource) -> StoredTensor:
     header = io.BytesIO(source.read(0, _LONGEST_NPY_HEADER))
     read = npy.read_array_header_1_0 if npy.read_magic(header) == (1, 0) else npy.read_array_header_2_0
-    sizes, fortran_order, dtype = read(header)
+    start = header.tell()
+    try:
+        sizes, fortran_order, dtype = read(header)
+    except SystemError:  # Python 3.11's `ast` fails if another thread parses during a garbage collection
+        header.seek(start)
+        sizes, fortran_order, dtype = read(header)
     if dtype.hasobject:
         raise ValueError("holds pickled objects, which clipfeed never loads")
     shape = counts(sizes)
