@@ -56,3 +56,4 @@ nav:
       - docs/performance.md
       - docs/platforms.md
       - docs/architecture.md
+      - CHANGELOG.md

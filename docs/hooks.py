@@ -5,7 +5,7 @@ from pathlib import Path
 from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).parents[1]
-PUBLISHED = ["README.md", "LICENSE", "docs/*", "examples/*.*", "benchmarks/results.json"]
+PUBLISHED = ["README.md", "CHANGELOG.md", "LICENSE", "docs/*", "examples/*.*", "benchmarks/results.json"]
 
 
 def on_files(files, config):

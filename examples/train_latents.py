@@ -28,7 +28,7 @@ def sample_latents(output):
 args = arguments("latents")
 # Latents keep their own size. Of each file, only the first 3 or 5 frames are read: with a causal VAE, a
 # window from the middle would not be the latent of any video.
-loader = VideoLoader(args.data or sample_latents(args.output), frames=[3, 5], start="head", batch_size=2)
+loader = VideoLoader(args.data or sample_latents(args.output), frames=[3, 5], batch_size=2)
 model, project = Denoiser(CHANNELS), torch.nn.Linear(TEXT_WIDTH, CHANNELS)
 optimizer = torch.optim.Adam([*model.parameters(), *project.parameters()], lr=1e-2)
 

@@ -12,7 +12,8 @@ import clipfeed
 
 LAYERS = [
     "cli", "compat", "cache", "loader", "dataset", "streams", "plan", "index", "video", "storage",
-    "collate", "buffers", "options", "arguments", "ranks", "system", "errors", "_native",
+    "collate", "buffers", "options", "arguments", "ranks", "daemons", "literals", "properties", "system",
+    "errors", "secrets", "_native",
 ]  # fmt: skip
 
 RELEASED = """

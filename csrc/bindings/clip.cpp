@@ -103,10 +103,19 @@ void register_samples(py::module_& m) {
   m.def(
       "cache_header",
       [](uint64_t identity, std::array<int, 2> size, std::vector<double> times,
-         std::vector<uint32_t> keyframes) {
-        return to_python(CachedVideo{identity, size, std::move(times), std::move(keyframes)}.header());
+         std::vector<uint32_t> keyframes, const py::array_t<uint8_t, py::array::c_style>& frames) {
+        CachedVideo video{identity, size, std::move(times), std::move(keyframes), {}};
+        const ByteView pixels(frames.data(), static_cast<size_t>(frames.size()));
+        const size_t each = video.frame_bytes();
+        if (pixels.size() != each * video.times.size()) throw py::value_error("the frames have another size");
+        {
+          WithoutGil released;
+          for (size_t at = 0; at < pixels.size(); at += each)
+            video.checksums.push_back(frame_checksum(pixels.subspan(at, each)));
+        }
+        return to_python(video.header());
       },
-      "identity"_a, "size"_a, "times"_a, "keyframes"_a);
+      "identity"_a, "size"_a, "times"_a, "keyframes"_a, "frames"_a);
 }
 
 void register_followers(py::module_& m) {

@@ -13,8 +13,9 @@ struct CachedVideo {
   std::array<int, 2> size{};
   std::vector<double> times;
   std::vector<uint32_t> keyframes;
+  std::vector<uint64_t> checksums;  // of the frames
 
-  // Nothing unless it is a whole entry of this version.
+  // Nothing unless it has this version and its size, and its header is undamaged.
   static std::optional<CachedVideo> read(ByteSource& source);
   Bytes header() const;
 
@@ -23,5 +24,8 @@ struct CachedVideo {
   }
   uint64_t offset_of(size_t frame) const;
 };
+
+// Every clip is checked, and XXH64 would take a third as long as copying it. So Fletcher's sums come first.
+uint64_t frame_checksum(ByteView frame);
 
 }  // namespace clipfeed::clip

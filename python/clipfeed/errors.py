@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from clipfeed import secrets
+
 _said: ContextVar[dict[str, str] | None] = ContextVar("said", default=None)
 
 
@@ -47,6 +49,7 @@ class LeftOutWarning(UserWarning):
 
 def printable(text: str) -> str:
     """Names and columns come from files, and a terminal would obey the control codes in them."""
+    text = secrets.in_text(secrets.hide, text)
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda code: f"\\x{ord(code[0]):02x}", text)
 
 

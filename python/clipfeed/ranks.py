@@ -6,6 +6,7 @@ import sys
 # Set by torchrun (also Accelerate and DeepSpeed), Open MPI, MPICH and Slurm. Slurm is last because it
 # often starts one of the others.
 _LOCAL_RANK = ("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
+_WORLD_SIZE = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 
 
 def process_group() -> tuple[int, int] | None:
@@ -13,6 +14,19 @@ def process_group() -> tuple[int, int] | None:
     dist = sys.modules.get("torch.distributed")
     started = dist and dist.is_available() and dist.is_initialized()
     return (dist.get_rank(), dist.get_world_size()) if dist and started else None
+
+
+def from_environment() -> tuple[int, int] | None:
+    """`RANK` and `WORLD_SIZE`, where both are set."""
+    rank, world_size = _number("RANK", default=-1), _number("WORLD_SIZE", default=0)
+    if rank >= world_size > 0:
+        raise ValueError(f"RANK is {rank}, but WORLD_SIZE is {world_size}; give rank and world_size")
+    return (rank, world_size) if rank >= 0 and world_size else None
+
+
+def sign_of_others() -> str | None:
+    """What shows that a launcher started several processes, which may or may not train one model."""
+    return next((f"{x} is {os.environ[x]}" for x in _WORLD_SIZE if _number(x, default=1) > 1), None)
 
 
 def find_rank(default: int = 0) -> tuple[int, int]:

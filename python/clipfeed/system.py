@@ -1,11 +1,14 @@
 """What differs between operating systems."""
 
 import ctypes
+import hashlib
 import os
+import socket
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import BinaryIO
 
 _lock = threading.Lock()
@@ -57,3 +60,10 @@ def read_at(file: BinaryIO, offset: int, size: int) -> bytes:
     with _lock:  # Windows has no pread, but no fork either
         file.seek(offset)
         return file.read(size)
+
+
+def machine() -> str:
+    """A name for the processes that surely see each other's file locks. Containers may share a host name."""
+    boot = Path("/proc/sys/kernel/random/boot_id")
+    text = socket.gethostname() + (boot.read_text() if boot.exists() else "")
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:8]

@@ -178,9 +178,10 @@ def test_mistakes_are_refused(data, folder, tmp_path):
         LatentCache(folder, VideoLoader(tmp_path / "latents"))
 
 
-def test_a_transform_that_edits_the_caption_is_warned_of(data, folder):
-    cache = cache_of(folder, data, transform=lambda sample, _: sample | {"text": "edited"})
-    with pytest.warns(UserWarning, match="the transform edits `text`"):
+@pytest.mark.parametrize("name", ["text", "key", "width"])
+def test_a_transform_whose_edit_would_be_dropped_is_refused(data, folder, name):
+    cache = cache_of(folder, data, columns=["width"], transform=lambda sample, _: sample | {name: "edited"})
+    with pytest.raises(ClipfeedError, match=f"the transform edits `{name}`"):
         cache.encode_clips(keep, encoder="vae")
 
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 import torch
 
-from clipfeed import Dataset
+from clipfeed import ClipfeedError, Dataset
 from clipfeed.cache.contents import Contents
 from clipfeed.cache.folder import Folder
 from tests.cache.encoders import RANDOM, cache_of, check_against, clips, fill, loader_of, videos
@@ -118,7 +118,9 @@ def test_only_pruning_deletes(data, folder):
     cache = cache_of(folder, data, **RANDOM)
     fill(cache), list(cache)
     assert [len(table) for table in Contents(Folder.at(folder)).tables.values()][:2] == [12, 7]
-    assert (cache.prune(), cache.prune()) == (7 + 2, 0)
+    with pytest.raises(ClipfeedError, match=r"7 of 12 clips and 2 of 7 captions would go.*force=True"):
+        cache.prune()
+    assert (cache.prune(dry_run=True), cache.prune(force=True), cache.prune()) == (7 + 2, 7 + 2, 0)
     check_against(cache, loader_of(data, **RANDOM))
     away.rename(data / "5.mp4")
     assert cache_of(folder, data, 2, **RANDOM).missing() == (7, 1)
@@ -134,7 +136,7 @@ def test_the_keys_are_pinned(tmp_path, folder):
     contents = Contents(Folder.at(folder))
     keys = [key.hex() for key in (*contents.clips.keys, *contents.captions.keys)]
     assert keys == [
-        "054d1aae5e282b331142276ca198eda7",
-        "5c7fa8cddd89a87f3b16b25f288f1bcb",
+        "0fb104ef4d9c222368d81e7db89a9197",
+        "5683b68cce3da16f428c8b4e318d67fb",
         "d4b1b0202b21bb84e60a3d272ecab0db",
     ]

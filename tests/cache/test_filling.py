@@ -73,7 +73,7 @@ def check_whole(folder, data):
 def test_two_ranks_fill_one_is_killed_and_three_finish(data, folder, script, tmp_path):
     with start(script, folder, data, "kill", ranks=2) as process:
         try:
-            assert "SIGKILL" in process.communicate()[0] and not list(folder.glob("*.safetensors"))
+            assert "SIGKILL" in process.communicate()[0] and not list(folder.glob("clips*"))
         finally:
             process.terminate()
     run(script, folder, data, "finish", ranks=3)

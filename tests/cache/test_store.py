@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import os
 import shutil
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -60,7 +63,7 @@ def test_the_checksum_is_xxh64_by_blocks(sizes, seed):
 def test_the_format_is_as_the_manual_says(tmp_path):
     write(tmp_path, range(3))
     (path,) = packs(tmp_path)
-    listed = {"format": "clipfeed latent cache", "version": 1, "packs": {path.name: []}}
+    listed = {"format": "clipfeed latent cache", "version": 2, "packs": {path.name: []}}
     assert json.loads((tmp_path / "cache.json").read_text()) == listed
     data = path.read_bytes()
     with safe_open(path, "pt") as file:
@@ -71,7 +74,7 @@ def test_the_format_is_as_the_manual_says(tmp_path):
         for i in range(3):
             assert all(torch.equal(file.get_tensor(f"{key(i).hex()}/{x}"), y) for x, y in tensors(i).items())
     assert about == {
-        "format": "clipfeed latent cache", "version": "1", "kind": "clips", "encoder": "vae", "entries": "3",
+        "format": "clipfeed latent cache", "version": "2", "kind": "clips", "encoder": "vae", "entries": "3",
         "table": str(len(data) - len(table + forms)),
         "checksum": str(chained([b"clips vae", table + forms], 0)),
     }  # fmt: skip
@@ -80,7 +83,7 @@ def test_the_format_is_as_the_manual_says(tmp_path):
         parts = data[offset : offset + 12], data[offset + 12 : offset + 13]
         assert (name, offset % 8, form) == (key(i), 0, 0)
         assert checksum == chained(parts, int.from_bytes(name[:8], "little"))
-    assert hashlib.sha256(data).hexdigest()[:16] == "d30a2297d8ce11fe"
+    assert hashlib.sha256(data).hexdigest()[:16] == "06860e5b772c6a1a"
 
 
 @pytest.mark.parametrize("file", ["cache.json", "*.safetensors"])
@@ -88,9 +91,9 @@ def test_a_later_version_is_refused(tmp_path, file):
     write(tmp_path, [0])
     (path,) = tmp_path.glob(file)
     path.write_bytes(
-        path.read_bytes().replace(b'"version": 1', b'"version": 2').replace(b'n":"1"', b'n":"2"')
+        path.read_bytes().replace(b'"version": 2', b'"version": 3').replace(b'n":"2"', b'n":"3"')
     )
-    with pytest.raises(ClipfeedError, match=f"{path.name}: the cache has version 2"):
+    with pytest.raises(ClipfeedError, match=f"{path.name}: the cache has version 3"):
         held(tmp_path)
 
 
@@ -251,8 +254,61 @@ def test_pruning_rewrites_only_the_packs_that_lose_entries(tmp_path):
     (tmp_path / f"clips-{'0' * 16}.safetensors").write_bytes(b"junk")
     (tmp_path / "mine.safetensors").write_bytes(b"not the cache's")
     wanted = [0, 1, 2, 4, 8, 9, 50]
-    assert prune(Folder.at(tmp_path), lambda x: dict.fromkeys(x.tables, (*map(key, wanted),))) == 7
-    assert held(tmp_path) == wanted[:-1] and whole.exists() and len(packs(tmp_path)) == 3
+    assert pruned(tmp_path, wanted) == 7
+    assert held(tmp_path) == wanted[:-1] and whole.exists() and len(packs(tmp_path)) == 4
+    assert (tmp_path / f"clips-{'0' * 16}.safetensors").read_bytes() == b"junk"
+
+
+def pruned(folder, wanted):
+    return prune(Folder.at(folder), lambda x: dict.fromkeys(x.tables, (*map(key, wanted),)), force=True)
+
+
+def test_pruning_keeps_a_pack_whose_wanted_entries_it_cannot_read(tmp_path):
+    write(tmp_path, range(4))
+    (path,), table = packs(tmp_path), Contents(Folder.at(tmp_path)).clips
+    offset = table.place(table.find([key(1)])[0]).offset
+    flip(path, offset)
+    assert pruned(tmp_path, [0, 1]) == 0
+    flip(path, offset)
+    assert held(tmp_path) == [0, 1, 2, 3]
+
+
+@contextmanager
+def on_another_machine():
+    """Whose locks this one does not see."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("socket.gethostname", lambda: "another")
+        patch.setattr("fcntl.flock", lambda *_: None)
+        yield
+
+
+@posix
+def test_a_look_from_another_machine_copies_a_draft_and_leaves_it(tmp_path):
+    with Writer(Folder.at(tmp_path), "clips", "vae", 9) as writer:
+        for i in range(4):
+            writer.add(entry(i))
+            with on_another_machine():
+                assert held(tmp_path) == held(tmp_path) == list(range(i + 1))
+        assert len(packs(tmp_path)) == 4
+        writer.add(entry(4))
+    assert held(tmp_path) == list(range(5)) and not list(tmp_path.glob(".drafts/clips*"))
+
+
+@posix
+def test_another_machines_draft_is_cleared_away_after_a_day(tmp_path):
+    with on_another_machine():
+        abandon(tmp_path, range(3))
+    assert held(tmp_path) == [0, 1, 2]
+    os.utime(next(tmp_path.glob(".drafts/*.journal")), (0, 0))
+    assert held(tmp_path) == [0, 1, 2] and not list(tmp_path.glob(".drafts/clips*"))
+
+
+@posix
+def test_two_machines_never_prune_at_once(tmp_path):
+    write(tmp_path, range(4))
+    with Folder.at(tmp_path).pruning(), on_another_machine(), ThreadPoolExecutor(1) as other:
+        assert "another machine is pruning" in str(other.submit(pruned, tmp_path, [0]).exception())
+    assert pruned(tmp_path, [0]) == 3
 
 
 WRITER = """

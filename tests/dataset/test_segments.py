@@ -3,7 +3,7 @@ import warnings
 import pytest
 import torch
 
-from clipfeed import ClipfeedError, Dataset, VideoError, VideoLoader, read_clip
+from clipfeed import ClipfeedError, Dataset, VideoError, VideoLoader, literals, read_clip
 from clipfeed.errors import LeftOutWarning
 from tests.dataset.common import FORMATS, clips_of, loader_of
 from tests.media import remux, write_video
@@ -143,11 +143,64 @@ def test_an_edited_range_cannot_resume_silently(listed):
         loader(2.5).load_state_dict(state)
 
 
-def test_ranges_that_nobody_cuts_get_a_warning_unless_the_videos_are_cut(listed):
-    with pytest.warns(UserWarning, match=r"segments=\('start_time', 'end_time'\)"):
-        VideoLoader(listed([{"path": "long.mp4", "text": "x", "start_time": 1, "end_time": 2}]))
-    with pytest.warns(UserWarning, match="segments='timestamp'"):
-        Dataset(listed([PANDA]))
+@pytest.mark.parametrize(
+    ("cells", "advice"),
+    [
+        ({"start_time": 1, "end_time": 2}, r"segments=\('start_time', 'end_time'\)"),
+        ({"begin": "0:00:00.5", "stop": "0:00:03"}, r"segments=\('begin', 'stop'\)"),
+        ({"frame_from": 5, "frame_to": 30}, "segment_unit='frames'"),
+        ({"start_ms": 1000, "end_ms": 2000}, "in seconds"),
+        ({"start": 1, "duration": 1}, "in seconds"),
+        ({"ranges": "[[0, 1]]"}, "segments='ranges'"),
+        (PANDA, "segments='timestamp'"),
+    ],
+)
+def test_ranges_that_nobody_cuts_are_refused(listed, cells, advice):
+    source = listed([{"path": "long.mp4", "text": "x"} | cells if "path" not in cells else cells])
+    with pytest.raises(ClipfeedError, match=f"{advice}.*segments=False"):
+        VideoLoader(source)
+    assert [row.key for row in Dataset(source, segments=False)] == ["long.mp4"]
+
+
+def test_one_such_range_is_found_among_many_rows_and_odd_cells(listed):
+    cut = {"path": "long.mp4", "text": "x", "start": 0, "end": 4}
+    source = listed([cut | {"start": "n/a"}, *[cut] * 20_000, cut | {"end": 1}])
+    with pytest.raises(ClipfeedError, match=r"long\.mp4#20002 is longer"):
+        Dataset(source)
+
+
+@pytest.mark.parametrize("name", ["resolution", "votes"])
+@pytest.mark.parametrize("counts", [(2, 3), (2,)])
+def test_a_list_that_is_not_about_the_ranges_stays_whole(listed, name, counts):
+    path = str(listed([PANDA]).with_name("long.mp4"))
+    rows = [
+        {
+            "path": path,
+            "text": "[1]",
+            "ranges": [[i, i + 1] for i in range(n)],
+            name: [9, 6],
+            "n": [*range(n)],
+        }
+        for n in counts
+    ]
+    with pytest.warns(UserWarning, match="one caption for several"):
+        found = list(Dataset(rows, segments="ranges"))
+    ambiguous = name == "votes" and len(counts) == 1
+    assert [row[name] for row in found] == ([9, 6] if ambiguous else [[9, 6]] * sum(counts))
+    assert [(row.n, row.text) for row in found] == [(i, "[1]") for n in counts for i in range(n)]
+
+
+def test_a_range_parses_only_its_own_items(listed, monkeypatch):
+    count, parsed, parse = 500, [], literals.parse
+    ranges, texts = [[i % 90, i % 90 + 5] for i in range(count)], [f"it's é {i}" for i in range(count)]
+    monkeypatch.setattr(literals, "parse", lambda text: parsed.append(len(text)) or parse(text))
+    source = listed([{"path": "long.mp4", "timestamp": ranges, "caption": texts}])
+    dataset = Dataset(source, segments="timestamp", segment_unit="frames", where="text != x")
+    assert [(row.text, row.timestamp) for row in dataset] == list(zip(texts, ranges, strict=True))
+    assert sum(parsed) < 4 * len(str(texts) + str(ranges))
+
+
+def test_the_ranges_of_videos_that_are_cut_already_are_no_fault(listed):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         for start, end in [(0, 4), (60, 64), (60, 61), ("May", "June")]:

@@ -20,7 +20,7 @@ from clipfeed.index.multimap import Multimap
 from clipfeed.index.tables import cells, json_lines, text
 from clipfeed.index.tables.table import Table
 from tests.index.common import build
-from tests.index.test_manifests import AS_SAVED, EXPECTED, cells_of
+from tests.index.test_manifests import AS_SAVED, EXPECTED, UNMARKED, cells_of
 
 
 def outcome(read, *arguments):
@@ -84,11 +84,13 @@ def test_json_lines_keep_their_values(rows, sampled):
         assert got == want and [x is True for x in got] == [x is True for x in want]
 
 
-@pytest.mark.filterwarnings("ignore:.*Windows-1252")
 @pytest.mark.parametrize("name", [name for name in AS_SAVED if name != "pretty.jsonl"])
 def test_small_blocks_change_nothing(lay_out, monkeypatch, name):
     monkeypatch.setattr(text, "BLOCK_BYTES", 9)
-    index = build_index(lay_out({"v/a.mp4": 5, "v/b.mp4": 7, "v/c.mp4": 5, name: AS_SAVED[name]}) / name)
+    index = build_index(
+        lay_out({"v/a.mp4": 5, "v/b.mp4": 7, "v/c.mp4": 5, name: AS_SAVED[name]}) / name,
+        encoding=UNMARKED.get(name),
+    )
     assert [(row.key, row.text, row.id, row.score) for row in index] == EXPECTED
 
 

@@ -2,7 +2,6 @@ import csv
 import datetime
 import io
 import json
-from contextlib import nullcontext
 
 import pyarrow as pa
 import pytest
@@ -10,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from clipfeed import ClipfeedError, build_index
+from clipfeed import ClipfeedError, Dataset, build_index
 from clipfeed.index.arrays import batch_of
 from clipfeed.index.discovery.files import is_sample
 from clipfeed.index.tables.delimited import read_delimited
@@ -33,6 +32,7 @@ def table(delimiter=",", header=("path", "text", "id", "score"), **dialect):
 
 
 CSV, JSONL = table(), "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in TABLE)
+UNMARKED = {"windows.csv": "cp1252", "utf16-unmarked.csv": "utf-16-be"}
 AS_SAVED = {
     "clean.csv": CSV,
     "bom.csv": CSV.encode("utf-8-sig"),
@@ -78,10 +78,10 @@ def manifest(lay_out):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", AS_SAVED)
 def test_files_as_people_save_them(manifest, name):
-    with (
-        pytest.warns(UserWarning, match="Windows-1252.*encoding") if name == "windows.csv" else nullcontext()
-    ):
-        index = build_index(manifest(name, AS_SAVED[name]))
+    if name in UNMARKED:
+        with pytest.raises(ClipfeedError, match=f"{name}, line .*encoding="):
+            build_index(manifest(name, AS_SAVED[name]))
+    index = build_index(manifest(name, AS_SAVED[name]), encoding=UNMARKED.get(name))
     assert [(row.key, row.text, row.id, row.score) for row in index] == EXPECTED
     assert index.columns == ["id", "score"] and [row.num_frames for row in index] == [5, 7, 5]
 
@@ -187,10 +187,19 @@ def test_overrides_and_root(manifest, lay_out):
         build_index(path, path_column="clip file", text_column="typo")
 
 
-def test_a_choice_between_columns_is_announced(manifest):
-    with pytest.warns(UserWarning, match="line 2: 'caption' is used, not 'prompt'"):
-        index = build_index(manifest("m.csv", "path,prompt,caption\nv/a.mp4,x,y\n"))
-    assert (index[0].text, index[0].prompt) == ("y", "x")
+def test_a_choice_between_columns_is_the_users(manifest):
+    source = manifest("m.csv", "path,prompt,caption\nv/a.mp4,x,y\n")
+    assert [row.text for row in Dataset(source, captions="prompt")] == ["x"]
+    with pytest.raises(ClipfeedError, match=r"a.mp4: two columns .*'prompt' has 'x'.*text_column"):
+        build_index(source)
+    index = build_index(source, text_column="caption")
+    assert (index[0].text, index[0].prompt) == ("y", "x") and len(Dataset(index.path)) == 1
+    index = build_index(manifest("m.csv", "path,prompt,caption\nv/a.mp4,x,x\nv/b.mp4,y,\n"))
+    assert [row.text for row in index] == ["x", "y"]
+    with pytest.raises(
+        ClipfeedError, match=r"line 2: 'path' and 'video' name different files; give path_column"
+    ):
+        build_index(manifest("m.csv", "path,video\nv/a.mp4,v/b.mp4\n"))
     with pytest.warns(UserWarning, match="no captions among path, words"):
         build_index(manifest("m.csv", "path,words\nv/a.mp4,x\n"))
 

@@ -172,13 +172,39 @@ def test_the_cache_is_bounded_and_reads_a_group_once(tmp_path, monkeypatch):
     source = MemorySource(write(tmp_path / "t.parquet", {"video": values}, row_group_size=10).read_bytes())
     read, groups = row_groups.read_values, []
     monkeypatch.setattr(row_groups, "read_values", lambda *x: groups.append(x[-1]) or read(*x))
-    monkeypatch.setattr(row_groups, "_CACHE_BYTES", 25_000)
+    footer = row_groups._FOOTER_GROWTH * row_groups.open_parquet(source).metadata.serialized_size
+    monkeypatch.setattr(row_groups, "_CACHE_BYTES", 25_000 + footer)
+    opened, footers = row_groups.open_parquet, []
+    monkeypatch.setattr(row_groups, "open_parquet", lambda *x: footers.append(not x[1:]) or opened(*x))
     memo.forget()
     for group in (0, 1, 0, 2, 0, 1):
         with ThreadPoolExecutor(4) as pool:
             got = pool.map(partial(row_groups.cached_value, source, 1000, 0, group), range(10))
         assert list(got) == values[10 * group :][:10]
-    assert groups == [0, 1, 2, 1]
+    assert groups == [0, 1, 2, 1] and sum(footers) == 1
+
+
+@pytest.mark.parametrize("inside", [False, True])
+@pytest.mark.parametrize("form", ["dictionary", "list", "delta", "rows"])
+def test_a_small_file_that_unpacks_to_gigabytes_is_refused(tmp_path, form, inside):
+    rows, options = 200, {"compression": "zstd", "store_schema": False, "write_statistics": False}
+    text = pa.DictionaryArray.from_arrays(pa.array([0] * rows, pa.int32()), ["a" * 2_000_000])
+    if form == "list":
+        text = pa.ListArray.from_arrays([0] + [rows] * rows, text)
+    elif form == "rows":
+        text = pa.ListArray.from_arrays([0] + [30_000_000] * rows, pa.nulls(30_000_000, pa.int8()))
+    elif form == "delta":
+        text = text.dictionary_decode()
+        options |= {"use_dictionary": False, "column_encoding": {"other": "DELTA_BYTE_ARRAY"}}
+    video = write_video(tmp_path / "a.mp4", 2)
+    table = pa.table(
+        {"video": [video.read_bytes() if inside else video.name] * rows, "other": text, "text": [""] * rows}
+    )
+    parquet.write_table(
+        table, tmp_path / "t.parquet", dictionary_pagesize_limit=1 << 28, data_page_size=1 << 30, **options
+    )
+    with pytest.raises(ClipfeedError, match=r"t.parquet: .* unpack past the limit"):
+        VideoLoader(tmp_path / "t.parquet")
 
 
 @pytest.mark.parametrize("options", [PLAIN, {"compression": "none"}])

@@ -49,9 +49,9 @@ def test_only_a_change_makes_it_read_the_source_again(lay_out, looks, source, ch
 
 
 def test_the_warnings_come_again(lay_out, looks):
-    data = lay_out({"a.mp4": 5, "m.csv": "path,text\na.mp4,café\n".encode("cp1252")})
+    data = lay_out({"a.mp4": 5, "m.csv": "path,words\na.mp4,x\n"})
     for _ in range(2):
-        with pytest.warns(UserWarning, match="Windows-1252"):
+        with pytest.warns(UserWarning, match="no captions among"):
             build(data / "m.csv")
     assert len(looks) == 1
 

@@ -4,13 +4,17 @@ import json
 import pickle
 import struct
 import zlib
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from clipfeed import ClipfeedError, Index, build_index
-from tests.index.common import open_media
+from clipfeed import ClipfeedError, Dataset, Index, VideoLoader, build_index
+from clipfeed.storage.atomic import draft_name
+from tests.cache.common import flip
+from tests.index.common import build, open_media
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* samples were left out")
 
@@ -163,3 +167,39 @@ def test_a_newer_index_or_another_file_is_left_alone(lay_out, stored, kind, mess
     with pytest.raises(ClipfeedError, match=message):
         build_index(lay_out({"a.mp4": 5}), index_path=stored)
     assert stored.read_bytes() == before
+
+
+def test_without_a_refresh_damage_is_found_when_it_is_read(lay_out, tmp_path):
+    rows = "".join(f"a.mp4,caption {i},{i}\n" for i in range(3000))
+    source = lay_out({"a.mp4": 5, "m.csv": "path,text,score\n" + rows}) / "m.csv"
+    path = Path(build_index(source).path)
+    flip(path, path.read_bytes().index(b"caption 2500"))
+    loader = VideoLoader(path, refresh=False, shuffle=False, frames=2)
+    assert next(iter(loader))["text"][0] == "caption 0"
+    for read in (lambda: loader.index[2500], lambda: Dataset(loader.index, where="text != x")):
+        with pytest.raises(ClipfeedError, match="the index is damaged"):
+            read()
+
+
+def test_no_flipped_bit_gives_other_rows(lay_out, tmp_path):
+    def read():
+        index = build_index(path, refresh=False)
+        return index.fingerprint, list(map(dict, index)), index.rejected, list(index._table)
+
+    source = lay_out({"a.mp4": 5, "m.csv": "path,text,score\na.mp4,one,1\ngone.mp4,two,\na.mp4,three,\n"})
+    path = Path(build(source / "m.csv").path)
+    whole, want = path.read_bytes(), read()
+    for offset in range(0, len(whole), 7):
+        path.unlink(), path.write_bytes(whole), flip(path, offset)
+        with suppress(ClipfeedError):
+            assert read() == want
+
+
+def test_what_a_killed_build_leaves_is_removed_unless_it_is_another_machines(lay_out, tmp_path):
+    data, work = lay_out({"a.mp4": 5}), tmp_path / ".index.arrow.work"
+    build_index(data, index_path=tmp_path / "index.arrow")
+    before, elsewhere = set(work.iterdir()), work / "b@00000000.partial"
+    for name in ("old.seen", draft_name("a", ".seen"), draft_name(".a", ".partial"), elsewhere.name):
+        (work / name).touch()
+    build_index(data, index_path=tmp_path / "index.arrow")
+    assert set(work.iterdir()) == {*before, elsewhere}

@@ -120,17 +120,3 @@ def test_many_legacy_captions_give_one_warning(lay_out):
     assert len(said) == 1
     with pytest.raises(ValueError, match="encoding must name a text encoding"):
         build_index(data, encoding="hex")
-
-
-@pytest.mark.parametrize(
-    ("names", "merged"),
-    [
-        (["train/a.mp4", "test/a.mp4"], True),
-        (["x/Train/cat/a.mp4", "x/validation/cat/a.mp4"], True),
-        (["train/a.mp4", "bus/a.mp4", "test.mp4"], False),
-        (["x/train/a.mp4", "y/test/a.mp4"], False),
-    ],
-)
-def test_merged_splits_are_announced(lay_out, recwarn, names, merged):
-    assert len(build_index(lay_out(dict.fromkeys(names, 5)))) == len(names)
-    assert any("is merged with" in str(x.message) for x in recwarn) == merged

@@ -17,9 +17,11 @@ from clipfeed.storage.locations import stat
 from clipfeed.storage.source import open_source
 from clipfeed.storage.zip import list_zip
 from clipfeed.streams.media import RemoteMedia
+from tests.cache.common import flip
 from tests.index.common import build, read_latent, rows, write_tar
 from tests.index.forms import OPTIONS, check_clips, count_thumbnails, reasons, records, write_zip
 from tests.media import write_image, write_video
+from tests.releases.write import y4m
 from tests.servers import serve_http
 
 each_method = pytest.mark.parametrize("method", [ZIP_STORED, ZIP_DEFLATED])
@@ -231,5 +233,18 @@ def test_a_folder_and_a_glob_report_the_archives_that_they_skip(lay_out):
     data = lay_out({"a.mp4": 5, "a.txt": "x", "more.7z": b"x", "cut.parquet": b"PAR1"})
     found = reasons(build(data))
     assert "unpack it" in found["more.7z"] and "not a readable Parquet file" in found["cut.parquet"]
-    with pytest.warns(UserWarning, match=r"more\.7z: an archive"):
-        build(data / "*")
+    assert "more.7z: an archive" in reasons(build(data / "*"))["more.7z"]
+
+
+@pytest.mark.parametrize("remote", [False, True])
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_no_flipped_bit_changes_or_loses_a_sample_unreported(tmp_path, method, remote):
+    members = [x for i in range(3) for x in ((f"{i}.y4m", y4m(i)), (f"{i}.txt", f"a cat, {i}"))]
+    good = write_zip(tmp_path / "a.zip", members, method)
+    whole, want = good.read_bytes(), {(row.key, row.text) for row in build(good)}
+    names = [at + i for x in (b"1.txt", b"1.y4m") for at in (whole.find(x), whole.rfind(x)) for i in range(5)]
+    with serve_http(tmp_path) as server:
+        for offset in [*names, whole.find(b"1.txt") + 7, whole.find(b"1.txt") - 60]:
+            good.write_bytes(whole), flip(good, offset)
+            index = build(f"{server.url}/a.zip" if remote else good, index_path=tmp_path / f"{offset}.arrow")
+            assert {(row.key, row.text) for row in index} < want and index.rejected and len(want) == 3

@@ -42,7 +42,7 @@ def test_a_stateful_dataloader_resumes_exactly(data, workers):
         second = wrapped(loader_of(data), StatefulDataLoader, **workers)
         second.load_state_dict(states[done, where])
         rest = plain(second) + plain(second)
-        assert rest == batches[done : (3 if (done, where) != (steps, "inside") else 2) * steps]
+        assert rest == batches[done:]
 
 
 @pytest.mark.filterwarnings("ignore:a sample was replaced")

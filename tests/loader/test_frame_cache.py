@@ -6,11 +6,14 @@ import struct
 
 import pytest
 import torch
+import xxhash
 
 from clipfeed import build_index
-from clipfeed.streams import frame_cache
+from clipfeed.streams import frame_cache, frame_entries
+from tests.cache.common import flip
 from tests.loader.common import loader_of, plain
 from tests.media import write_video
+from tests.releases.write import y4m
 from tests.servers import serve_http
 from tests.video.boxes import set_matrix
 from tests.video.kinds import joined
@@ -85,7 +88,7 @@ def test_a_full_disk_costs_only_time(data, tmp_path, monkeypatch):
     def full(file, size):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(frame_cache, "reserve", full)
+    monkeypatch.setattr(frame_entries, "reserve", full)
     with pytest.warns(UserWarning, match="frame cache.*cannot be written"):
         assert check(data, tmp_path)
     assert not entries(tmp_path) and not list(tmp_path.rglob("*.partial"))
@@ -104,8 +107,41 @@ def test_the_format_of_an_entry(tmp_path):
     (batch,) = loader_of(video, sizes=[(32, 24)], frames=3, frame_cache=tmp_path)
     stored = entries(tmp_path)[0].read_bytes()
     magic, _, *rest = struct.unpack_from(">8sQ4I3d2I", stored)
-    assert (magic, rest) == (b"clipfrm1", [32, 24, 3, 2, 0, 0.04, 0.08, 0, 2])
-    assert stored[64:] == batch["video"].numpy().tobytes()
+    assert (magic, rest) == (b"clipfrm2", [32, 24, 3, 2, 0, 0.04, 0.08, 0, 2])
+    assert stored[96:] == batch["video"].numpy().tobytes()
+    *of_frames, of_header = struct.unpack_from(">4Q", stored, 64)
+    for frame, checksum in zip(batch["video"][0].numpy(), of_frames, strict=True):
+        sums = frame.reshape(-1, 64).view("<u8").cumsum(0)
+        assert checksum == xxhash.xxh64_intdigest(sums[-1].tobytes() + sums.sum(0).tobytes())
+    assert of_header == xxhash.xxh64_intdigest(stored[:88])
+
+
+@pytest.mark.parametrize("offset", [12, 40, 56, 64, 90, 96, 3000, -1])
+def test_a_damaged_entry_is_made_again(tmp_path, offset):
+    video, options = write_video(tmp_path / "a.mp4", 3, gop=2), {"frames": 3, "columns": ["times"]}
+    check(video, tmp_path, 1, **options)
+    whole = entries(tmp_path)[0].read_bytes()
+    flip(entries(tmp_path)[0], offset)
+    assert check(video, tmp_path, 1, **options) and entries(tmp_path)[0].read_bytes() == whole
+
+
+def test_an_edit_that_the_index_has_not_seen_is_noticed(tmp_path):
+    (video := tmp_path / "a.y4m").write_bytes(y4m(40))
+    index = build_index(video)
+    check(index, tmp_path, 1, frames=7)
+    video.write_bytes(y4m(40)[:-3000] + bytes(3000))
+    check(index, tmp_path, 1, frames=7)
+
+
+def test_a_draft_that_is_truncated_meanwhile_costs_only_time(data, tmp_path, monkeypatch):
+    def truncating(*arguments):
+        for draft in tmp_path.rglob("*.partial"):
+            os.truncate(draft, 0)
+        return decode_into(*arguments)
+
+    decode_into = frame_cache.decode_into
+    monkeypatch.setattr(frame_cache, "decode_into", truncating)
+    assert not check(data, tmp_path, num_workers=0)
 
 
 def test_a_url_is_no_place_for_it(data):

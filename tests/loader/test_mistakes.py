@@ -10,9 +10,10 @@ import warnings
 import pytest
 import torch
 
-from clipfeed import ClipfeedError, VideoLoader, build_index, read_clip
+from clipfeed import ClipfeedError, Dataset, LatentCache, VideoLoader, build_index, read_clip
 from clipfeed.index import probing, progress
 from tests.loader.common import loader_of, plain
+from tests.media import write_video
 
 
 def test_strings_are_no_switches_but_whole_floats_are_numbers(data):
@@ -49,19 +50,51 @@ def latents(tmp_path):
     return tmp_path
 
 
-def test_a_random_cut_of_latents_is_warned_of_unless_it_was_chosen(latents):
-    with pytest.warns(UserWarning, match="2 latents are cut.*causal VAE"):
-        VideoLoader(latents, frames=3)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        VideoLoader(latents, frames=3, start="random"), VideoLoader(latents, frames=5), VideoLoader(latents)
-        VideoLoader(build_index(latents, latent_layout="TCHW"), frames=3)
+@pytest.mark.parametrize("layout", ["CTHW", "TCHW"])
+def test_latents_start_at_their_head_unless_another_start_is_chosen(latents, layout):
+    def starts(source, **options):
+        loader = VideoLoader(source, frames=2, **options)
+        return {int(x[0]) for _ in range(9) for batch in loader for x in batch["frame_indices"]}
+
+    index = build_index(latents, latent_layout=layout)
+    assert starts(index) == starts(Dataset(index, repeats=3)) == {0}
+    assert starts(index, start="random") == starts(Dataset(index, start="random")) > {0}
+    with pytest.raises(ValueError, match=r"causal VAE.*start='random'"):
+        VideoLoader(index, frames=2, clips_per_video=2)
+
+
+def test_a_state_from_when_latents_were_cut_at_random_goes_on(latents):
+    old, new = (VideoLoader(latents, frames=3, batch_size=1, start=x) for x in ("random", None))
+    next(iter(old))
+    with pytest.warns(UserWarning, match=r"start is 'head' here.*from the same batch"):
+        new.load_state_dict(old.state_dict())
+    assert len(list(new)) == len(new) - 1
+
+
+@pytest.mark.parametrize("cells", [{"description": "cat"}, {"name": "a cat that sleeps"}])
+def test_captions_under_another_name_are_not_passed_over(data, cells):
+    rows, (name,) = [{"path": str(data / "04.mp4"), "url": "http://127.0.0.1:9/b c d e", **cells}], cells
+    with pytest.raises(ClipfeedError, match=f"text_column='{name}'"), pytest.warns(match="no captions"):
+        VideoLoader(rows)
+    with pytest.warns(match="no captions"):
+        VideoLoader(rows, caption_dropout=1), VideoLoader(rows, columns=[name])
+    assert next(iter(VideoLoader(Dataset(rows, text_column=name))))["text"] == [cells[name]]
+
+
+def test_the_times_of_a_gif_are_its_own(tmp_path):
+    ticks = [0, 1, 11, 12, 22]
+    gif = write_video(tmp_path / "a.gif", 5, codec="gif", pix_fmt="rgb8", ticks=ticks)
+    loader = VideoLoader(gif, frames=5, columns=["times"])
+    cache = LatentCache(tmp_path / "cache", VideoLoader(gif, frames=5))
+    cache.encode_clips(lambda batch: {"latents": batch["video"]}, encoder="vae")
+    for batches in (loader, LatentCache(tmp_path / "cache", loader)):
+        assert next(iter(batches))["times"][0].tolist() == pytest.approx([tick / 25 for tick in ticks])
 
 
 def test_a_transform_of_latents_may_add_scalars_but_not_edit_embedded_text(latents):
     (batch,) = VideoLoader(latents, transform=lambda sample, _: sample | {"t": torch.tensor(0.5), "n": 1})
     assert (batch["t"].tolist(), batch["n"]) == ([0.5, 0.5], [1, 1])
-    with pytest.warns(UserWarning, match="edits `text`"):
+    with pytest.raises(ValueError, match="edits `text`"):
         list(VideoLoader(latents, transform=lambda sample, _: sample | {"text": "other"}))
 
 

@@ -24,6 +24,9 @@ class Pass:
     batches: object
     epoch: int
     step: int
+    first: int
+    follows: str = ""  # the pass before it, if that was unfinished
+    closed: bool = False
 
 
 @pytest.mark.filterwarnings("ignore:.*discards the")
@@ -45,19 +48,35 @@ def test_the_position_follows_the_pass_that_last_handed_out_a_batch(data, num_wo
             super().__init__()
             self.loader, self.passes, self.saved = make(num_workers), [], []
             self.at, self.chosen = (0, 0), None  # as (epoch, step)
+            self.last, self.held, self.over = None, False, None
 
         @rule()
         def begin(self):
-            epoch, step = self.chosen or (self.at[0] + (self.at[1] == 3), 0)
-            self.chosen = None
-            self.passes.append(Pass(iter(self.loader), epoch, step))
+            epoch, step = self.upcoming()
+            unfinished = not self.chosen and not self.held and self.last and self.last.step < 3
+            follows = ("left" if self.last.closed else "running") if unfinished else ""
+            self.passes.append(Pass(iter(self.loader), epoch, step, step, follows))
+            self.chosen = self.over = None
             self.advance(-1)
+
+        def upcoming(self):
+            if self.chosen or not (last := self.last):
+                return self.chosen or (0, 0)
+            if last.closed:
+                is_look = last.step - last.first == 1 and not last.follows
+            else:
+                is_look = last.follows != "running"
+            return (
+                (last.epoch, last.first) if last.step < 3 and (is_look or self.held) else (last.epoch + 1, 0)
+            )
 
         @precondition(lambda self: self.passes)
         @rule(which=st.integers(-2, 0))
         def advance(self, which):
             current = self.passes[which % len(self.passes)]
+            self.last, self.held = current, False
             if current.step == 3:
+                current.closed = True
                 assert next(current.batches, None) is None
                 self.passes.remove(current)
                 self.at = self.chosen or (current.epoch + 1, 0)
@@ -69,15 +88,22 @@ def test_the_position_follows_the_pass_that_last_handed_out_a_batch(data, num_wo
         @precondition(lambda self: self.passes)
         @rule(which=st.integers(-2, 0))
         def abandon(self, which):
-            self.passes.pop(which % len(self.passes)).batches.close()
+            left = self.passes.pop(which % len(self.passes))
+            left.closed = True
+            left.batches.close()
 
         @rule(epoch=st.integers(0, 2))
         def set_epoch(self, epoch):
             self.loader.set_epoch(epoch)
-            if self.chosen and self.chosen[0] == epoch:
-                self.at = self.at if self.at[0] == epoch else self.chosen
-            elif self.chosen or self.at[0] != epoch or self.at[1] == 3:
+            if self.at[0] == self.upcoming()[0] == epoch:
+                self.held = True
+            elif self.chosen and epoch == self.over:
+                self.at = self.chosen = epoch, 3
+            elif self.chosen and self.chosen[0] == epoch:
+                self.at = self.chosen
+            else:
                 self.at = self.chosen = epoch, 0
+                self.over = None
 
         @rule()
         def save(self):
@@ -91,7 +117,8 @@ def test_the_position_follows_the_pass_that_last_handed_out_a_batch(data, num_wo
                 self.teardown()
                 self.loader = make(num_workers)
             self.loader.load_state_dict(json.loads(state))
-            self.chosen = self.at
+            self.over = self.at[0] if self.at[1] == 3 else None
+            self.chosen = self.at = (self.at[0] + 1, 0) if self.at[1] == 3 else self.at
 
         @invariant()
         def the_state_is_the_position(self):
@@ -102,6 +129,7 @@ def test_the_position_follows_the_pass_that_last_handed_out_a_batch(data, num_wo
         def teardown(self):
             while self.passes:
                 self.abandon(0)
+            self.loader = None  # hypothesis keeps its last machine
 
     run_state_machine_as_test(Trainer, settings=settings(max_examples=40, stateful_step_count=30))
     assert not worker_threads()

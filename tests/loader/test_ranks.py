@@ -7,13 +7,14 @@ import sys
 import pytest
 import torch.distributed as dist
 
+from clipfeed import LatentCache
 from tests.launch import LOOPBACK, run
-from tests.loader.common import loader_of
+from tests.loader.common import fresh_clips, loader_of
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="names the loopback interface")
 
 RANK = """
-import json, pathlib, sys, torch.distributed as dist
+import itertools, json, pathlib, sys, torch.distributed as dist
 from clipfeed import ClipfeedError, VideoLoader
 
 data, fewer, output = sys.argv[1:]
@@ -21,30 +22,41 @@ def keys(loader):
     return [key for batch in loader for key in batch["key"]]
 def error(source, **options):
     try:
-        VideoLoader(source, **options)
+        keys(VideoLoader(source, sizes=[(8, 8)], **options))
     except ClipfeedError as error:
         return str(error)
 
 early = VideoLoader(data, sizes=[(8, 8)])
 dist.init_process_group("gloo")
 rank, seen = dist.get_rank(), {}
-seen["early"] = keys(early)
-seen["data"] = error([data, fewer][rank])
-seen["seed"] = error(data, seed=rank)
-seen["replicas"] = error(data, replicas=rank + 1)
 
 def count():  # keeps no reference: a group that outlives destroy_process_group may abort the exit
     return dist.group.WORLD._get_sequence_number_for_group()
 before = count()
+seen["early"] = keys(early)
+seen["data"] = error([data, fewer][rank])
+seen["seed"] = error(data, seed=rank)
+seen["replicas"] = error(data, replicas=rank + 1)
+seen["agreeing"] = error(data)
 given = VideoLoader([data, fewer][rank], sizes=[(8, 8)], rank=rank, world_size=2)
 given.load_state_dict(given.state_dict())
-seen["given"] = len(keys(given)), count() - before
-VideoLoader(data)
-seen["not given"] = count() - before
+seen["given"], seen["collectives"] = len(keys(given)), count() - before
 
-dist.get_backend_config, dist.new_group = lambda: "cuda:nccl", None
-before = count()
-seen["store"] = error(data, seed=rank), error(data), count() - before
+if rank:  # as under Accelerate's main_process_first()
+    dist.barrier()
+in_turn = VideoLoader(data, sizes=[(8, 8)], batch_size=1, timeout=3)
+if not rank:
+    next(iter(in_turn))
+    dist.barrier()
+seen["in turn"] = keys(in_turn)
+
+if not rank:
+    list(itertools.islice(in_turn, 2))
+try:
+    keys(in_turn)
+except ClipfeedError as caught:
+    seen["ahead"] = str(caught)
+seen["alone"] = None if rank else error(data, timeout=1)
 
 pathlib.Path(output, f"{rank}.json").write_text(json.dumps(seen))
 dist.barrier()
@@ -77,18 +89,75 @@ def test_the_check_keeps_off_the_gpu_however_the_backend_is_named(data, monkeypa
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", LOOPBACK)
     dist.init_process_group("cuda:gloo", store=dist.HashStore(), rank=0, world_size=1)  # nothing for CPUs
     try:
-        assert len(loader_of(data)) > 0
+        assert len(fresh_clips(loader_of(data))) == 14
     finally:
         dist.destroy_process_group()
 
 
-def test_under_nccl_the_check_goes_through_the_store(ranks):
-    for rank, (differing, agreeing, collectives) in enumerate(seen["store"] for seen in ranks):
-        assert f"seed is {rank} here but {1 - rank} on rank {1 - rank}" in differing
-        assert (agreeing, collectives) == (None, 0)
-
-
-def test_no_collective_runs_when_the_ranks_are_given(ranks):
+def test_the_check_runs_no_collective_and_none_at_all_when_the_ranks_are_given(ranks):
+    """So it is the same under NCCL."""
     for seen in ranks:
-        clips, collectives = seen["given"]
-        assert clips > 0 and collectives == 0 < seen["not given"]
+        assert seen["given"] > 0 and (seen["agreeing"], seen["collectives"]) == (None, 0)
+
+
+def test_rank_0_may_build_its_loader_and_look_at_it_first(ranks):
+    keys = ranks[0]["in turn"] + ranks[1]["in turn"]
+    assert len(keys) == len(set(keys)) == 14
+
+
+def test_a_rank_that_is_alone_in_its_epoch_or_its_loader_is_told(ranks):
+    assert "left the last epoch early" in ranks[0]["ahead"] and "ahead" not in ranks[1]
+    assert "rank 1 has not come within 1 s" in ranks[0]["alone"] and "world_size=1" in ranks[0]["alone"]
+
+
+RESTARTED = """
+import os, sys, torch.distributed as dist
+from clipfeed import LatentCache, VideoLoader
+
+class Group(dist.ProcessGroup):  # like NCCL's, it connects only when it is used
+    def getBackendName(self):
+        return "lazy"
+
+dist.Backend.register_backend("lazy", lambda store, rank, ranks, _: Group(rank, ranks), devices=["cuda"])
+dist.init_process_group("lazy")
+start = int(os.environ["TORCHELASTIC_RESTART_COUNT"])
+os.environ["TORCHELASTIC_RESTART_COUNT"] = str(dist.get_rank())  # machines count differently
+loader = VideoLoader(sys.argv[1], sizes=[(8, 8)], seed=start, timeout=60)
+steps = len(list(loader))
+if start == 0 and dist.get_rank() == 1:
+    dist.distributed_c10d._get_default_store().wait(["rank 0 fills"])
+    os._exit(1)
+dist.distributed_c10d._get_default_store().set("rank 0 fills", "")
+cache = LatentCache(sys.argv[2], loader)
+cache.encode_clips(lambda batch: {"latents": batch["video"]}, encoder="vae")
+print("finished", len(list(cache)) == steps)
+"""
+
+
+def test_the_ranks_meet_again_after_a_restart(data, tmp_path):
+    (tmp_path / "train.py").write_text(RESTARTED)
+    output = run("--max-restarts=1", tmp_path / "train.py", data, tmp_path / "cache", ranks=2)
+    assert output.count("finished") == output.count("True") == 2
+
+
+def test_ranks_that_only_the_environment_names(data, tmp_path, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(ValueError, match=r"WORLD_SIZE is 2.*give rank and world_size"):
+        list(loader_of(data))
+    keys, counts = [], []
+    for rank in "01":
+        monkeypatch.setenv("RANK", rank)
+        cache = LatentCache(tmp_path, loader_of(data))
+        counts.append(cache.encode_clips(lambda batch: {"latents": batch["video"]}, encoder="vae"))
+        own = fresh_clips(cache)
+        assert own == fresh_clips(loader_of(data))
+        keys += own
+    assert len(keys) == len(set(keys)) == 14 and counts == [14, 0]
+
+
+@pytest.mark.parametrize("name", ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"])
+def test_other_launchers_must_say_whether_their_processes_share_the_data(data, monkeypatch, name):
+    monkeypatch.setenv(name, "4")
+    with pytest.raises(ValueError, match=f"{name} is 4"):
+        list(loader_of(data))
+    assert len(fresh_clips(loader_of(data, rank=0, world_size=1))) == 14

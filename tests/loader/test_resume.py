@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import pytest
+from torch.utils.data import DataLoader
 
 from clipfeed import build_index
 from clipfeed.index.view import IndexView
@@ -60,14 +61,38 @@ def test_other_world_sizes_finish_the_epoch(data, options):
 
 
 def test_when_the_epoch_advances(data):
-    loader = loader_of(data)
-    first = plain(islice(loader, 2))
-    assert plain(islice(loader, 2)) == first and loader.epoch == 0  # abandoned, so it starts again
-    assert plain(loader)[:2] == first and loader.epoch == 1
-    second = plain(islice(loader, len(loader)))  # all of it, though never asked for more
-    assert second[:2] != first and plain(islice(loader, 2)) != second[:2] and loader.epoch == 2
-    loader.set_epoch(1)
-    assert plain(loader) == second
+    loader, other = loader_of(data), loader_of(data)
+    epochs = [plain(other) for _ in range(5)]
+    assert plain(islice(loader, 1)) == epochs[0][:1] and loader.epoch == 0  # only a look
+    assert plain(loader) == epochs[0] and loader.epoch == 1
+    assert plain(islice(loader, len(loader))) == epochs[1]  # all of it, though never asked for more
+    assert plain(islice(loader, 2)) == epochs[2][:2] and loader.epoch == 2
+    assert plain(islice(loader, 2)) == epochs[3][:2] and plain(loader) == epochs[4]
+    for _ in range(2):
+        loader.set_epoch(1)
+        assert plain(islice(loader, 2)) == epochs[1][:2]
+
+
+@pytest.mark.parametrize("form", ["looks", "kept iterators", "DataLoader", "workers"])
+def test_no_loop_gets_the_same_batches_for_ever(data, form):
+    loader, kept, steps = loader_of(data), [], 1 if form == "looks" else 2
+    if form in ("DataLoader", "workers"):
+        parts = {"batch_sampler": loader.batch_sampler, "collate_fn": loader.collate_fn}
+        loader = DataLoader(loader.dataset, num_workers=int(form == "workers"), **parts)
+    passes = []
+    for _ in range(4):
+        kept = [*kept, iter(loader)] if form == "kept iterators" else [iter(loader)]
+        passes.append(str(plain(islice(kept[-1], steps))))
+    assert len(set(passes)) == (4 if form == "DataLoader" else 3)
+
+
+def test_a_state_from_an_epochs_last_step_goes_on_with_the_next(data):
+    first, second, third = (loader_of(data) for _ in range(3))
+    state = [first.state_dict() for _ in first][-1]
+    second.load_state_dict(state), third.load_state_dict(state)
+    assert second.epoch == 1 and plain(second) == (following := plain(first))
+    third.set_epoch(0)  # as by a framework that counts the epochs itself
+    assert plain(third) == [] and plain(third) == following
 
 
 def test_another_epoch_forgets_a_restored_position(data):
@@ -193,9 +218,8 @@ def test_changed_settings_keep_the_position_only_with_the_plan(data, first_relea
     assert (loader.epoch, bool(stored(loader)["segments"])) == (epoch, not epoch)
 
 
-def test_a_look_at_a_resumed_loader_is_warned_of(data):
-    loader = loader_of(data)
-    loader.load_state_dict(stopped(data)[0])
+def test_a_look_at_a_resumed_loader_keeps_its_position(data):
+    loader, other = loader_of(data), loader_of(data)
+    loader.load_state_dict(state := stopped(data)[0]), other.load_state_dict(state)
     next(iter(loader))
-    with pytest.warns(UserWarning, match="discards the restored position"):
-        assert len(list(loader)) == len(loader)
+    assert plain(loader) == (rest := plain(other)) and len(rest) < len(loader)

@@ -22,7 +22,10 @@ SIDE, FRAMES = 64, 7
 
 
 def y4m(level, mark=0):
-    """Grey frames that grow brighter. No release samples the `mark`. The first lists no .y4m, so name it .avi."""
+    """Grey frames that grow brighter. No release's sample of the bytes holds the `mark`.
+
+    The files are named .avi, since the first release lists no .y4m.
+    """
     frames = [bytearray([level + 2 * i] * SIDE**2 + [128] * (SIDE**2 // 2)) for i in range(FRAMES)]
     frames[1][800:1100] = bytes([level + 2 + mark]) * 300
     header = f"YUV4MPEG2 W{SIDE} H{SIDE} F25:1 Ip A1:1 C420jpeg\n".encode()

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from clipfeed.storage import memo, retry
+from clipfeed.storage import hosts, memo, retry
 
 
 class Server(ThreadingHTTPServer):
@@ -155,6 +155,7 @@ def running(handler, folder, tls=None):
             server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
             server.url = server.endpoint = server.url.replace("http", "https")
         memo.forget()  # an earlier server may have had this port
+        patch.setattr(hosts, "_named", hosts._named - {server.url})
         patch.setenv("CLIPFEED_CACHE_DIR", cache)
         patch.setattr(retry, "FIRST_PAUSE", 0.001)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

@@ -9,6 +9,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from clipfeed import StorageError, read_clip
+from clipfeed.storage import hosts
 from clipfeed.storage.locations import read_bytes, stat
 from clipfeed.storage.remote import READ_AHEAD
 from clipfeed.storage.source import open_source
@@ -168,7 +169,7 @@ def test_a_fork_breaks_neither_process(server, monkeypatch):
 
 def test_credentials_are_sent_but_not_shown(http, monkeypatch):
     http.always = "401"
-    with pytest.raises(StorageError, match=r"ann@.*/data: HTTP 401") as caught:
+    with pytest.raises(StorageError, match=r"ann:\*\*\*@.*/data: HTTP 401") as caught:
         read_bytes(http.url.replace("://", "://ann:secret@") + "/data?signature=secret")
     assert "secret" not in str(caught.value)
     _, path, headers = http.requests[0]
@@ -176,6 +177,7 @@ def test_credentials_are_sent_but_not_shown(http, monkeypatch):
 
     http.always = None
     monkeypatch.setitem(fsspec.config.conf, "http", {"headers": {"Authorization": "Bearer token"}})
+    hosts.name(http.url)
     assert read_bytes(f"{http.url}/data") == DATA
     assert http.requests[-1][2]["Authorization"] == "Bearer token"
 

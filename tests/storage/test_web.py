@@ -4,6 +4,7 @@ import fsspec
 import pytest
 
 from clipfeed import StorageError
+from clipfeed.storage import hosts
 from clipfeed.storage.locations import expand, read_bytes, stat, walk
 from clipfeed.storage.queries import unsigned
 from clipfeed.storage.retry import patience
@@ -81,6 +82,7 @@ def test_credentials_stay_with_their_host(folder, monkeypatch, config):
     monkeypatch.setitem(fsspec.config.conf, "http", config)
     with serve_http(folder) as first, serve_http(folder) as other:
         url = (first.url if config else first.url.replace("://", "://ann:secret@")) + "/go"
+        hosts.name(first.url, other.url)
         for target in (first, other):
             redirect(first, f"{target.url}/data")
             assert stat(url).size == len(read_bytes(url))

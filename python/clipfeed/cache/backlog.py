@@ -2,16 +2,19 @@
 
 import copy
 from collections.abc import Generator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from clipfeed.cache.identity import Numbers
-from clipfeed.cache.needs import Needs
+from clipfeed.cache.inputs import Watch
+from clipfeed.cache.needs import Clips
+from clipfeed.cache.stock import Stock
 from clipfeed.cache.team import Team
 from clipfeed.collate import Batch
-from clipfeed.errors import warn
+from clipfeed.errors import ClipfeedError
 from clipfeed.loader.clips import ClipReader
 from clipfeed.loader.device import PassDevice, slot_bytes
 from clipfeed.loader.faults import LoaderStats
@@ -28,62 +31,69 @@ _CLIPS_PER_WORKER = 16  # neighbouring files tend to be slow together
 class Decoded(NamedTuple):
     batch: Batch  #: as the loader gives it, without the bad clips
     stored: dict[str, torch.Tensor]  #: what only decoding tells of the windows
-    rows: list[int]  #: among the needs
+    slots: list[int]  #: of the stock
     labels: list[str]
-    failures: dict[int, str]  #: by row
+    texts: list[str]
+    failures: dict[int, str]  #: by slot
 
 
 class _Step(NamedTuple):
-    rows: Numbers
+    slots: Numbers
     end: int  #: of its family
     stand_ins: list[int]
 
 
 class Backlog(EpochRun):
-    """One rank's share of some rows of the needs, the most expensive buckets first."""
+    """One rank's share of some slots of the stock, the most expensive buckets first."""
 
-    def __init__(self, pipeline: Pipeline, needs: Needs, rows: Numbers, team: Team) -> None:
-        self._pipeline, self._needs, self._steps = pipeline, needs, list[_Step]()
+    def __init__(self, pipeline: Pipeline, stock: Stock, slots: Numbers, team: Team) -> None:
+        self._pipeline, self._stock, self._needs, self._steps = pipeline, stock, stock.needs, list[_Step]()
         self.origin, self.mixture = Position(), copy.copy(pipeline.mixture)
         self.mixture.most_windows = 1
-        clips, planners = needs.clips, pipeline.mixture.planners
+        self._clips = clips = Clips(*(column[stock.rows] for column in stock.needs.clips))
+        planners = pipeline.mixture.planners
         buckets = (
-            np.cumsum([0, *(len(x.buckets) for x in planners)])[clips.datasets[rows]] + clips.buckets[rows]
+            np.cumsum([0, *(len(x.buckets) for x in planners)])[clips.datasets[slots]] + clips.buckets[slots]
         )
         costs = [cost for planner in planners for cost in planner.costs]
         for turn, bucket in enumerate(sorted(np.unique(buckets), key=lambda x: -costs[x])):
-            own = rows[buckets == bucket]
+            own = slots[buckets == bucket]
             own = own[clips.samples[own].argsort(kind="stable")]
             for alike in self._by_sound(team.share(own, clips.samples[own], turn)):
                 self._add(alike)
-        self.steps, self.clips = range(len(self._steps)), sum(len(step.rows) for step in self._steps)
+        self.steps, self.clips = range(len(self._steps)), sum(len(step.slots) for step in self._steps)
 
     def family(self, step: int) -> list[int]:
         return list(range(step, self._steps[step].end))
 
     def batch(self, step: int) -> list[ClipRequest]:
-        rows, _, stand_ins = self._steps[step]
-        columns = (column[rows].tolist() for column in self._needs.clips[:-1])
-        planners = self.mixture.planners
+        slots, _, stand_ins = self._steps[step]
+        columns = (column[slots].tolist() for column in self._clips[:-1])
+        planners, texts = self.mixture.planners, map(self._stock.caption, slots)
         return [
             ClipRequest(
-                variant, planners[dataset].buckets[bucket], sample, window, False, stand_ins, [], dataset
+                variant,
+                planners[dataset].buckets[bucket],
+                sample,
+                window,
+                False,
+                stand_ins,
+                [],
+                dataset,
+                text,
             )
-            for dataset, variant, sample, window, bucket in zip(*columns, strict=True)
+            for dataset, variant, sample, window, bucket, text in zip(*columns, texts, strict=True)
         ]
 
-    def decode(self) -> Generator[Decoded, None, None]:
+    def decode(self, watch: Watch, workers: int) -> Generator[Decoded, None, None]:
         readers = [
-            ClipReader(x.stream, x.options, x.columns._replace(others=[*x.columns.others, "times"]))
-            if identity.keeps_times
-            else x
-            for x, identity in zip(self._pipeline.readers, self._needs.identities, strict=True)
+            _for_filling(reader, identity.keeps_times, watch)
+            for reader, identity in zip(self._pipeline.readers, self._needs.identities, strict=True)
         ]
         nothing = copy.copy(self)
         nothing.origin, nothing.steps = Position(1), range(0)
         stats = LoaderStats()
         device = PassDevice(self._pipeline.options.device, stats)
-        workers = self._pipeline.num_workers
         ahead = ReadAhead(readers, stats, workers, lambda _: nothing, device, _CLIPS_PER_WORKER)
         try:
             yield from map(self._sound_part, self.steps, ahead.batches(self))
@@ -94,7 +104,7 @@ class Backlog(EpochRun):
         """Apart by the length of their sound, since padding would make an entry depend on its batch."""
         if not len(rows) or not self._pipeline.options.audio:
             return [rows] if len(rows) else []
-        clips = self._needs.clips
+        clips = self._clips
         _, planner, reader = self._needs.parts[clips.datasets[rows[0]]]
         bucket = planner.buckets[clips.buckets[rows[0]]]
         lengths = np.array([reader.loose_bytes(sample, bucket) for sample in clips.samples[rows].tolist()])
@@ -102,7 +112,7 @@ class Backlog(EpochRun):
 
     def _add(self, rows: Numbers) -> None:
         """Of one bucket. A slot goes on with a video through a family, as far as three such fit in memory."""
-        clips = self._needs.clips
+        clips = self._clips
         dataset, bucket, samples = clips.datasets[rows[0]], clips.buckets[rows[0]], clips.samples[rows]
         _, planner, reader = self._needs.parts[dataset]
         size, shapes = planner.batch_sizes[bucket], reader.shapes(samples[0], planner.buckets[bucket])
@@ -120,7 +130,7 @@ class Backlog(EpochRun):
 
     def _sound_part(self, step: int, read: tuple[Batch, dict[str, str]]) -> Decoded:
         """The loader has put stand-ins in the places of bad clips, which are taken out here."""
-        (batch, failures), requests, rows = read, self.batch(step), self._steps[step].rows.tolist()
+        (batch, failures), requests, rows = read, self.batch(step), self._steps[step].slots.tolist()
         view, _, reader = self._needs.parts[requests[0].dataset]
         records, bad = [view.record(request.sample) for request in requests], batch["repeat"].tolist()
         sound = [slot for slot in range(len(rows)) if not bad[slot]]
@@ -128,17 +138,47 @@ class Backlog(EpochRun):
             batch = {
                 name: x[sound] if torch.is_tensor(x) else [x[i] for i in sound] for name, x in batch.items()
             }
+        texts = [reader.caption(requests[slot], records[slot]) for slot in sound]
         if reader.options.transform:
-            texts = [reader.caption(requests[slot], records[slot]) for slot in sound]
-            if not isinstance(edited := batch.get("text", texts), list) or edited != texts:
-                warn("the transform edits `text`, but a cache's captions do not pass through it")
+            _refuse_edits(batch, reader, [requests[slot].sample for slot in sound], texts)
         stored = {name: x for name in ("frame_indices", "times") if torch.is_tensor(x := batch.get(name))}
         if "times" not in reader.options.columns and not reader.options.transform:
             del batch["times"]
         reasons = {rows[slot]: failures[records[slot].key] for slot in range(len(rows)) if bad[slot]}
         return Decoded(
-            batch, stored, [rows[slot] for slot in sound], [records[slot].key for slot in sound], reasons
+            batch,
+            stored,
+            [rows[slot] for slot in sound],
+            [records[slot].key for slot in sound],
+            texts,
+            reasons,
         )
+
+
+def _for_filling(reader: ClipReader, keeps_times: bool, watch: Watch) -> ClipReader:
+    stream, options, columns = copy.copy(reader.stream), reader.options, reader.columns
+    if keeps_times:
+        stream.needs_times, columns = True, columns._replace(others=[*columns.others, "times"])
+    if options.transform:
+        options = replace(options, transform=watch.transform(options.transform))
+    return ClipReader(stream, options, columns)
+
+
+def _refuse_edits(batch: Batch, reader: ClipReader, samples: list[int], texts: list[str]) -> None:
+    """A cache's batches take their captions, keys and columns from the index."""
+    for i, (sample, text) in enumerate(zip(samples, texts, strict=True)):
+        record = reader.stream.view.record(sample)
+        given = {"text": text, "key": record.key} | reader.columns.of(sample, record, np.empty(0))
+        for name, value in given.items():
+            if (
+                name in batch
+                and name != "times"
+                and (torch.is_tensor(batch[name]) or batch[name][i] != value)
+            ):
+                raise ClipfeedError(
+                    f"the transform edits `{name}` of {record.key}, but a cache's batches take it from the "
+                    "index. Edit the data, or make a tensor of another name and have the encoder return it"
+                )
 
 
 def _spread(samples: Numbers) -> list[int]:

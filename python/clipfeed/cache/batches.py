@@ -8,10 +8,10 @@ import torch
 from clipfeed.cache.entries import Form
 from clipfeed.cache.gather import Gathering, Padding
 from clipfeed.cache.keys import caption_keys
-from clipfeed.cache.needs import Stock
 from clipfeed.cache.notes import reason_at
 from clipfeed.cache.outputs import caption_label
 from clipfeed.cache.read_ahead import Unread
+from clipfeed.cache.stock import Stock
 from clipfeed.collate import varying_axes
 from clipfeed.errors import ClipfeedError, VideoError
 from clipfeed.loader.faults import too_many_failures
@@ -29,6 +29,8 @@ class Batches:
         for kind in ("clips", "captions")[: 1 + self._has_captions]:
             if count := len(stock.missing[kind]):
                 damage = "".join(f"\n  {reason}" for reason in [*stock.contents.unusable.values()][:10])
+                if kind == "clips":
+                    damage += "".join(f"\n  {reason}" for reason in _likely_causes(stock))
                 name = stock.contents.folder.name
                 raise ClipfeedError(f"{name}: {count:,} {kind} are missing; call encode_{kind} first{damage}")
         self._padded = _caption_padding(stock.contents.captions.forms, text_length)
@@ -83,16 +85,23 @@ class Batches:
         needs, variant = self._needs, request.epoch % self._needs.variants
         (view, _, reader), assigned = needs.parts[request.dataset], needs.assigned[request.dataset][variant]
         for sample in request.candidates(lambda other: assigned[other] == assigned[request.sample]):
-            row = needs.row(request.dataset, variant, sample, request.window)
-            if (position := self._stock.clips.item(row)) >= 0:
-                return request._replace(
-                    sample=sample, repeat=request.repeat or sample != request.sample
-                ), position
-            reason = reason_at(self._contents, self._stock.verdicts.item(row))
+            chosen = request._replace(sample=sample, repeat=request.repeat or sample != request.sample)
+            text = reader.caption(chosen, view.record(sample)) if self._stock.by_caption else ""
+            slot = self._stock.slot(needs.row(request.dataset, variant, sample, request.window), text)
+            if (position := self._stock.clips.item(slot)) >= 0:
+                return chosen, position
+            reason = reason_at(self._contents, self._stock.verdicts.item(slot))
             if reader.options.on_error == "raise":
                 raise VideoError(reason)
             failures[view.record(sample).key] = reason
         raise too_many_failures("no stand-in for a bad sample could be read", failures)
+
+
+def _likely_causes(stock: Stock) -> list[str]:
+    causes = [f"a file cannot be compared with the cache: {why}" for why in stock.salts.files.faults.values()]
+    if stock.salts.knows_only_other_transforms():
+        causes.append("it was filled with another transform: other code, values or version of Python")
+    return causes[-10:]
 
 
 def _varying(forms: Iterable[Form]) -> dict[str, int]:

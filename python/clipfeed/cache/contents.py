@@ -1,7 +1,6 @@
 """What a cache held at one moment, as a sorted table for each kind of entry."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +10,10 @@ from clipfeed.cache.entries import KEY, Entry, Form, size_of, split
 from clipfeed.cache.folder import Folder, Listing
 from clipfeed.cache.packs import KINDS, ROW, DamagedPack, Pack, read_pack
 from clipfeed.errors import ClipfeedError, StorageError
+from clipfeed.properties import cached_property
 from clipfeed.storage.faults import is_missing
 from clipfeed.storage.overlap import overlapped
-from clipfeed.storage.source import ByteSource
+from clipfeed.storage.source import ByteSource, open_source
 from clipfeed.storage.urls import is_remote, join
 
 Keys = Sequence[bytes] | NDArray[np.bytes_]
@@ -101,13 +101,17 @@ class Contents:
         self.unusable = {name: why for name in self.listing if isinstance(why := read[name], str)}
         packs = [pack for name in self.listing if isinstance(pack := read[name], Pack)]
         self.tables = {kind: Table([x for x in packs if x.kind == kind], self.listing) for kind in KINDS}
-        self.clips, self.captions, self.verdicts, self.buckets = self.tables.values()
+        self.clips, self.captions, self.verdicts, self.buckets, *_ = self.tables.values()
         for kind, table in self.tables.items():
             if other := next((pack for pack in table.packs if pack.encoder != table.encoder), None):
                 raise ClipfeedError(
                     f"{folder.name}: it mixes {kind} from the encoders {table.encoder!r} and "
                     f"{other.encoder!r}, as in {table.packs[0].name} and {other.name}"
                 )
+
+    def read(self, place: Place) -> Entry | None:
+        with open_source(self.location(place.pack), size=place.pack.size) as source:
+            return place.read(source)
 
     def location(self, pack: Pack) -> str:
         return join(self.folder.location, pack.name)

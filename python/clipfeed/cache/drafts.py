@@ -1,12 +1,13 @@
 """A pack while it is written. Each entry goes to the disk at once, and then a line to the draft's journal.
 
 Room for the header is left at the start, so sealing the draft moves no tensor. If its writer is killed, the
-next process to open the cache seals it from the journal.
+next process on its machine to open the cache seals it from the journal. Another machine copies its entries.
 """
 
 import json
 import os
 import uuid
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -15,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from clipfeed.cache import packs
 from clipfeed.cache.entries import Entry, form_text, parse_form, size_of, split
+from clipfeed.storage.atomic import draft_name
 
 MOST_ENTRIES = 1024
 # A pack of large entries ends once it has both, so that files are few whatever an entry's size.
@@ -37,7 +39,7 @@ class Draft:
     @classmethod
     def create(cls, drafts: Path, kind: str, encoder: str, first: Entry, expected: int) -> "Draft":
         """With room for `expected` entries like the `first`."""
-        draft = cls(drafts / f"{kind}-{uuid.uuid4().hex[:16]}.journal")
+        draft = cls(drafts / draft_name(f"{kind}-{uuid.uuid4().hex[:16]}", ".journal"))
         # Offsets gain digits, and shapes may.
         each = len(packs.header_items(first.key, first.form, 10**12)) + 8 * len(first.form)
         gap = len(packs.header_items(first.key, (first.form[0]._replace(name=".padding"),), 10**12))
@@ -89,6 +91,12 @@ class Draft:
         self._items += items
         return True
 
+    def entries(self, first: int) -> Iterator[Entry]:
+        with self._data.open("rb") as data:
+            for key, offset, _, form in list(self._written.values())[first:]:
+                data.seek(offset)
+                yield Entry(key, form, split(data.read(size_of(form)), form))
+
     def seal(self) -> None:
         """Make it a whole pack on the disk. It may be done again."""
         if not self._written:
@@ -104,12 +112,17 @@ class Draft:
     def publish(self, folder: Path) -> None:
         self._close_files()
         if self._written:
-            self._data.replace(folder / f"{self._journal.stem}.safetensors")
+            self._data.replace(folder / f"{self._journal.stem.partition('@')[0]}.safetensors")
         self.discard()
 
     def discard(self) -> None:
         self.close()
-        for path in (self._data, self._journal, Path(self._lock.lock_file)):
+        for path in (
+            self._data,
+            self._journal,
+            self._journal.with_suffix(".copied"),
+            Path(self._lock.lock_file),
+        ):
             path.unlink(missing_ok=True)
 
     def close(self) -> None:

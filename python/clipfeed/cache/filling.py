@@ -22,6 +22,7 @@ def storing(
 ) -> Iterator[Callable[[Sequence[Entry]], None]]:
     """Gives the function that stores a batch. This rank has a `share` of the `total` entries."""
     waiting: deque[tuple[Future[None], int]] = deque()
+    turn = f"{kind} of {total}"
 
     def write(entries: Sequence[Entry], earlier: Future[None] | None) -> None:
         if earlier:
@@ -34,7 +35,7 @@ def storing(
         waiting.append((thread.submit(write, entries, waiting[-1][0] if waiting else None), nbytes))
         while waiting and (waiting[0][0].done() or is_full()):
             waiting.popleft()[0].result()
-        count, nbytes = team.count(len(entries), nbytes)
+        count, nbytes = team.add(f"{turn} entries", len(entries)), team.add(f"{turn} bytes", nbytes)
         bar.set_postfix_str(tqdm.format_sizeof(nbytes, "B"), refresh=False)
         bar.update(count - bar.n)
 

@@ -4,8 +4,9 @@ import errno
 import json
 import os
 import re
+import struct
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ from clipfeed.cache.drafts import Draft, encoder_of
 from clipfeed.cache.entries import Entry
 from clipfeed.errors import ClipfeedError, StorageError, warn
 from clipfeed.index.paths import absolute
-from clipfeed.storage.atomic import atomic_write
+from clipfeed.storage import hosts
+from clipfeed.storage.atomic import atomic_write, draft_name, is_in_use_elsewhere, remove_leftovers
 from clipfeed.storage.faults import is_missing
 from clipfeed.storage.locations import read_bytes
 from clipfeed.storage.source import storage_errors
@@ -36,7 +38,8 @@ class Folder(NamedTuple):
     def at(cls, location: str | os.PathLike[str]) -> "Folder":
         if not os.fspath(location):
             raise ValueError("the cache's folder is an empty string")
-        return cls(absolute(location))
+        hosts.name(found := absolute(location))
+        return cls(found)
 
     @property
     def name(self) -> str:
@@ -109,6 +112,25 @@ class Folder(NamedTuple):
         with self._changing():
             pass
 
+    def is_writable(self) -> bool:
+        with suppress(ClipfeedError):
+            self.check_writable()
+            return True
+        return False
+
+    @contextmanager
+    def pruning(self) -> Iterator[None]:
+        """Two at once could each delete a pack because the other's has its entries."""
+        with self.alone("prune"), self.writing():
+            mark = self._drafts / draft_name("prune", ".mark")
+            mark.touch()
+            try:
+                if other := next(filter(is_in_use_elsewhere, self._drafts.glob("prune*.mark")), None):
+                    raise ClipfeedError(f"{self.name}: another machine is pruning it. If not, delete {other}")
+                yield
+            finally:
+                mark.unlink()
+
     @contextmanager
     def alone(self, job: str) -> Iterator[None]:
         """Wait until no other process is at the same job."""
@@ -140,16 +162,39 @@ class Folder(NamedTuple):
     def _changing(self) -> Iterator[None]:
         with self.alone("folder"), self.writing():
             yield
-            self._write(self._found())
+            remove_leftovers(self._drafts, ".*.partial")
+            listed = None
+            while listed != (found := self._found()):  # another machine may not see the lock
+                self._write(listed := found)
 
     def _recover(self) -> None:
         for journal in self._journals():
-            if (draft := Draft.adopt(journal)) is not None:
-                try:
+            if is_in_use_elsewhere(journal):
+                with suppress(FileNotFoundError):  # its writer has published it meanwhile
+                    self._copy(journal)
+            elif (draft := Draft.adopt(journal)) is not None:
+                with closing(draft):
                     draft.seal()
                     draft.publish(self.path)
-                finally:
-                    draft.close()
+
+    def _copy(self, journal: Path) -> None:
+        """The new entries of a draft whose writer may be alive. See Note [Other machines]."""
+        mark, size = journal.with_suffix(".copied"), journal.stat().st_size
+        seen, count = struct.unpack("<2Q", (mark.read_bytes() if mark.exists() else b"").ljust(16, b"\0"))
+        if seen == size or (draft := Draft.adopt(journal)) is None:
+            return
+        with closing(draft):
+            entries = draft.entries(count)
+            entry = next(entries, None)
+            while entry:
+                with closing(
+                    Draft.create(self._drafts, draft.kind, draft.encoder, entry, len(draft))
+                ) as copy:
+                    while entry and copy.add(entry):
+                        entry = next(entries, None)
+                    copy.seal()
+                    copy.publish(self.path)
+            mark.write_bytes(struct.pack("<2Q", size, len(draft)))
 
     def _found(self) -> Listing:
         with storage_errors(self.name):

@@ -1,4 +1,4 @@
-"""What makes a clip the clip that it is: its files, its range, the options, and how its draws came out."""
+"""A clip's key as far as the index tells: its files' `content`, its range, the options, and its draws."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -89,6 +89,8 @@ class Identity:
         settings = options.changed(WindowOptions) | options.changed(PixelOptions)
         for name in ("caption_dropout", *options.changed(DecodeOptions)):
             settings.pop(name, None)
+        if options.start == "random":
+            del settings["start"]
         if "dtype" in settings:
             settings["dtype"] = str(options.dtype).removeprefix("torch.")
         flags = {"transform": bool(options.transform), "without_times": not self.keeps_times}

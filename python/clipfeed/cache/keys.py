@@ -1,4 +1,4 @@
-"""The keys of entries, from the index alone. Changing how one is made has every cache encoded again.
+"""The keys of entries. Changing how one is made has every cache encoded again.
 
 Note [Families]: the loader draws a window by the sample's key, and a bucket by its position. Those change
 when files are renamed or added, and the new draws are no better than the old. So a key starts with its
@@ -25,7 +25,7 @@ def caption_keys(texts: Iterable[str]) -> Keys:
 
 
 def number_for(settings: object) -> int:
-    text = json.dumps(settings, sort_keys=True, separators=(",", ":"))
+    text = json.dumps(settings, sort_keys=True, separators=(",", ":"), default=str)
     return int(_digests([text.encode()], 8).view("<i8").item())
 
 
@@ -45,9 +45,15 @@ def numbers_in(keys: Keys) -> NDArray[np.int32]:
     return np.ndarray(len(keys), "<i4", keys.tobytes() + bytes(KEY.itemsize), _FAMILY.itemsize, KEY.itemsize)
 
 
-def salted(keys: Keys, salt: int) -> Keys:
-    """Salting twice undoes it."""
-    return np.asarray(keys.view("<i8") ^ salt, "<i8").view(KEY)
+def salted(keys: Keys, salts: Any) -> Keys:
+    """With one number, or one for each key. Keys of one family stay so only if their salts are equal."""
+    halves = np.ascontiguousarray(keys).view("<i8").reshape(-1, 2)
+    return np.asarray(halves ^ np.reshape(salts, (-1, 1)), "<i8").ravel().view(KEY)
+
+
+def numbers_of(columns: Iterable[Any]) -> NDArray[np.int64]:
+    """A hash of each row."""
+    return _hashed(columns, 8).view("<i8").ravel()
 
 
 def adopt(wanted: Keys, held: Keys) -> Keys:
@@ -63,6 +69,11 @@ def adopt(wanted: Keys, held: Keys) -> Keys:
     served = choices < offered.searchsorted(families, "right")
     keys[lacking[served]] = spare[choices[served]]
     return keys[places]
+
+
+def firsts(positions: NDArray[Any], keys: Keys) -> NDArray[Any]:
+    """Of the positions, the first that has each key."""
+    return np.sort(positions[np.unique(keys, return_index=True)[1]])
 
 
 def _hashed(columns: Iterable[Any], size: int) -> NDArray[np.uint8]:

@@ -1,7 +1,6 @@
-"""The entries that a loader needs, and where a cache has them."""
+"""The clips and captions that a loader needs."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +8,10 @@ import numpy as np
 from clipfeed.cache.contents import Contents
 from clipfeed.cache.entries import KEY
 from clipfeed.cache.identity import Identity, Numbers
-from clipfeed.cache.keys import Keys, adopt, caption_keys, number_for, numbers_in, salted
+from clipfeed.cache.keys import Keys, adopt, caption_keys, firsts, number_for, numbers_in
 from clipfeed.loader.pipeline import Part, Pipeline
-from clipfeed.plan.captions import every_caption
+from clipfeed.plan.captions import caption_choices, every_caption
+from clipfeed.properties import cached_property
 
 
 class Clips(NamedTuple):
@@ -29,8 +29,10 @@ class Needs:
     def __init__(self, pipeline: Pipeline, variants: int, contents: Contents) -> None:
         """The `contents` say which buckets were drawn before."""
         self.parts, self.variants = pipeline.parts, variants
+        self.refreshed = [x._building.refresh and pipeline.options.refresh for x in pipeline.datasets]
         self.identities = list(map(Identity, self.parts))
         self._visits = list(map(pipeline.mixture.most_visits, range(len(self.parts))))
+        _check_count(variants * sum(len(part.view) for part in self.parts))
         #: The keys that record the drawn buckets.
         self.notes: Keys = np.empty(0, KEY)
         #: By dataset and variant, each sample's bucket.
@@ -43,8 +45,11 @@ class Needs:
         for variant, dataset in np.ndindex(variants, len(self.parts)):
             self._firsts[dataset].append(end + np.append(0, self._counts(dataset, variant).cumsum()))
             end = self._firsts[dataset][-1][-1]
+            _check_count(end)
         # What one decoder refuses, another may read.
-        self.verdict_salt = number_for([pipeline.options.decoder, pipeline.options.strict])
+        options = pipeline.options
+        on_gpu = [options.device.type] if options.device.type != "cpu" else []
+        self.verdict_salt = number_for([options.decoder, options.strict, *on_gpu])
 
     def row(self, dataset: int, variant: int, sample: int, window: int) -> int:
         """A sample that stands in for another may have fewer windows."""
@@ -73,6 +78,21 @@ class Needs:
         for (view, _, reader), assigned, visits in zip(self.parts, self.assigned, self._visits, strict=True):
             yield from every_caption(view, reader.options, assigned[0] >= 0) if visits else ()
 
+    def missing_captions(self, contents: Contents) -> Numbers:
+        """Positions among the `texts`."""
+        unknown = np.flatnonzero(contents.captions.find(self.captions) < 0)
+        return firsts(unknown, self.captions[unknown])
+
+    def texts_at(self, positions: Sequence[int]) -> list[str]:
+        wanted = set(positions)
+        return [text for i, text in enumerate(self.texts()) if i in wanted]
+
+    def captions_of(self, dataset: int, sample: int) -> list[str]:
+        """All that it may draw, each once."""
+        view, _, reader = self.parts[dataset]
+        texts = [text for _, texts in caption_choices(view, sample) for text in texts]
+        return list(dict.fromkeys([*texts, ""] if reader.options.caption_dropout or not texts else texts))
+
     def _assign(self, part: Part, identity: Identity, contents: Contents) -> list[Numbers]:
         assigned = list(map(part.planner.assign, range(self.variants)))
         if part.planner.weights:
@@ -86,46 +106,16 @@ class Needs:
         """The most windows that an epoch takes of each sample."""
         planner, assigned = self.parts[dataset].planner, self.assigned[dataset][variant]
         each = planner.options.clips_per_video if (tiles := planner.tiles(assigned)) is None else tiles
-        return np.where(assigned >= 0, each * self._visits[dataset], 0)
+        return np.where(assigned >= 0, np.int64(self._visits[dataset]) * np.asarray(each, np.int64), 0)
 
     def _rows(self, dataset: int, variant: int) -> Numbers:
-        firsts = self._firsts[dataset][variant]
-        samples = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
-        windows = np.arange(firsts[0], firsts[-1]) - firsts[samples]
+        starts = self._firsts[dataset][variant]
+        samples = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        windows = np.arange(starts[0], starts[-1]) - starts[samples]
         buckets = self.assigned[dataset][variant][samples]
         return np.array([np.full(len(samples), variant), samples, windows, buckets], np.int32)
 
 
-class Stock:
-    """What a cache held of the needs at one moment."""
-
-    def __init__(self, needs: Needs, contents: Contents) -> None:
-        self.needs, self.contents = needs, contents
-        held = np.append(contents.clips.keys, salted(contents.verdicts.keys, needs.verdict_salt))
-        self.keys = adopt(needs.clips.keys, held)
-        #: For each row, its position among the clips, or else among the verdicts; or -1.
-        self.clips = contents.clips.find(self.keys)
-        self.verdicts = contents.verdicts.find(salted(self.keys, needs.verdict_salt))
-        #: Positions among what is needed, of the first that has each missing key.
-        self.missing = {
-            "clips": _firsts(self.keys, (self.clips < 0) & (self.verdicts < 0)),
-            "captions": _firsts(needs.captions, contents.captions.find(needs.captions) < 0),
-        }
-
-    def used(self) -> dict[str, Keys]:
-        verdicts = salted(self.keys[self.clips < 0], self.needs.verdict_salt)
-        return {
-            "clips": self.keys,
-            "captions": self.needs.captions,
-            "verdicts": verdicts,
-            "buckets": self.needs.notes,
-        }
-
-    def texts(self, positions: Sequence[int]) -> list[str]:
-        wanted = set(positions)
-        return [text for i, text in enumerate(self.needs.texts()) if i in wanted]
-
-
-def _firsts(keys: Keys, chosen: Numbers) -> Numbers:
-    positions = np.flatnonzero(chosen)
-    return np.sort(positions[np.unique(keys[positions], return_index=True)[1]])
+def _check_count(clips: int) -> None:
+    if clips > 2**31:
+        raise ValueError("repeats, windows and variants ask for more than the limit of 2^31 clips in a cache")

@@ -12,8 +12,8 @@ from clipfeed.cache.entries import KEY, Form, form_text, parse_form, size_of
 from clipfeed.errors import ClipfeedError
 from clipfeed.storage.source import open_source
 
-FORMAT, VERSION = "clipfeed latent cache", 1
-KINDS = ("clips", "captions", "verdicts", "buckets")
+FORMAT, VERSION = "clipfeed latent cache", 2
+KINDS = ("clips", "captions", "verdicts", "buckets", "files", "inputs")
 LONGEST_ENCODER = 256  # in characters
 ROW = np.dtype([("key", KEY), ("offset", "<u8"), ("checksum", "<u8"), ("form", "<u8")])
 
@@ -113,7 +113,7 @@ def read_pack(location: str, name: str) -> Pack:
 def check_version(format: object, version: object, file: str) -> None:
     if format != FORMAT:
         raise ValueError("it is not part of a latent cache")
-    if version != VERSION:
+    if version not in range(1, VERSION + 1):
         raise ClipfeedError(
             f"{file}: the cache has version {version}, but this clipfeed reads up to {VERSION}"
         )

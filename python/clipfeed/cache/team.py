@@ -8,6 +8,7 @@ import json
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
@@ -17,8 +18,9 @@ import torch.distributed as dist
 from numpy.typing import NDArray
 
 from clipfeed.errors import ClipfeedError
+from clipfeed.loader.meeting import Meeting
 from clipfeed.loader.options import RunOptions
-from clipfeed.ranks import process_group
+from clipfeed.ranks import from_environment, process_group
 
 T = TypeVar("T")
 _BEAT_SECONDS = 0.5
@@ -30,7 +32,8 @@ class Team:
     def __init__(self, rank: int = 0, size: int = 1) -> None:
         self.rank, self.size = rank, size
         self.agrees = size == 1  #: whether all see the same entries as missing
-        self._clips = self._bytes = 0
+        self.helps_others = False  #: whether it goes on with what the others have not done yet
+        self._totals: Counter[str] = Counter()
 
     def share(self, missing: NDArray[Any], numbers: NDArray[Any], turn: int = 0) -> NDArray[Any]:
         """This rank's part. Ranks that may not agree go by `numbers`, which do not depend on the cache."""
@@ -43,34 +46,39 @@ class Team:
         """What rank 0 computes, once all have come. It must survive JSON."""
         return compute()
 
-    def count(self, entries: int, nbytes: int) -> tuple[int, int]:
-        """Add to the team's totals, and give them."""
-        self._clips, self._bytes = self._clips + entries, self._bytes + nbytes
-        return self._clips, self._bytes
+    def meet(self, wait: bool = True) -> None:
+        """Wait until all have come here."""
+
+    def add(self, name: str, count: int) -> int:
+        """Add to one of the team's totals, and give it."""
+        self._totals[name] += count
+        return self._totals[name]
 
 
 class _Group(Team):
     def __init__(self, job: str, timeout: float | None) -> None:
         super().__init__(dist.get_rank(), dist.get_world_size())
-        self.agrees, self._job, self._timeout = True, job, timeout or math.inf
-        store = dist.distributed_c10d._get_default_store()
-        turn = store.add(f"clipfeed/cache turns of {self.rank}", 1)
-        self.store: Any = dist.PrefixStore(f"clipfeed/cache/{turn}/{job}", store)  # type: ignore[attr-defined]
+        self.agrees, self._job, self._timeout, self._points = True, job, timeout or math.inf, 0
+        meeting = Meeting(job)
+        meeting.wait(timeout, f"Every rank must call {job}; if they do, raise the loader's timeout")
+        self.store = meeting.store
 
     def from_first(self, compute: Callable[[], T]) -> T:
-        self.meet("begun")
+        self.meet()
+        name = f"result {self._points}"
         if self.rank == 0:
-            self.store.set("result", json.dumps(compute()))
-        self._wait(lambda: self.store.check(["result"]))
-        result: T = json.loads(self.store.get("result"))
+            self.store.set(name, json.dumps(compute()))
+        self._wait(lambda: self.store.check([name]))
+        result: T = json.loads(self.store.get(name))
         return result
 
-    def count(self, entries: int, nbytes: int) -> tuple[int, int]:
-        return self.store.add("entries", entries), self.store.add("bytes", nbytes)
+    def meet(self, wait: bool = True) -> None:
+        self._points += 1
+        self.add(point := f"point {self._points}", 1)
+        self._wait(lambda: not wait or self.add(point, 0) == self.size)
 
-    def meet(self, point: str, wait: bool = True) -> None:
-        self.store.add(point, 1)
-        self._wait(lambda: not wait or self.store.add(point, 0) == self.size)
+    def add(self, name: str, count: int) -> int:
+        return int(self.store.add(name, count))
 
     def beat(self, stopped: threading.Event) -> None:
         with suppress(RuntimeError):  # the store has gone, which the other thread will find
@@ -97,17 +105,20 @@ class _Group(Team):
 def team_for(job: str, options: RunOptions) -> Iterator[Team]:
     """Under torch.distributed, the block ends when all ranks' have, and raises if one of theirs did."""
     started = process_group()
-    place = (options.rank or 0, options.world_size) if options.world_size else started or (0, 1)
+    given = (options.rank or 0, options.world_size) if options.world_size else None
+    place = given or started or from_environment() or (0, 1)
     if place != started or place[1] == 1:
-        yield Team(*place)
+        team = Team(*place)
+        team.helps_others = not given and team.size > 1  # they cannot wait for each other, and train next
+        yield team
         return
     group, stopped = _Group(job, options.timeout), threading.Event()
     heart = threading.Thread(target=group.beat, args=[stopped], name="clipfeed-heart", daemon=True)
     heart.start()
     try:
         yield group
-        group.meet("ended")
-        group.meet("left", wait=group.rank == 0)  # the store may live in rank 0, which may be about to exit
+        group.meet()
+        group.meet(wait=group.rank == 0)  # the store may live in rank 0, which may be about to exit
     except BaseException as error:
         with suppress(RuntimeError):
             message = f"{job} failed on rank {group.rank}: {type(error).__name__}: {error}"

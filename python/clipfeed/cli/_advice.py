@@ -40,7 +40,7 @@ def advise(pipeline: Pipeline, waiting_share: float, batch_bytes: int) -> str:
     if stats.decoding_seconds < workers * stats.waiting_seconds / 2:
         return f"--num-workers {2 * workers}, as the workers mostly wait for storage"
     if (
-        options.start == "random"
+        options.start in (None, "random")
         and (
             share := _lead_in_share(
                 max(pipeline.parts, key=lambda part: part.planner.resizes * len(part.view))

@@ -5,11 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 import click
 from tqdm import tqdm
 
+from clipfeed import secrets
+
 
 def echo_lines(lines: Iterable[str], err: bool = False) -> None:
     """A file's name may hold a line break or a terminal's control code; both are shown escaped."""
     for line in lines:
-        click.echo("".join(x if x.isprintable() else ascii(x)[1:-1] for x in line), err=err)
+        click.echo("".join(x if x.isprintable() else ascii(x)[1:-1] for x in without_secrets(line)), err=err)
+
+
+def without_secrets(text: str) -> str:
+    return secrets.in_text(secrets.hide, text)
 
 
 def fact_lines(facts: Mapping[str, object]) -> list[str]:

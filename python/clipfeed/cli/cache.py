@@ -34,7 +34,7 @@ def command(folder: str, verify: bool) -> None:
     if damage:
         echo_lines(["Damaged:", *reason_lines(damage, _MOST_LISTED, f"{len(damage):,} in all")])
         raise click.ClickException(
-            "the cache is damaged; filling it again, where it can be written, mends it"
+            "the cache is damaged; fill it again where it can be written, and delete any damaged file"
         )
 
 

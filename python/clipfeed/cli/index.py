@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from clipfeed.cli._options import flags, given
-from clipfeed.cli._output import echo_lines, fact_lines, reason_lines
+from clipfeed.cli._output import echo_lines, fact_lines, reason_lines, without_secrets
 from clipfeed.index.build import Build
 from clipfeed.index.index import Index
 from clipfeed.index.options import BuildOptions
@@ -34,7 +34,7 @@ def command(source: tuple[str, ...], list_rows: bool, list_rejected: bool, **opt
         return
     if list_rows or list_rejected:
         for item in map(vars, index) if list_rows else (rejected._asdict() for rejected in index.rejected):
-            click.echo(json.dumps(item))
+            click.echo(without_secrets(json.dumps(item)))
     echo_lines(_summary(index), err=list_rows or list_rejected)
     if not len(index):
         raise click.ClickException("no sample is usable")

@@ -10,11 +10,12 @@ import numpy as np
 
 from clipfeed.arguments import real_number
 from clipfeed.dataset.keys import file_hashes
-from clipfeed.dataset.options import DatasetOptions, SelectionOptions
+from clipfeed.dataset.options import Condition, DatasetOptions, SelectionOptions
+from clipfeed.dataset.splits import with_splits, without_held_out
 from clipfeed.dataset.streams import Pairing, report
-from clipfeed.dataset.unused_ranges import warn_of_unused_ranges
+from clipfeed.dataset.unused_ranges import refuse_unused_ranges
 from clipfeed.errors import printable
-from clipfeed.index.build import build_index
+from clipfeed.index.build import index_of
 from clipfeed.index.discovery import Sources, listed
 from clipfeed.index.index import Index, Rejected, Row
 from clipfeed.index.options import BuildOptions
@@ -54,16 +55,18 @@ class Dataset:
 
         sources = listed(source)
         building: dict[str, Any] = {"progress": None, **given(BuildOptions)}
+        self._building = BuildOptions(**building)
         with warnings.catch_warnings():
             if checked.captions:  # the index knows only the usual columns
                 warnings.filterwarnings("ignore", ".*(no captions among|samples have no caption)")
             if checked.streams:  # it counts partners as samples
                 warnings.filterwarnings("ignore", ".*samples (have no caption|were left out)")
-            self.index = build_index(source if isinstance(source, Index) else sources, **building)
-        self._building = BuildOptions(**building)
+            self.index = index_of(
+                source if isinstance(source, Index) else sources, self._building, bool(checked.captions)
+            )
         self.name = checked.name or _name_of(sources[0])
         self._view = _select(
-            IndexView(self.index, self.name, text_columns=checked.texts), checked, self._building
+            IndexView(self.index, self.name, text_columns=checked.texts), sources, checked, self._building
         )
         self._overrides = given(BucketOptions, WindowOptions)
         self._settings = {
@@ -117,7 +120,10 @@ def as_datasets(source: Any, **options: Any) -> list[Dataset]:
     return [Dataset(source, **options)]
 
 
-def _select(view: IndexView, options: DatasetOptions, building: BuildOptions) -> IndexView:
+def _select(
+    whole: IndexView, sources: list[Any], options: DatasetOptions, building: BuildOptions
+) -> IndexView:
+    view = whole = with_splits(whole)
     pairing = Pairing(view, cast("dict[str, Stream]", options.streams or {}), building)
     # Arrow's compute functions take long to import, so only those who use them do.
     if isinstance(options.captions, dict):
@@ -128,13 +134,14 @@ def _select(view: IndexView, options: DatasetOptions, building: BuildOptions) ->
         from clipfeed.dataset.segments import cut
 
         view = cut(view, options.segments, options.segment_unit == "frames", pairing.taken)
-    else:
-        warn_of_unused_ranges(view)
     view = pairing.without_partners(view)
     if isinstance(options.where, list):
         from clipfeed.dataset.where import filtered
 
         view = filtered(view, options.where)
+    view = without_held_out(whole, view, sources, cast("list[Condition]", options.where or []))
+    if options.segments is None:
+        refuse_unused_ranges(view)
     paired = pairing.attach(view)
     if options.streams:
         report(paired, paired.left_out[len(view.left_out) :])

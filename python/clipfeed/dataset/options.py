@@ -25,7 +25,10 @@ def _conditions(name: str, given: Any) -> list[Condition]:
 
 
 def _segments(name: str, given: Any) -> list[str]:
+    """No columns stand for whole videos."""
     columns = list(given) if isinstance(given, list | tuple) else [given]
+    if columns in ([False], ["false"], ["False"], []):  # as Python, TOML and a flag give it
+        return []
     if len(columns) not in (1, 2) or not all(isinstance(x, str) for x in columns):
         raise ValueError(f"{name} must name two columns, start and end, or one of pairs, not {given!r}")
     return columns
@@ -54,9 +57,10 @@ class SelectionOptions(Options):
         _conditions,
         repeated="COMPARISON",
     )
-    segments: str | Sequence[str] | None = option(
+    segments: str | Sequence[str] | Literal[False] | None = option(
         None,
-        "Make each time range a sample. Name two columns, start and end, or one of pairs or lists of pairs.",
+        "Make each time range a sample. Name two columns, start and end, or one of pairs or lists of pairs. "
+        "With `False`, whole videos train although the rows have ranges.",
         _segments,
         example="start,end",
     )

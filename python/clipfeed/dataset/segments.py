@@ -2,23 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
 
 import numpy as np
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from clipfeed.dataset.keys import file_hashes
+from clipfeed.dataset.lists import lists_by_range
 from clipfeed.dataset.times import Pairs, read_columns, read_pairs
 from clipfeed.errors import ClipfeedError, LeftOutWarning, warn
-from clipfeed.index.arrays import TEXT, lengths, numbers
 from clipfeed.index.index import Rejected
-from clipfeed.index.lists import as_list
 from clipfeed.index.ranges import Ranges
 from clipfeed.index.view import IndexView
-
-_STRING = r"""'([^'\\]|\\.)*'|"([^"\\]|\\.)*\""""
-_STRINGS = rf"^\[\s*(({_STRING})\s*,?\s*)*\]$"
 
 
 def cut(whole: IndexView, columns: Sequence[str], in_frames: bool, taken: NDArray[np.bool_]) -> IndexView:
@@ -37,7 +31,7 @@ def cut(whole: IndexView, columns: Sequence[str], in_frames: bool, taken: NDArra
         whole, rows=rows, ranges=ranges, in_frames=in_frames, counts=counts if listed.any() else None
     )
     if listed.any():
-        _check_captions(whole, counts, listed)
+        view = replace(view, by_range=lists_by_range(whole, counts, listed))
     usable = view.shapes()["num_frames"] > 0
     left_out = [_why(view, i, missing[i]) for i in np.flatnonzero(~usable & ~taken[rows]).tolist()]
     if left_out:
@@ -49,11 +43,15 @@ def cut(whole: IndexView, columns: Sequence[str], in_frames: bool, taken: NDArra
     return view.select(usable, left_out)
 
 
-def pairs_of(whole: IndexView, columns: Sequence[str], in_frames: bool) -> Iterator[Pairs]:
+def pairs_of(
+    whole: IndexView, columns: Sequence[str], in_frames: bool, strict: bool = True
+) -> Iterator[Pairs]:
+    """Unless `strict`, a cell that is no time counts as empty."""
     first = 0
 
-    def refuse(i: int, why: str) -> NoReturn:
-        raise ClipfeedError(f"{whole.name}: in the row of {whole.row(first + i).key}, {why}")
+    def refuse(i: int, why: str) -> None:
+        if strict:
+            raise ClipfeedError(f"{whole.name}: in the row of {whole.row(first + i).key}, {why}")
 
     for cells in zip(*(whole.column(whole.resolve(name)) for name in columns), strict=True):
         yield (
@@ -87,35 +85,3 @@ def _why(view: IndexView, sample: int, missing: bool) -> Rejected:
         else why or f"the range lies outside the video's {length:g} {unit}"
     )
     return Rejected(record.key, f"{record.key}: {why}")
-
-
-def _check_captions(whole: IndexView, counts: NDArray[np.int32], listed: NDArray[np.bool_]) -> None:
-    """A list of captions has one for each range. A single caption serves all the ranges of its row."""
-    usual = [name for name in whole.text_columns if name in whole.index.columns]
-    names = dict.fromkeys(whole.resolve(name) for name in whole.captions or [*usual, "text"])
-    found = {name: np.concatenate(list(map(_list_lengths, whole.column(name)))) for name in names}
-    if usual and "text" in found:  # the index took the first item of a list, or its only one
-        lists = np.max([found.get(name, found["text"] * 0 - 1) for name in usual], 0)
-        found["text"] = np.where(lists >= 0, lists, np.where(found["text"] == -1, 1, found["text"]))
-    for sizes in found.values():
-        if (wrong := listed & (sizes >= 0) & (sizes != counts)).any():
-            row = int(wrong.argmax())
-            raise ClipfeedError(
-                f"{whole.name}: the row of {whole.row(row).key} has {sizes[row]} caption(s) "
-                f"for {counts[row]} range(s)"
-            )
-    if not whole.captions and (shared := (found["text"] == -1) & (counts > 1)).any():
-        warn(
-            f"{whole.name}: {shared.sum():,} rows have one caption for several ranges, which all get it. "
-            f"The first: {whole.row(int(shared.argmax())).key}"
-        )
-
-
-def _list_lengths(cells: Any) -> NDArray[np.int64]:
-    """Of each cell's list: -1 for a single caption, and -2 for none."""
-    text = cells.cast(TEXT).fill_null("")
-    plain = numbers(pc.match_substring_regex(text, _STRINGS))
-    sizes = np.where(plain, numbers(pc.count_substring_regex(text, _STRING)), -1 - (lengths(text) == 0))
-    for i in np.flatnonzero(numbers(pc.starts_with(text, "[")) & ~plain).tolist():
-        sizes[i] = -1 if (items := as_list(text[i].as_py())) is None else len(items)
-    return sizes

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from clipfeed._native import plan
 from clipfeed.errors import LeftOutWarning, warn
-from clipfeed.index.arrays import lengths
 from clipfeed.index.build import warn_of_captions
 from clipfeed.index.index import Rejected
 from clipfeed.index.options import BuildOptions
@@ -75,7 +74,7 @@ def report(view: IndexView, lacking: tuple[Rejected, ...]) -> None:
     """In place of the index's warnings, which count the partners as samples."""
     _warn_of_left_out(view, (*lacking, *view.rejected))
     if not view.captions:
-        empty = sum(int((lengths(piece) == 0).sum()) for piece in view.column("text", True))
+        empty = int((view.pick(view.index._table.values("text", np.int64)) == 0).sum())
         warn_of_captions(view.index, empty, len(view))
 
 

@@ -1,7 +1,7 @@
 """Reads ranges from cells, on whole columns."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from clipfeed.index.arrays import TEXT, numbers
 
-#: Called with a cell's position and what is wrong with it.
-Refuse = Callable[[int, str], NoReturn]
+#: Called with a cell's position and what is wrong with it. If it returns, such cells count as empty.
+Refuse = Callable[[int, str], None]
 
 _CLOCK = (
     r"^(?P<sign>-?)(?:(?:(?P<hours>[0-9]+):)?(?P<minutes>[0-9]+):)?"
@@ -45,6 +45,7 @@ def read_pairs(cells: Any, in_frames: bool, refuse: Refuse) -> Pairs:
     )
     if (odd := ~(one | listed | blank)).any():
         refuse(i := int(odd.argmax()), f"{cells[i].as_py()!r:.80} is no pair of times, nor a list of pairs")
+        cells, blank = pc.if_else(pa.array(odd), "", cells), blank | odd
     bare = pc.utf8_rtrim(pc.replace_substring_regex(cells, r"""[\s\[\]()'"]+""", ""), ",")
     parts = pc.split_pattern(pc.if_else(pc.equal(bare, ""), ",", bare), ",")
     counts = pc.list_value_length(parts).to_numpy() // 2
@@ -54,6 +55,8 @@ def read_pairs(cells: Any, in_frames: bool, refuse: Refuse) -> Pairs:
             i := int((pc.list_value_length(parts).to_numpy() % 2).argmax()),
             f"{cells[i].as_py()!r:.80} lacks a time",
         )
+        whole = pa.array(pc.list_value_length(parts).to_numpy() % 2 == 0)
+        return read_pairs(pc.if_else(whole, cells, ""), in_frames, refuse)
     times = _times(flat, in_frames, lambda i, why: refuse(int(owners[i]), why))
     return Pairs(times[0::2], times[1::2], counts.astype(np.int32), listed & ~blank)
 

@@ -1,44 +1,73 @@
-"""Warns of a manifest whose captions describe ranges that nobody has asked to cut."""
+"""Refuses a manifest whose captions describe ranges that nobody has asked to cut."""
 
-from contextlib import suppress
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from clipfeed.errors import ClipfeedError, warn
-from clipfeed.index.arrays import numbers
+from clipfeed.errors import ClipfeedError
 from clipfeed.index.view import IndexView
 
-_PATTERNS = ("{}", "{}_time", "{}time", "time_{}", "{}_sec", "{}_seconds", "{}_s", "{}_timestamp", "clip_{}")
-_IN_SECONDS = [
-    *((x.format("start"), x.format("end")) for x in _PATTERNS),
-    ("timestamp",),
-    ("timestamps",),
-    ("segments",),
-]
-_IN_FRAMES = [("start_frame", "end_frame"), ("frame_start", "frame_end"), ("cut",)]
+_START, _END = re.compile("start|begin|^from$|(?<=_)from$|^from(?=_)"), ("end", "stop", "finish", "to")
+_OF_PAIRS = re.compile(
+    r"(time_?|frame_?)?(timestamp|segment|range|span|interval|cut|window|clip)s?|times|scenes"
+)
+_LENGTHS = ("manifest_duration", "length", "clip_duration")
+_SLACK_SECONDS, _SLACK_SHARE = 0.25, 0.1  # a cut at keyframes is a little longer than its range
 
 
-def warn_of_unused_ranges(whole: IndexView) -> None:
-    """It judges by the first record batch. Most downloads are cut already, and keep their ranges' columns."""
-    for columns in _IN_SECONDS + _IN_FRAMES:
-        if len(whole) and set(columns) <= set(whole.index.columns) and _videos_are_longer(whole, columns):
-            given = f"segments={columns if columns[1:] else columns[0]!r}" + ", segment_unit='frames'" * (
-                columns in _IN_FRAMES
-            )
-            return warn(
-                f"{whole.name}: the videos are longer than the ranges in {' and '.join(columns)}, so "
-                f"captions may get frames from other moments. Give Dataset(source, {given})"
-            )
+class _Columns(NamedTuple):
+    names: tuple[str, ...]
+    has_length: bool = False  #: in place of the end
+
+    @property
+    def unit(self) -> str:
+        if re.search("frame|idx|index|^cut", self.names[0]):
+            return "frames"
+        return "milliseconds" if re.search("ms$|^ms|milli", self.names[0]) else "seconds"
 
 
-def _videos_are_longer(whole: IndexView, columns: tuple[str, ...]) -> bool:
+def refuse_unused_ranges(view: IndexView) -> None:
+    """Most downloads are cut already and keep their ranges' columns, so the videos' lengths decide."""
+    for columns in _candidates(view.index.columns) if len(view) and view.kind == "video" else ():
+        if (sample := _first_longer(view, columns)) is None:
+            continue
+        names, unit = columns.names, columns.unit
+        given = f"segments={names if names[1:] else names[0]!r}"
+        if unit == "frames":
+            given += ", segment_unit='frames'"
+        if columns.has_length or unit == "milliseconds":
+            given = "segments=(start, end), with columns of those in seconds"
+        raise ClipfeedError(
+            f"{view.name}: {view.row(sample).key} is longer than its range in {' and '.join(names)}, so its "
+            f"caption would get frames from other moments. Give Dataset(source, {given}), or segments=False "
+            "to train on whole videos"
+        )
+
+
+def _candidates(columns: list[str]) -> Iterator[_Columns]:
+    for name in columns:
+        if _OF_PAIRS.fullmatch(name):
+            yield _Columns((name,))
+        elif _START.search(name):
+            ends = [end for word in _END if (end := _START.sub(word, name, 1)) in columns]
+            lengths = [length for length in _LENGTHS if length in columns]
+            if ends or lengths:
+                yield _Columns((name, (ends or lengths)[0]), has_length=not ends)
+
+
+def _first_longer(view: IndexView, columns: _Columns) -> int | None:
     from clipfeed.dataset.segments import pairs_of  # Arrow's compute functions take long to import
 
-    with suppress(ClipfeedError):  # they are no ranges
-        start, end, counts, _ = next(pairs_of(whole, columns, columns in _IN_FRAMES))
-        seconds, fps = (np.repeat(numbers(next(whole.column(x, True))), counts) for x in ("duration", "fps"))
-        if columns in _IN_FRAMES:
-            start, end = start / np.maximum(fps, 1e-9), end / np.maximum(fps, 1e-9)
-        longer = (end > start) & (start < seconds) & (seconds > 1.25 * (end - start) + 1)
-        return bool(longer.any() and 10 * longer.sum() >= np.count_nonzero(end > start))
-    return False
+    shapes, first = view.shapes(), 0
+    durations, rates = shapes["duration"], np.maximum(shapes["fps"], 1e-9)
+    for start, end, counts, _ in pairs_of(view, columns.names, columns.unit == "frames", strict=False):
+        samples = first + np.repeat(np.arange(len(counts)), counts)
+        per_second = {"frames": rates[samples], "milliseconds": 1000, "seconds": 1}[columns.unit]
+        length = (end if columns.has_length else end - start) / per_second
+        inside = (length > 0) & (start / per_second < durations[samples])
+        if (longer := inside & (durations[samples] > (1 + _SLACK_SHARE) * length + _SLACK_SECONDS)).any():
+            return int(samples[longer.argmax()])
+        first += len(counts)
+    return None

@@ -74,3 +74,19 @@ def characters(array: Any) -> memoryview:
 
 def paths_in(array: Any) -> list[str]:
     return [path.decode("utf-8", "surrogateescape") for path in array.to_pylist()]
+
+
+def cell_bytes(column: Any, nullable: bool) -> list[Any]:
+    if column.type == pa.null():
+        return []
+    present: Any = b""
+    if nullable or column.null_count:
+        validity = column.buffers()[0] if column.null_count else None
+        bits = validity and pa.Array.from_buffers(
+            pa.bool_(), len(column), [None, validity], offset=column.offset
+        )
+        present = numbers(bits) if validity else np.ones(len(column), bool)
+    if column.type in (TEXT, BINARY):
+        return [present, lengths(column), characters(column)]
+    values = numbers(column)
+    return [present, np.where(present, values, values.dtype.type(0)) if column.null_count else values]

@@ -27,14 +27,16 @@ from clipfeed.index.jobs import Chunk, Job
 from clipfeed.index.keys import Keys
 from clipfeed.index.record import Record
 from clipfeed.index.results import Results
+from clipfeed.index.secrets import Secrets, in_column
 from clipfeed.index.spool import Spool
 from clipfeed.index.stored import FIELDS, VERSION
 from clipfeed.index.table import IndexTable
+from clipfeed.secrets import hide, in_text
 
 
 class Draft:
-    def __init__(self, new_spool: Callable[[], Spool]) -> None:
-        self._new_spool, self._keys = new_spool, Keys()
+    def __init__(self, new_spool: Callable[[], Spool], secrets: Secrets) -> None:
+        self._new_spool, self._secrets, self._keys = new_spool, secrets, Keys()
         self._folders: list[list[Any]] = [[0, None]]  # see `IndexTable.folder`
         self._begin()
 
@@ -93,14 +95,19 @@ class Draft:
             own = {name: extras.conform(stored.get(name, missing), kind) for name, kind in types.items()}
             return batch_of({field.name: stored[field.name] for field in FIELDS} | own)
 
-        about = {"samples": sum(self._samples.values()), "columns": list(extras.among(types))}
+        about: dict[str, Any] = {"samples": sum(self._samples.values()), "columns": list(extras.among(types))}
         if len(self._folders) > 1 and True not in self._kinds:
             about["folders"] = self._folders[1:]
-        table = IndexTable(batch, list(sizes.values()), about | ({"root": root} if root else {}), VERSION)
+        if root:
+            about["root"] = self._secrets.hide(root)
+        if self._secrets.any_hidden:
+            about["secrets"] = "rows" if self._secrets.of_rows else "source"
+        table = IndexTable(batch, list(sizes.values()), about, VERSION)
         table.about["fingerprint"] = table.fingerprint()
         return table, table.column_checksums()
 
     def _note_folder(self, folder: str | None) -> None:
+        folder = folder and self._secrets.hide(folder)
         if folder != self._folders[-1][1]:
             self._folders.append([sum(self._samples.values()), folder])
 
@@ -126,7 +133,13 @@ class Draft:
         self._store(columns)
 
     def _store(self, columns: Columns) -> None:
-        batch, bad = batch_of(columns), lengths(columns["reason"]) > 0
+        for name in columns:
+            if name in PATHS or name.startswith(extras.PREFIX):
+                columns[name] = in_column(self._secrets.hide, columns[name])
+        if (bad := lengths(columns["reason"]) > 0).any():
+            reasons = [in_text(hide, reason) for reason in columns["reason"].to_pylist()]
+            columns["reason"] = array_of("reason", reasons)
+        batch = batch_of(columns)
         if bad.any():
             self._rejected[len(self._spool)] = int(bad.sum())
             self._spool.append(batch.select([field.name for field in FIELDS]).filter(from_numpy(bad)))

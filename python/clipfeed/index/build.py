@@ -13,7 +13,8 @@ from typing import Any
 from clipfeed.errors import ClipfeedError, LeftOutWarning, noting, printable, warn
 from clipfeed.index import snapshot
 from clipfeed.index.assemble import Draft
-from clipfeed.index.discovery import Sources, discover, expand_all, listed, name_of
+from clipfeed.index.checks import DamagedIndex
+from clipfeed.index.discovery import Sources, discover, expand_all, is_indexed, listed, name_of
 from clipfeed.index.discovery.files import look_at
 from clipfeed.index.discovery.search import Search
 from clipfeed.index.discovery.shards import is_shard
@@ -24,16 +25,19 @@ from clipfeed.index.options import BuildOptions, SourceOptions
 from clipfeed.index.paths import absolute, suffix
 from clipfeed.index.progress import Progress
 from clipfeed.index.relocation import relocate
+from clipfeed.index.rivals import refuse_rival_captions
+from clipfeed.index.secrets import Secrets
 from clipfeed.index.signatures import cache_name
 from clipfeed.index.spool import Spool
-from clipfeed.index.stored import VERSION, DamagedIndex, checksum, read_table
+from clipfeed.index.stored import VERSION, checksum, read_table
 from clipfeed.index.table import IndexTable
 from clipfeed.index.tables.memory import InMemory
 from clipfeed.index.upgrade import former_identity
 from clipfeed.index.workspace import Unwritable, Workspace
 from clipfeed.options import keywords_of
+from clipfeed.storage import hosts
 from clipfeed.storage.settings import cache_folder
-from clipfeed.storage.urls import is_url
+from clipfeed.storage.urls import is_url, redact
 
 _SLOW_SECONDS = 10.0
 _KINDRED = 4  # earlier indexes of like tables in memory, to take results from
@@ -47,10 +51,14 @@ def build_index(source: Sources, **options: Any) -> Index:
         source: A folder, manifest, archive, wids index, media file or stored index, as a path, URL, glob
             or `{000..127}` range; a table in memory; or a list of them. An `Index` is returned unchanged.
     """
-    checked = BuildOptions(**options)
+    return index_of(source, BuildOptions(**options))
+
+
+def index_of(source: Sources, options: BuildOptions, captions_chosen: bool = False) -> Index:
     if isinstance(source, Index):
-        return Index(source.path, relocate(source._table, checked.root)) if checked.root else source
-    index = Build(source, checked).run()
+        hosts.name(options.root)
+        return Index(source.path, relocate(source._table, options.root)) if options.root else source
+    index = Build(source, options, captions_chosen).run()
     if (total := index._table.length) > len(index):
         warn(
             f"{total - len(index):,} of {total:,} samples were left out (see index.rejected, "
@@ -71,11 +79,17 @@ def warn_of_captions(index: Index, empty: int, samples: int) -> None:
 class Build:
     """One call of `build_index`, in steps that ranks can share."""
 
-    def __init__(self, source: Sources, options: BuildOptions) -> None:
+    def __init__(self, source: Sources, options: BuildOptions, captions_chosen: bool = False) -> None:
+        """With `captions_chosen`, it does not matter which column becomes `text`."""
         self._sources, self._options, self._progress = listed(source), options, Progress(options.progress)
         first = self._sources[0]
         self._stored = len(self._sources) == 1 and isinstance(first, str) and suffix(first) == ".arrow"
         self._stored &= options.index_path is None and not options.verify
+        self._captions_chosen = captions_chosen or bool(options.text_column)
+        given = [x for x in (*self._sources, options.root) if isinstance(x, str)]
+        hosts.name(*given)
+        inherited = (x._table.secrets for x in self._sources if isinstance(x, Index))
+        self._secrets = Secrets([*(url for x in inherited if x for url in x.sources.values()), *given])
         self._depends_on = ""  # besides its sources and options
         kind = cache_name(list(map(name_of, self._sources)), options.changed(SourceOptions))
         contents = [x.digest for x in self._sources if isinstance(x, InMemory)]
@@ -88,14 +102,16 @@ class Build:
         #: Where the index is kept, then where earlier releases kept it.
         self._paths = [absolute(path) for path in ([options.index_path] if options.index_path else cached)]
         if is_url(self._paths[0]):
-            raise ValueError(f"index_path must be a local file, not {self._paths[0]}")
+            raise ValueError(f"index_path must be a local file, not {redact(self._paths[0])}")
         self.workspace = Workspace(self._paths[0])
 
     def run(self) -> Index:
         """Bring the index up to date."""
         options = self._options
         if path := str(self._sources[0]) if self._stored else not options.refresh and self._existing():
-            return Index(path, relocate(read_table(path, check=options.refresh), options.root))
+            table = self._with_secrets(read_table(path, check=options.refresh))
+            if self._stored or not _needs_rows(table):
+                return Index(path, relocate(table, options.root))
         with closing(self._progress):
             try:
                 index = self._take_turn()
@@ -106,10 +122,17 @@ class Build:
                 self._paths.insert(0, str(Path(_scratch().name, Path(self._paths[0]).name)))
                 self.workspace = Workspace(self._paths[0])
                 index = self._take_turn()
-        self._warn_of_captions(index)
+        self._with_secrets(index._table)
+        self._check_captions(index)
         return index
 
-    def _warn_of_captions(self, index: Index) -> None:
+    def _with_secrets(self, table: IndexTable) -> IndexTable:
+        table.secrets = self._secrets if "secrets" in table.about else None
+        return table
+
+    def _check_captions(self, index: Index) -> None:
+        if not self._captions_chosen and not any(map(is_indexed, self._sources)):
+            refuse_rival_captions(index)
         if len(index) and not index._table[0].layout:
             warn_of_captions(index, len(index) - index._count_captions(), len(index))
 
@@ -128,8 +151,8 @@ class Build:
         # A build that is under way answers this one too, unless the sources have been touched since.
         request = f"{self._request}-{verify}-{self._depends_on}{_stamps(self._sources)}"
         with closing(self.workspace), self.workspace.turn(request, waiting) as answered:
-            if answered:
-                return Index(path, read_table(path, check=False))
+            if answered and not _needs_rows(table := read_table(path, check=False)):
+                return Index(path, table)
             began, existing = time.monotonic(), self._existing()
             self._progress.say(
                 "Looking for changes (refresh=False skips this)" if existing else "Finding files"
@@ -146,15 +169,17 @@ class Build:
             self._request + self._depends_on,
             cache_name([f"{kind} {name_of(one)}" for kind, one in sources], {}),
         ]
-        if old is not None and old.version == VERSION and not self._options.verify:
+        hosts.name(*(one for _, one in sources))
+        if old is not None and old.checks and not self._options.verify:
             said = snapshot.still_holds(workspace.snapshot, [*asked, old.about["checksum"]], look_at)
             if said is not None and not any(workspace.unfinished(verify=True)):
                 for message in said:
                     warn(message)
+                workspace.tidy()
                 return Index(path, old), False
         with noting() as warnings, snapshot.recording(workspace.snapshot) as keep:
             table = self._assemble(sources, old)
-            if changed := old is None or (old.version, old.about) != (VERSION, table.about):
+            if changed := old is None or not old.checks or old.about != table.about:
                 del old  # Windows cannot replace a file that is mapped
                 workspace.publish(table)
                 old = read_table(path := self._paths[0], check=False)
@@ -164,14 +189,14 @@ class Build:
         return Index(path, old), changed
 
     def _assemble(self, sources: list[Any], old: IndexTable | None) -> IndexTable:
-        examiner, draft = self._examiner(old), Draft(self.workspace.spool)
+        examiner, draft = self._examiner(old), Draft(self.workspace.spool, self._secrets)
         for found in self._discover(sources, slice(None)):
             if isinstance(found, Chunk):
                 examiner.examine(found)
                 draft.add_chunk(found, examiner.results)
             else:
                 draft.add_records(found)
-        if not examiner.settled:
+        if not examiner.settled or self._secrets.of_rows:
             snapshot.give_up()
         table, checksums = draft.finish(self._options.root)
         if not table.about["samples"] and all(is_shard(record.key) for record in table):
@@ -212,6 +237,11 @@ class Build:
 
     def _existing(self) -> str:
         return next(filter(os.path.exists, self._paths), "")
+
+
+def _needs_rows(table: IndexTable) -> bool:
+    """Whether rows have secrets of their own, which only reading the source gives."""
+    return table.about.get("secrets") == "rows"
 
 
 @cache

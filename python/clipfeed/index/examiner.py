@@ -4,15 +4,18 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from clipfeed.index.arrays import BATCH_ROWS, numbers, pack
+from clipfeed import secrets
+from clipfeed.index.arrays import BATCH_ROWS, PATHS, batch_of, columns_of, numbers, pack
 from clipfeed.index.jobs import Chunk, Job
 from clipfeed.index.parallel import map_in_order
 from clipfeed.index.progress import Progress
 from clipfeed.index.record import Record
 from clipfeed.index.results import Results
+from clipfeed.index.secrets import in_column
 from clipfeed.index.spool import Spool
 from clipfeed.index.table import IndexTable
 from clipfeed.index.upgrade import keeping_verdicts
@@ -41,9 +44,9 @@ class Examiner:
             for number, batch in enumerate(journal):
                 self.results.add(partial(journal.__getitem__, number), numbers(batch["signature"]))
         if old is not None and not verify:
-            if old.version == 1:
+            if not old.checks:
                 self._run = keeping_verdicts(old)
-            else:
+            if old.version > 1:
                 self.results.add_index(old)
 
     def examine(self, chunk: Chunk) -> None:
@@ -79,7 +82,12 @@ class Examiner:
     def _save(self, records: list[Record], signatures: list[int]) -> None:
         """Empties the lists."""
         if records and self.journal is not None:
-            batch, jobs = pack(records), np.array(signatures, np.int64)
+            batch, jobs = _without_secrets(pack(records)), np.array(signatures, np.int64)
             del records[:], signatures[:]
             self.journal.append(batch)
             self.results.add(partial(self.journal.__getitem__, len(self.journal) - 1), jobs)
+
+
+def _without_secrets(batch: Any) -> Any:
+    """The locations come anew from the jobs."""
+    return batch_of(columns_of(batch) | {x: in_column(secrets.hide, batch[x]) for x in (*PATHS, "extra")})

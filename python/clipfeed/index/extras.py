@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from typing import Any
 
@@ -52,16 +52,20 @@ def python_values(array: Any) -> list[Any]:
     return list(array.cast(_in_microseconds(array.type), safe=False).to_pylist())
 
 
-def from_rows(rows: Sequence[Mapping[str, Any]], place: str) -> Columns:
-    names = dict.fromkeys(name for row in rows for name in row)
+def check_count(names: Sized, place: str) -> None:
     if len(names) > _MOST_COLUMNS:
         raise ClipfeedError(f"{place}: the rows have more than the limit of {_MOST_COLUMNS:,} columns")
+
+
+def from_rows(rows: Sequence[Mapping[str, Any]], place: str) -> Columns:
+    names = dict.fromkeys(name for row in rows for name in row)
+    check_count(names, place)
     return {name: typed([row.get(name) for row in rows]) for name in names}
 
 
 def from_json(objects: Any) -> Columns:
     """From a record's `extra`."""
-    return from_rows([json.loads(text) if text else {} for text in objects.to_pylist()], "the index")
+    return from_rows([json.loads(text) if text else {} for text in objects.to_pylist()], "the JSON captions")
 
 
 def to_json(columns: Columns, length: int) -> Any:

@@ -2,8 +2,7 @@
 
 import operator
 import os
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Collection, Iterator
 from multiprocessing import reduction
 from multiprocessing.context import get_spawning_popen
 from types import SimpleNamespace
@@ -18,8 +17,10 @@ from clipfeed.index.record import Record
 from clipfeed.index.stored import read_table
 from clipfeed.index.table import IndexTable
 from clipfeed.index.tables.columns import ROW_FIELDS, column_name
+from clipfeed.properties import cached_property
+from clipfeed.storage import hosts
 
-_FIELDS = [Record._fields.index(name) for name in (*ROW_FIELDS, "sound", "header_size")]
+_NUMBERS = {name: number for number, name in enumerate(Record._fields)}
 
 
 class Rejected(NamedTuple):
@@ -43,6 +44,7 @@ class Row(SimpleNamespace):
     duration: float
     aspect: float
     has_audio: bool | None  #: unless the manifest has its own; unknown in an index of the first release
+    split: str  #: in a `Dataset` whose paths name splits
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(printable(f"no column {name!r}; the columns are {', '.join(self.__dict__)}"))
@@ -73,7 +75,7 @@ class Index:
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Index":
         """Open a stored index as it is, touching no media."""
-        location = absolute(path)
+        hosts.name(location := absolute(path))
         return cls(location, read_table(location))
 
     @cached_property
@@ -92,12 +94,7 @@ class Index:
     def __getitem__(self, position: SupportsIndex | slice) -> Row | list[Row]:
         if isinstance(position, slice):
             return [self[i] for i in range(self._length)[position]]
-        i = self._resolve(position)
-        *cells, sound, probed = self._table.cells(i, _FIELDS)
-        fields = dict(zip(ROW_FIELDS, cells, strict=True), has_audio=bool(sound) if probed else None)
-        row = Row(**fields | self._table.extra(i))
-        row._origin = self._table, i
-        return row
+        return self._row(self._resolve(position))
 
     def __iter__(self) -> Iterator[Row]:
         return (self[i] for i in range(self._length))
@@ -108,13 +105,22 @@ class Index:
         return _reopen, (
             self.path,
             self.fingerprint,
-            self._table.moved,
+            (self._table.moved, self._table.secrets, hosts.named()),
             descriptor and reduction.DupFd(descriptor),
         )
 
     def __repr__(self) -> str:
         rejected = self._table.length - self._length
-        return f"<Index of {self._length:,} samples ({rejected:,} rejected) at {self.path}>"
+        return printable(f"<Index of {self._length:,} samples ({rejected:,} rejected) at {self.path}>")
+
+    def _row(self, i: int, without: Collection[str] = ()) -> Row:
+        """The cells that it is to do `without` are None."""
+        names = [name for name in ROW_FIELDS if name not in without] if without else ROW_FIELDS
+        *cells, sound, probed = self._table.cells(i, [_NUMBERS[x] for x in (*names, "sound", "header_size")])
+        fields = dict.fromkeys(ROW_FIELDS) | dict(zip(names, cells, strict=True))
+        row = Row(**fields | {"has_audio": bool(sound) if probed else None} | self._table.extra(i, without))
+        row._origin = self._table, i
+        return row
 
     def _count_captions(self) -> int:
         return sum(int(np.count_nonzero(lengths(piece))) for piece in self._table.column("text"))
@@ -126,8 +132,11 @@ class Index:
         return i % self._length
 
 
-def _reopen(path: str, fingerprint: str, moved: tuple[str, str] | None, passed: Any = None) -> Index:
+def _reopen(path: str, fingerprint: str, unstored: tuple[Any, Any, Any], passed: Any = None) -> Index:
+    moved, secrets, named = unstored
+    hosts.name(*named)
     index = Index(path, read_table(path, check=False, descriptor=passed and passed.detach()).relocated(moved))
+    index._table.secrets = secrets
     if index.fingerprint != fingerprint:
         raise ClipfeedError(f"{path}: the index was rebuilt from other data while it was in use")
     return index

@@ -5,12 +5,17 @@ import os
 from clipfeed.index.discovery.shards import is_shard
 from clipfeed.index.record import Record
 from clipfeed.index.table import IndexTable
+from clipfeed.secrets import hide
 from clipfeed.storage.urls import is_http, parent
 
 
 def relocate(table: IndexTable, root: str | None) -> IndexTable:
     """`root` takes the place of the folder where the samples' keys start."""
-    if not root or not table.about["samples"] or (root == table.about.get("root") and not table.moved):
+    if (
+        not root
+        or not table.about["samples"]
+        or (hide(root) == hide(table.about.get("root", "")) and not table.moved)
+    ):
         return table
     table = table.relocated(None)
     return table.relocated((_old_root(table), parent(root) if is_shard(root) else root))

@@ -11,6 +11,7 @@ from clipfeed.index import extras
 from clipfeed.index.arrays import BATCH_ROWS, Columns, batch_of, characters, columns_of, from_numpy, numbers
 from clipfeed.index.multimap import Multimap, Numbers
 from clipfeed.index.table import IndexTable
+from clipfeed.index.upgrade import in_doubt
 
 _BATCH_BYTES = 64 << 20
 
@@ -51,7 +52,8 @@ class Results:
         order = np.lexsort((names, offsets, signatures))
         first = np.ones(len(order), bool)
         first[1:] = np.any([np.diff(x[order]) != 0 for x in (names, offsets, signatures)], 0)
-        order = np.sort(order[first & (signatures[order] != 0)])
+        first &= ~np.isin(signatures[order], [0, *in_doubt(table)])
+        order = np.sort(order[first])
         order = order[np.argsort(offsets[order], kind="stable")]
         self._places.add(signatures[order], places[order])
 

@@ -20,6 +20,7 @@ from clipfeed.index.arrays import BATCH_ROWS, array_of, batch_of, paths_in
 from clipfeed.index.parallel import map_in_order
 from clipfeed.index.spool import Spool
 from clipfeed.storage import locations
+from clipfeed.storage.atomic import draft_name
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.source import open_source
 from clipfeed.storage.urls import is_remote
@@ -68,7 +69,7 @@ class Snapshot:
 @contextmanager
 def recording(path: Path) -> Iterator[Callable[[Any, Sequence[str]], None]]:
     """Gives a function that keeps the snapshot, with a seal that names its index and the build's warnings."""
-    draft, snapshot, file = path.with_name(f"{uuid.uuid4().hex}.seen"), Snapshot(None), None
+    draft, snapshot, file = path.with_name(draft_name(uuid.uuid4().hex, ".seen")), Snapshot(None), None
     with suppress(OSError):
         path.unlink(missing_ok=True)
         snapshot.spool = Spool(file := draft.open("xb", buffering=0), kept=True)

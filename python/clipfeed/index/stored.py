@@ -13,6 +13,7 @@ import pyarrow as pa
 from clipfeed.errors import ClipfeedError
 from clipfeed.index import extras
 from clipfeed.index.arrays import BATCH_ROWS, BINARY, RECORDS, TEXT, characters, numbers
+from clipfeed.index.checks import Checks, DamagedIndex, checksums_of
 from clipfeed.index.table import IndexTable
 from clipfeed.storage.locations import read_bytes
 from clipfeed.storage.source import open_source, storage_errors
@@ -24,12 +25,8 @@ FIELDS = [field for field in RECORDS if field.name != "extra"]
 _NAMED = ("samples", "columns", "fingerprint", "former", "root")
 
 
-class DamagedIndex(ClipfeedError):
-    """An index whose bytes have changed, which is safe to replace."""
-
-
 def read_table(location: str, *, check: bool = True, descriptor: int | None = None) -> IndexTable:
-    """Map a file, or its `descriptor`. With `check`, every byte is checked."""
+    """Map a file, or its `descriptor`. With `check` every byte is checked now, and else as it is read."""
     if descriptor is None:
         with open_source(location) as source:
             if not MAGIC.startswith(source.read(0, len(MAGIC))):
@@ -53,7 +50,9 @@ def write_table(table: IndexTable, file: BinaryIO) -> None:
         else ()
     )
     about = json.dumps({"version": VERSION, **table.about})
-    with pa.ipc.new_file(file, pa.schema([*FIELDS, *own], {"clipfeed.index": about})) as writer:
+    parts = json.dumps([zlib.crc32(about.encode()), list(map(checksums_of, table.batches()))])
+    metadata = {"clipfeed.index": about, "clipfeed.parts": parts}
+    with pa.ipc.new_file(file, pa.schema([*FIELDS, *own], metadata)) as writer:
         for batch in table.batches():
             writer.write_batch(batch)
 
@@ -76,13 +75,27 @@ def _parse(whole: Any, location: str, check: bool) -> IndexTable:
         table = IndexTable(batches.__getitem__, list(map(len, batches)), about, version)
         if isinstance(whole, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
             table.unmap = lambda: whole.madvise(mmap.MADV_DONTNEED)
-        if check and about["checksum"] != (
-            _first_checksum(about, batch) if version == 1 else checksum(about, table.column_checksums())
-        ):
-            raise ValueError("its checksum is wrong")
+        table.checks = _checks(reader.schema.metadata, batches, redact(location))
+        if check or not table.checks:
+            found = (
+                _first_checksum(about, batch) if version == 1 else checksum(about, table.column_checksums())
+            )
+            if found != about["checksum"]:
+                raise ValueError("its checksum is wrong")
+            if table.checks:
+                table.checks.all_passed = True
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
         raise DamagedIndex(f"{redact(location)}: the index is damaged ({error}); build it again") from None
     return table
+
+
+def _checks(metadata: dict[bytes, bytes], batches: list[Any], name: str) -> Checks | None:
+    if b"clipfeed.parts" not in metadata:
+        return None
+    of_about, checksums = json.loads(metadata[b"clipfeed.parts"])
+    if of_about != zlib.crc32(metadata[b"clipfeed.index"]):
+        raise ValueError("the checksum of its metadata is wrong")
+    return Checks(name, batches, checksums)
 
 
 def _about(schema: Any, name: str) -> tuple[dict[str, Any], int]:

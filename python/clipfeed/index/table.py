@@ -6,7 +6,8 @@ import hashlib
 import itertools
 import json
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,16 @@ from clipfeed.index.arrays import (
     TEXT,
     array_of,
     batch_of,
+    cell_bytes,
     characters,
     columns_of,
     lengths,
     numbers,
     paths_in,
 )
+from clipfeed.index.checks import Checks
 from clipfeed.index.record import Record
+from clipfeed.index.secrets import Secrets, in_cell, in_column
 from clipfeed.storage.urls import join, parent, plain_path
 
 _FINGERPRINTED = ("key", "text", "num_frames", "width", "height", "fps", "aspect", "size", "layout")
@@ -43,6 +47,9 @@ class IndexTable:
         self.descriptor: int | None = None  #: of its file, which it keeps even if that is replaced
         self.unmap: Callable[[], None] = lambda: None  #: gives back the file's pages that have been read
         self.moved: tuple[str, str] | None = None  #: the folder that the data has left, and where it is now
+        self.secrets: Secrets | None = None  #: if it was stored without some
+        self.checks: Checks | None = None  #: none in a file of an earlier release, which is checked whole
+        self._texts: dict[tuple[int, str], tuple[Any, memoryview]] = {}
         self._readers: dict[int, tuple[list[_Reader], dict[str, _Reader]]] = {}
 
     def relocated(self, moved: tuple[str, str] | None) -> "IndexTable":
@@ -53,31 +60,25 @@ class IndexTable:
     def batch(self, number: int) -> Any:
         """With the columns of the latest version."""
         stored = self._stored(number)
-        if self.version > 1 and not self.moved:
-            return stored
+        if self.version > 1:
+            return batch_of({name: self._column(name, number) for name in stored.schema.names})
         columns = columns_of(stored)
-        if self.version == 1:
-            own = dict.fromkeys(self.about["columns"], pa.nulls(len(stored))) | extras.from_json(
-                columns["extra"]
-            )
-            blank = {
-                x: array_of(x, [y] * len(stored))
-                for x, y in Record._field_defaults.items()
-                if x not in columns
-            }
-            columns |= blank | {extras.PREFIX + name: own[name] for name in self.about["columns"]}
-            del columns["extra"]
-        for name in PATHS if self.moved else ():
-            columns[name] = array_of(name, list(map(self._follow, paths_in(columns[name]))))
-        return batch_of(columns)
+        own = dict.fromkeys(self.about["columns"], pa.nulls(len(stored))) | extras.from_json(columns["extra"])
+        blank = {
+            x: array_of(x, [y] * len(stored)) for x, y in Record._field_defaults.items() if x not in columns
+        }
+        columns |= blank | {extras.PREFIX + name: own[name] for name in self.about["columns"]}
+        del columns["extra"]
+        return batch_of(columns | {name: self._column(name, number) for name in PATHS})
 
     def batches(self, rejected: bool = True) -> Iterator[Any]:
         return self._each(self.batch, rejected)
 
     def column(self, name: str) -> Iterator[Any]:
         """A field or an extra column of the samples, in pieces."""
-        as_stored = name in RECORDS.names[:19] and not (self.moved and name in PATHS)
-        return (batch[name] for batch in self._each(self._stored if as_stored else self.batch, False))
+        if self.version == 1 and name not in RECORDS.names[:19]:
+            return (batch[name] for batch in self.batches(rejected=False))
+        return self._each(partial(self._column, name), False)
 
     def values(self, name: str, dtype: DTypeLike) -> NDArray[Any]:
         """A field's number for each sample, or the length of its string."""
@@ -116,9 +117,13 @@ class IndexTable:
         return list(sums.values())
 
     def __getitem__(self, i: int) -> Record:
+        return self.record(i)
+
+    def record(self, i: int, with_text: bool = True) -> Record:
         (fields, _), row = self._find(i)
+        fields = fields if with_text else [fields[0], lambda _: "", *fields[2:]]
         record = Record(*[read(row) for read in fields])
-        if self.moved:
+        if self.moved or self.secrets:
             return record._replace(
                 location=self._follow(record.location), embeddings=self._follow(record.embeddings)
             )
@@ -132,16 +137,31 @@ class IndexTable:
         (readers, _), row = self._find(i)
         return [readers[field](row) for field in fields]
 
-    def extra(self, i: int) -> dict[str, Any]:
+    def text_at(self, name: str, i: int) -> memoryview:
+        """The bytes of a cell, which are not copied."""
+        number = bisect.bisect(self._starts, i) - 1
+        if (number, name) not in self._texts:
+            column = self.batch(number)[name] if self.version == 1 else self._column(name, number)
+            self._texts[number, name] = numbers(column).data, memoryview(column.buffers()[2] or b"")
+        (ends, text), row = self._texts[number, name], i - self._starts[number]
+        return text[ends[row] : ends[row + 1]]
+
+    def extra(self, i: int, without: Collection[str] = ()) -> dict[str, Any]:
+        """The cells of the columns that it is to do `without` are None."""
         (fields, own), row = self._find(i)
         if self.version == 1:
             return dict.fromkeys(self.about["columns"]) | dict(json.loads(fields[2](row) or "{}"))
-        return {name: read(row) for name, read in own.items()}
+        cells = {name: None if name in without else read(row) for name, read in own.items()}
+        if self.secrets:
+            return {name: _revealed(self.secrets, cell) for name, cell in cells.items()}
+        return cells
 
     def folder(self, i: int) -> str | None:
         """Where the paths of a sample's manifest start. Empty if unknown; None if it has no manifest."""
         runs = self._folders()
         folder = runs[bisect.bisect(runs, i, key=lambda run: run[0]) - 1][1]
+        if folder and self.secrets:
+            folder = self.secrets.reveal(folder)
         return parent(self._follow(join(folder, "_"))) if folder and self.moved else folder
 
     def unlisted(self, unknown: bool) -> NDArray[np.bool_]:
@@ -159,8 +179,20 @@ class IndexTable:
             yield batch(number)
             self.unmap()
 
+    def _column(self, name: str, number: int) -> Any:
+        if self.checks:
+            self.checks.column(number, name)
+        column = self._stored(number)[name]
+        if name in PATHS and (self.moved or self.secrets):
+            return array_of(name, list(map(self._follow, paths_in(column))))
+        if name.startswith(extras.PREFIX) and self.secrets:
+            return in_column(self.secrets.reveal, column)
+        return column
+
     def _find(self, i: int) -> tuple[tuple[list[_Reader], dict[str, _Reader]], int]:
         number = bisect.bisect(self._starts, i) - 1
+        if self.checks:
+            self.checks.row(number, i - self._starts[number])
         if number not in self._readers:
             columns = columns_of(self._stored(number))
             self._readers[number] = (
@@ -170,25 +202,16 @@ class IndexTable:
         return self._readers[number], i - self._starts[number]
 
     def _follow(self, location: str) -> str:
+        location = self.secrets.reveal(location) if self.secrets else location
         if not self.moved or not location.startswith(self.moved[0]) or not location:
             return location
         return join(self.moved[1], plain_path(location)[len(plain_path(self.moved[0])) :])
 
 
-def cell_bytes(column: Any, nullable: bool) -> list[Any]:
-    if column.type == pa.null():
-        return []
-    present: Any = b""
-    if nullable or column.null_count:
-        validity = column.buffers()[0] if column.null_count else None
-        bits = validity and pa.Array.from_buffers(
-            pa.bool_(), len(column), [None, validity], offset=column.offset
-        )
-        present = numbers(bits) if validity else np.ones(len(column), bool)
-    if column.type in (TEXT, BINARY):
-        return [present, lengths(column), characters(column)]
-    values = numbers(column)
-    return [present, np.where(present, values, values.dtype.type(0)) if column.null_count else values]
+def _revealed(secrets: Secrets, cell: Any) -> Any:
+    if isinstance(cell, list | dict):
+        return json.loads(in_cell(secrets.reveal, json.dumps(cell)))
+    return in_cell(secrets.reveal, cell) if isinstance(cell, str) else cell
 
 
 def _field_reader(column: Any, blank: Any) -> _Reader:

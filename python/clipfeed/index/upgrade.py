@@ -1,13 +1,28 @@
-"""From version 1, whose probing was wrong about some files, without losing a verdict or a checkpoint."""
+"""From earlier releases, which were wrong about some files, without losing a verdict or a checkpoint."""
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from clipfeed.index.jobs import Job
 from clipfeed.index.record import Record
 from clipfeed.index.table import IndexTable
+from clipfeed.storage.archives import is_zip
 
+_DOUBTED = [Record._fields.index(name) for name in ("text", "location", "signature")]
 _SHAPE = ("num_frames", "width", "height", "aspect")
+
+
+def in_doubt(table: IndexTable) -> set[int]:
+    """The signatures of what 0.2 may have misread: captions that it took for Windows-1252, and zips."""
+    found: set[int] = set()
+    for i in () if table.checks else np.flatnonzero(table.unlisted(unknown=True)).tolist():
+        text, location, signature = table.cells(i, _DOUBTED)
+        guessed = not text.isascii() and text.encode("cp1252", "replace").decode("cp1252") == text
+        if guessed or is_zip(location):
+            found.add(signature)
+    return found
 
 
 def keeping_verdicts(old: IndexTable) -> Callable[[Job], list[Record]]:
@@ -17,17 +32,19 @@ def keeping_verdicts(old: IndexTable) -> Callable[[Job], list[Record]]:
     members = {(record.signature, record.member) for record in rejected}
 
     def run(job: Job) -> list[Record]:
-        def in_doubt(record: Record) -> bool:
+        def was_rejected(record: Record) -> bool:
             key = f"{job.key}/{record.member}" if record.member else job.key
             return not record.reason and (key in keys or (job.signature, record.member) in members)
 
         records = job.run(False)
-        if not any(map(in_doubt, records)):
+        if not any(map(was_rejected, records)):
             return records
         verified = job.run(True)
         if len(verified) != len(records):
             return verified
-        return [second if in_doubt(first) else first for first, second in zip(records, verified, strict=True)]
+        return [
+            second if was_rejected(first) else first for first, second in zip(records, verified, strict=True)
+        ]
 
     return run
 

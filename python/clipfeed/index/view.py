@@ -1,10 +1,11 @@
 """The rows of an index that train, as the planner and the stream readers see them. No I/O."""
 
+import json
 import math
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,14 @@ from numpy.typing import NDArray
 
 from clipfeed.errors import printable
 from clipfeed.index import extras
-from clipfeed.index.arrays import TEXT, from_numpy, lengths
+from clipfeed.index.arrays import TEXT, cell_bytes, from_numpy, lengths
 from clipfeed.index.index import Index, Rejected, Row
-from clipfeed.index.lists import as_list, item_of
+from clipfeed.index.lists import Items, as_captions
 from clipfeed.index.partners import Attached
 from clipfeed.index.ranges import Extent, Ranges, count_frames
 from clipfeed.index.record import Record
-from clipfeed.index.table import cell_bytes
 from clipfeed.index.tables.columns import ROW_FIELDS, TEXT_COLUMNS, column_name
+from clipfeed.properties import cached_property
 
 _SHAPES = dict.fromkeys(("num_frames", "width", "height"), np.int32) | dict.fromkeys(
     ("fps", "duration", "aspect"), np.float64
@@ -37,6 +38,9 @@ class IndexView:
     ranges: Ranges | None = None
     in_frames: bool = False  #: whether the ranges are frame numbers
     counts: NDArray[np.int32] | None = None  #: by row of the index, how many ranges it lists
+    #: The columns with an item for each range, each with the rows of the index in which it has a list.
+    by_range: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
+    splits: tuple[NDArray[np.int32], list[str]] | None = None  #: by row of the index, if paths name them
     until: NDArray[np.float64] | None = None  #: each sample's last time that all its streams cover
     captions: Mapping[str, float] = field(default_factory=dict)  #: the columns to draw from, with weights
     text_columns: tuple[str, ...] = TEXT_COLUMNS  #: those that the index may have taken as `text`
@@ -86,8 +90,9 @@ class IndexView:
         return self.index._resolve(sample) if self.rows is None else int(self.rows[sample])
 
     def record(self, sample: int) -> Record:
-        """That of the whole file, under the sample's key."""
-        record = self.index._table[self.position(sample)]
+        """That of the whole file, under the sample's key. It lacks a `text` that is a list by range."""
+        row = self.position(sample)
+        record = self.index._table.record(row, "text" not in self.by_range or not self.by_range["text"][row])
         return record._replace(key=self.ranges.key(sample, record.key)) if self.ranges else record
 
     def keys(self) -> list[str]:
@@ -103,15 +108,18 @@ class IndexView:
 
     def row(self, sample: int) -> Row:
         """As users see it. A range has its own key, length and items of its row's lists."""
-        row = self.index[self.position(sample)]
+        position = self.position(sample)
+        listed = [name for name, is_listed in self.by_range.items() if is_listed[position]]
+        row = self.index._row(position, listed)
+        if self.splits:
+            row.split = self.splits[1][self.splits[0][position]]
         if not self.ranges:
             return row
-        cells = {name: self._own(sample, cell) for name, cell in vars(row).items()}
+        cells = vars(row) | {name: self._item(name, sample) for name in listed}
         frames = int(count_frames(row.num_frames, row.fps, self.extent(sample)))
         own = {"key": self.ranges.key(sample, row.key), "num_frames": frames}
-        if isinstance(
-            text := next((cells[x] for x in self._listed_texts if as_list(row[x])), cells["text"]), list
-        ):
+        texts = (cells[x] for x in self._listed_texts if x in listed or as_captions(cells[x]))
+        if isinstance(text := next(texts, cells["text"]), list):
             text = text[0] if text else ""
         return Row(
             **cells | own | {"duration": row.duration * frames / row.num_frames, "text": str(text or "")}
@@ -120,6 +128,8 @@ class IndexView:
     def resolve(self, written: str) -> str:
         """The name of a column. That of the captions stands for `text`."""
         known, name = [*ROW_FIELDS, "has_audio", *self.index.columns], column_name(written)
+        if self.splits:
+            known.append("split")
         if found := next((x for x in (written, name) if x in known), "text" * (name in self.text_columns)):
             return found
         raise ValueError(printable(f"{self.name}: there is no column {written!r}; it has {', '.join(known)}"))
@@ -134,10 +144,10 @@ class IndexView:
             first, row = row, row + len(piece)
             if self.rows is not None:
                 end = int(self.rows.searchsorted(np.int32(row)))
-                piece = piece.take(from_numpy(self.rows[sample:end] - first))
-            if self.counts is not None and not whole_rows and piece.type in (TEXT, extras.JSON):
-                cells = enumerate(extras.values_of(piece), sample)
-                piece = extras.typed([self._own(*each) for each in cells])
+                if name in self.by_range and not whole_rows:
+                    piece = self._items_of(name, piece, first, range(sample, end))
+                else:
+                    piece = piece.take(from_numpy(self.rows[sample:end] - first))
             sample += len(piece)
             yield piece
 
@@ -183,15 +193,38 @@ class IndexView:
 
     def _pieces(self, name: str) -> Iterator[Any]:
         table = self.index._table
+        if name == "split" and self.splits:
+            return iter([pa.array(self.splits[1], TEXT).take(from_numpy(self.splits[0]))])
         if name == "has_audio" and name not in self.index.columns:
             known = table.version > 1
             return (from_numpy(lengths(x) > 0) if known else pa.nulls(len(x)) for x in table.column("sound"))
         return table.column(name if name in Record._fields else extras.PREFIX + name)
 
-    def _own(self, sample: int, cell: Any) -> Any:
-        if self.counts is None or not self.ranges or (item := int(self.ranges.item[sample])) < 0:
-            return cell
-        return item_of(cell, item, self.counts[self.position(sample)])
+    def _items_of(self, name: str, cells: Any, first: int, samples: range) -> Any:
+        """`cells` are those of the index's rows from the `first` on."""
+        is_listed, values = self.by_range[name], extras.values_of(cells)
+        rows = map(self.position, samples)
+        return extras.typed(
+            [
+                self._item(name, x) if is_listed[row] else values[row - first]
+                for x, row in zip(samples, rows, strict=True)
+            ]
+        )
+
+    def _item(self, name: str, sample: int) -> Any:
+        assert self.ranges
+        if name not in self._items:
+            self._items[name] = Items(partial(self._list_at, name))
+        return self._items[name].get(self.position(sample), int(self.ranges.item[sample]))
+
+    def _list_at(self, name: str, row: int) -> memoryview:
+        text = self.index._table.text_at(name if name == "text" else extras.PREFIX + name, row)
+        # A column of mixed types holds text in JSON's quotes.
+        return memoryview(json.loads(bytes(text)).encode()) if bytes(text[:1]) == b'"' else text
+
+    @cached_property
+    def _items(self) -> dict[str, Items]:
+        return {}
 
 
 class _Shapes(Mapping[str, NDArray[Any]]):

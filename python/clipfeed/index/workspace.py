@@ -13,7 +13,7 @@ from clipfeed.errors import StorageError
 from clipfeed.index.spool import Spool
 from clipfeed.index.stored import VERSION, write_table
 from clipfeed.index.table import IndexTable
-from clipfeed.storage.atomic import atomic_write
+from clipfeed.storage.atomic import atomic_write, draft_name, remove_leftovers
 
 
 class Unwritable(StorageError):
@@ -59,7 +59,7 @@ class Workspace:
                     yield Spool.recover(self._files.enter_context(path.open("rb")))
 
     def journal(self, verify: bool) -> Spool:
-        name = f"{uuid.uuid4().hex}.{'verified' if verify else 'probed'}.v{VERSION}.journal"
+        name = draft_name(uuid.uuid4().hex, f".{'verified' if verify else 'probed'}.v{VERSION}.journal")
         with self._writing():
             self._folder.mkdir(parents=True, exist_ok=True)
             return Spool(
@@ -78,7 +78,7 @@ class Workspace:
 
     def publish(self, table: IndexTable) -> None:
         """Replace the index. The draft is written here, where `tidy` finds it after a crash."""
-        self._remove("*.partial")
+        remove_leftovers(self._folder, "*.partial")
         with self._writing(), atomic_write(self._target, drafts=self._folder) as file:
             write_table(table, file)
 
@@ -90,8 +90,8 @@ class Workspace:
 
     def tidy(self) -> None:
         self.close()
-        self._remove("*.journal")
-        self._remove("*.partial")
+        for pattern in ("*.journal", "*.partial", "*.seen"):
+            remove_leftovers(self._folder, pattern)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -99,11 +99,6 @@ class Workspace:
             yield
         except OSError as error:
             raise Unwritable(f"{self._name}: {error.strerror or error}") from error
-
-    def _remove(self, pattern: str) -> None:
-        for path in self._folder.glob(pattern):
-            with suppress(OSError):
-                path.unlink()
 
 
 def _read(path: Path) -> str:

@@ -86,6 +86,7 @@ class _Requests:
         self._pipeline = pipeline
         self._run: EpochRun | None = None
         self._batches: Iterator[list[SharedRequest]] = iter(())
+        self._read_here = 0
 
     def __iter__(self) -> "_Requests":
         return self
@@ -93,7 +94,11 @@ class _Requests:
     def __next__(self) -> list[SharedRequest]:
         if self._run is None:  # a DataLoader makes iterators that it never uses
             self._run = self._pipeline.begin()
-            self._batches = self._pipeline.schedule.hand_out(self._run, self._requests(self._run))
+            self._batches = self._pipeline.hand_out(self._run, _requests(self._pipeline, self._run))
+        # Worker processes ask ahead and count nothing here, so it is not known how many batches were taken.
+        if self._run.handed_out == 1:
+            self._run.counts_ahead = self._pipeline.stats.batches == self._read_here
+        self._read_here = self._pipeline.stats.batches
         return next(self._batches)
 
     def state_dict(self) -> dict[str, Any]:
@@ -105,48 +110,43 @@ class _Requests:
         self._pipeline.restore(state, strict=True)
         self._run = None
 
-    def _requests(self, run: EpochRun) -> Iterator[list[SharedRequest]]:
-        options = self._pipeline.options
-        device = bound(options.device)  # a worker process does not know the trainer's
-        # Only decoding is worth sharing.
-        shares = [planner.resizes and max(planner.windows) > 1 for planner in run.mixture.planners]
-        folder = self._new_folder() if any(shares) else ""
-        families: dict[int, dict[int, list[ClipRequest]]] = {}
-        for step in run.steps:
-            if step not in families:
-                first = run.batch(step)
-                pictures = 1 + len(self._pipeline.readers[first[0].dataset].attached)  # at most
-                each = (
-                    pictures
-                    * len(first)
-                    * math.prod(options.shape(*first[0].bucket))
-                    * options.dtype.itemsize
-                )
-                later = [at for at in run.family(step)[1:] if at not in families and shares[first[0].dataset]]
-                family = {step: first} | {at: run.batch(at) for at in later[: options.prefetch_bytes // each]}
-                families |= dict.fromkeys(family, family)
-            family = families.pop(step)
-            yield [
-                SharedRequest(
-                    step,
-                    slot,
-                    {at: batch[slot] for at, batch in family.items() if batch[slot].sample == own.sample},
-                    folder,
-                    device,
-                )
-                for slot, own in enumerate(family[step])
-            ]
 
-    def _new_folder(self) -> str:
-        """It outlives the pass, whose last batches the workers have yet to read."""
-        _cleanups.pop(self._pipeline, lambda: None)()
-        with suppress(OSError):
-            folder = tempfile.mkdtemp(prefix="clipfeed-")
-            _cleanups[self._pipeline] = Finalize(
-                self._pipeline, shutil.rmtree, (folder, True), exitpriority=0
+def _requests(pipeline: Pipeline, run: EpochRun) -> Iterator[list[SharedRequest]]:
+    options = pipeline.options
+    device = bound(options.device)  # a worker process does not know the trainer's
+    # Only decoding is worth sharing.
+    shares = [planner.resizes and max(planner.windows) > 1 for planner in run.mixture.planners]
+    folder = _new_folder(pipeline) if any(shares) else ""
+    families: dict[int, dict[int, list[ClipRequest]]] = {}
+    for step in run.steps:
+        if step not in families:
+            first = run.batch(step)
+            pictures = 1 + len(pipeline.readers[first[0].dataset].attached)  # at most
+            each = pictures * len(first) * math.prod(options.shape(*first[0].bucket)) * options.dtype.itemsize
+            later = [at for at in run.family(step)[1:] if at not in families and shares[first[0].dataset]]
+            family = {step: first} | {at: run.batch(at) for at in later[: options.prefetch_bytes // each]}
+            families |= dict.fromkeys(family, family)
+        family = families.pop(step)
+        yield [
+            SharedRequest(
+                step,
+                slot,
+                {at: batch[slot] for at, batch in family.items() if batch[slot].sample == own.sample},
+                folder,
+                device,
             )
-            return folder
-        return os.devnull
+            for slot, own in enumerate(family[step])
+        ]
+
+
+def _new_folder(pipeline: Pipeline) -> str:
+    """It outlives the pass, whose last batches the workers have yet to read."""
+    _cleanups.pop(pipeline, lambda: None)()
+    with suppress(OSError):
+        folder = tempfile.mkdtemp(prefix="clipfeed-")
+        _cleanups[pipeline] = Finalize(pipeline, shutil.rmtree, (folder, True), exitpriority=0)
+        return folder
+    return os.devnull
 
 
 class BatchSampler:

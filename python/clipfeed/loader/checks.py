@@ -1,6 +1,7 @@
 """What a loader says, when it is made, about data that would not train as its user expects."""
 
 import itertools
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,11 +9,20 @@ import numpy as np
 from clipfeed._native.plan import TIME_SLACK
 from clipfeed.errors import ClipfeedError, ImpossibleClipError, LeftOutWarning, warn
 from clipfeed.index.index import Rejected
+from clipfeed.index.lists import as_captions
 from clipfeed.index.partners import Stream
 from clipfeed.index.partners.table import name_of
+from clipfeed.index.tables.columns import column_name
 from clipfeed.index.view import IndexView
+from clipfeed.loader.options import LoaderOptions
 from clipfeed.plan.planner import Planner
 from clipfeed.video.clip import CLIP_LIMIT, PixelOptions
+
+_ROWS_LOOKED_AT = 64
+_LIKE_CAPTIONS = re.compile(
+    r"(caption|description|prompt|sentence|summary|(^|_)text|^desc)s?(_(?!path|file|id)|$)"
+)
+_WORD = re.compile(r"(?:^| )[^\W\d_]+(?=[ .,]|$)")
 
 
 def unbucketed(view: IndexView, planner: Planner) -> Iterator[Rejected]:
@@ -73,11 +83,25 @@ def warn_of_stills(view: IndexView, planner: Planner) -> None:
             )
 
 
-def warn_of_cut_latents(view: IndexView, planner: Planner) -> None:
-    if view.record(0).layout == "CTHW":
-        buckets, lengths = planner.assign(0), np.array([bucket.frames for bucket in planner.buckets])
-        if count := int(((buckets >= 0) & (planner.capacity > lengths[buckets.clip(0)])).sum()):
-            warn(
-                f"{count:,} latents are cut at a random start, which is wrong for a causal VAE: its first "
-                "latent frame is an image and the rest are motion. Give start='head', or else start='random'"
+def refuse_unused_captions(view: IndexView, options: LoaderOptions) -> None:
+    """Where no sample has a caption, and a column looks as if it held them."""
+    if view.captions or view.kind == "latent" or options.caption_dropout == 1 or view.row(0).text:
+        return
+    asked = {
+        *map(column_name, options.columns),
+        *(column_name(str(x.source)) for x, _ in view.streams.values()),
+    }
+    names = [name for name in view.index.columns if name not in asked and "label" not in name]
+    if not names or "label" in view.index.columns or view.index._count_captions():
+        return
+    rows = [view.row(sample) for sample in range(0, len(view), -(-len(view) // _ROWS_LOOKED_AT))]
+    for name in names:
+        cells = [row[name] for row in rows]
+        texts = [x for cell in cells for x in as_captions(cell) or [cell] if isinstance(x, str) and x]
+        sentences = sum(len(_WORD.findall(text)) >= 3 and "/" not in text.split()[0] for text in texts)
+        if texts and (_LIKE_CAPTIONS.search(name) or 2 * sentences > len(texts)):
+            raise ClipfeedError(
+                f"{view.name}: no sample has a caption, but the column {name!r} holds text such as "
+                f"{texts[0]!r:.60}. Give Dataset(source, text_column={name!r}), or caption_dropout=1 to "
+                "train without captions"
             )

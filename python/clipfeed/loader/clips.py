@@ -63,6 +63,8 @@ class ClipReader:
         return [draw(options, x.epoch, key, x.window, extent, options.interpolation) for x in requests]
 
     def caption(self, request: ClipRequest, record: Record) -> str:
+        if request.caption is not None:
+            return request.caption
         if not draws_captions(self._view, self.options):
             return record.text
         return draw_caption(

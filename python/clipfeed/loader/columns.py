@@ -51,6 +51,7 @@ def choose_columns(streams: Sequence[StreamReader], wanted: Sequence[str]) -> li
         own = [name for name in wanted if name in names or column_name(name) in names]
         stored = stream.take_columns(wanted, [*names, *own, *_BUILT_IN])
         known |= dict.fromkeys([*names, *own, *stored])
+        stream.needs_times = "times" in wanted
         rest = [name for name in wanted if name not in stored]
         chosen.append(Columns(stream, [x for x in rest if x in own], [x for x in rest if x not in own]))
     known |= dict.fromkeys(_BUILT_IN)

@@ -15,6 +15,7 @@ from clipfeed.index.discovery.rows import locate
 from clipfeed.index.paths import absolute
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.options import Options, spell
+from clipfeed.storage import hosts
 from clipfeed.storage.locations import read_bytes
 from clipfeed.storage.urls import parent, redact
 
@@ -30,7 +31,7 @@ def read_config(
     path: str | os.PathLike[str], overrides: Mapping[str, Any], each: Mapping[str, Any] | None = None
 ) -> tuple[list[Dataset], dict[str, Any]]:
     """The datasets, and the loader's keywords. `each` overrides the keys of every dataset."""
-    location = absolute(path)
+    hosts.name(location := absolute(path))
     name, folder = redact(location), parent(location)
     with _within(name):
         table = tomllib.loads(read_bytes(location).decode("utf-8-sig"))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from clipfeed.collate import Batch
 from clipfeed.errors import ClipfeedError, warn
 
-_FAILURES_ALWAYS_ALLOWED = 16  # or a few bad files at the start of a pass would be too high a share
+FAILURES_ALWAYS_ALLOWED = 16  # or a few bad files at the start of a pass would be too high a share
 
 
 @dataclass
@@ -32,7 +32,7 @@ class FailureBudget:
     def __init__(self, stats: LoaderStats, max_failure_rate: float, workers: int = 1) -> None:
         """Worker processes each have a budget, for their share of the pass."""
         self._stats, self._max_failure_rate = stats, max_failure_rate
-        self._allowed = max(4, _FAILURES_ALWAYS_ALLOWED // workers)
+        self._allowed = max(4, FAILURES_ALWAYS_ALLOWED // workers)
         self._samples = 0
         self._failures: dict[str, str] = {}
 

@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 from clipfeed.collate import Batch
 from clipfeed.dataset.dataset import Dataset, as_datasets
 from clipfeed.index.discovery import Sources
-from clipfeed.loader import checks
 from clipfeed.loader.adapter import BatchSampler, ClipDataset
 from clipfeed.loader.config import read_config
 from clipfeed.loader.options import LoaderOptions
@@ -34,9 +33,6 @@ class VideoLoader(Resumable):
         datasets = as_datasets(source, refresh=checked.refresh)
         self.index = datasets[0].index  #: of the first dataset
         self._pipeline = Pipeline(datasets, checked)
-        for dataset, (view, planner, _) in zip(datasets, self._pipeline.parts, strict=True):
-            if "start" not in options | dataset._overrides:
-                checks.warn_of_cut_latents(view, planner)
         self.buckets = list(dict.fromkeys(self._pipeline.mixture.buckets))
         self.num_workers, self.stats = self._pipeline.num_workers, self._pipeline.stats
         #: With `batch_sampler` and `collate_fn`, the arguments that give torch's DataLoader the same plan.

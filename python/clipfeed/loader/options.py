@@ -30,7 +30,7 @@ def _pinning(name: str, wanted: bool) -> bool:
 @dataclass(kw_only=True)
 class RunOptions(Options):
     refresh: bool = option(True, "If off, a stored index is trusted, and no file is looked at first.")
-    rank: int | None = option(None, "This process's rank; by default torch.distributed's.")
+    rank: int | None = option(None, "This process's rank; by default torch.distributed's, or `RANK`.")
     world_size: int | None = option(None, "The number of ranks, if `rank` is given.", whole_number)
     replicas: int = option(1, "How many neighbouring ranks get the same batches.", whole_number)
     columns: Sequence[str] = option(

@@ -2,9 +2,9 @@
 
 import copy
 import itertools
-from collections.abc import Generator, Mapping, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from clipfeed.dataset.streams import with_audio
 from clipfeed.index.index import Rejected
 from clipfeed.index.view import IndexView
 from clipfeed.loader import accelerate, checks
+from clipfeed.loader.agreement import Agreement
 from clipfeed.loader.clips import ClipReader
 from clipfeed.loader.columns import choose_columns
 from clipfeed.loader.device import PassDevice
@@ -26,9 +27,12 @@ from clipfeed.plan.mixing import Mixture
 from clipfeed.plan.planner import Planner
 from clipfeed.plan.schedule import EpochRun, Schedule
 from clipfeed.plan.state import States
+from clipfeed.properties import cached_property
 from clipfeed.ranks import find_local_rank
 from clipfeed.streams import READERS
 from clipfeed.system import usable_cores
+
+T = TypeVar("T")
 
 
 class Part(NamedTuple):
@@ -46,15 +50,20 @@ class Pipeline:
         views, own = [x._view for x in datasets], [options.overridden(x._overrides) for x in datasets]
         if audio := options.audio:
             views = [with_audio(x._view, audio, x._building) for x in datasets]
+        own = [
+            replace(x, start=x.start or READERS[view.kind].default_start(x))
+            for view, x in zip(views, own, strict=True)
+        ]
         streams = [READERS[view.kind](view, its) for view, its in zip(views, own, strict=True)]
         planners = [Planner(x.view.shapes(), x.options, x.resizes) for x in streams]
         self.mixture = Mixture(planners, [dataset._share for dataset in datasets])
-        self.states, self._samples = States(self.mixture, views), sum(map(len, views))
-        self.ranks.check_agreement(self._samples, self.states.settings)
+        self.states = States(self.mixture, views)
+        self._agreement = Agreement({"samples": sum(map(len, views)), **self.states.settings}, options)
         self.schedule = Schedule(self.mixture, self.ranks.share)
-        for stream, planner in zip(streams, planners, strict=True):
+        for stream, planner, its in zip(streams, planners, own, strict=True):
             checks.check_usable(stream.view, planner, named=len(datasets) > 1)
             checks.check_clip_sizes(planner, options)
+            checks.refuse_unused_captions(stream.view, its)
             checks.warn_of_stills(stream.view, planner)
             stream.decoders = self.stats.decoders
         self.readers = list(map(ClipReader, streams, own, choose_columns(streams, options.columns)))
@@ -72,13 +81,20 @@ class Pipeline:
         other.states = States(other.mixture, [part.view for part in self.parts])
         if variants > 1 or any(planner.weights for planner in planners):  # or else the states are the same
             other.states.settings["variants"] = variants
+        described = self._agreement.description | other.states.settings
+        if any(planner.weights for planner in planners):  # the ranks' folders may have drawn others
+            described["the cache's buckets"] = other.states.plan
+        other._agreement = Agreement(described, self.options)
         other.schedule = Schedule(other.mixture, self.ranks.share)
         return other
 
     def begin(self) -> EpochRun:
-        self.ranks.check_agreement(self._samples, self.states.settings)
-        self.ranks.warn_if_alone()
+        self.ranks.check_known()
         return self.schedule.begin()
+
+    def hand_out(self, run: EpochRun, batches: Iterable[T]) -> Generator[T, None, None]:
+        """Moves the position, and meanwhile makes sure that the other ranks have the same plan."""
+        return self.schedule.hand_out(run, self._agreement.beside(run, batches))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_between": None}
@@ -98,8 +114,9 @@ class Pipeline:
         if not (ahead and ahead.num_workers == num_workers and ahead.has_read_ahead(run, device)):
             ahead = ReadAhead(self.readers, self.stats, num_workers, self.schedule.run_from, device)
 
+        batches = self.hand_out(run, itertools.starmap(budget.counted, ahead.batches(run)))
         try:
-            for batch in self.schedule.hand_out(run, itertools.starmap(budget.counted, ahead.batches(run))):
+            for batch in batches:
                 if last := run.handed_out == len(run.steps):  # many callers never ask for more
                     self._keep(ahead)
                     ahead = None
@@ -107,6 +124,7 @@ class Pipeline:
                     yield batch
                 del batch
         finally:
+            batches.close()
             if ahead:
                 ahead.stop()
 

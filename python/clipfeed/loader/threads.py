@@ -1,12 +1,11 @@
-"""Worker threads that never keep a program from ending."""
+"""The threads that fetch and decode."""
 
-import atexit
 import itertools
 import os
 import threading
-import time
 from collections.abc import Callable
 
+from clipfeed import daemons
 from clipfeed._native import clip
 from clipfeed.storage.retry import patience
 
@@ -14,10 +13,7 @@ _GRACE_SECONDS = 2.0
 
 
 class Workers:
-    """Unlike a ThreadPoolExecutor's, these are daemons, so one that is stuck on dead storage is left behind.
-
-    They also wait in native code, where they run one job after another without the GIL.
-    """
+    """They wait in native code, where they run one job after another without the GIL."""
 
     def __init__(self, count: int, timeout: float | None, name: str = "clipfeed") -> None:
         self.count, self.process, self._timeout, self._name = count, os.getpid(), timeout, name
@@ -28,15 +24,8 @@ class Workers:
 
     def add(self, count: int) -> None:
         """Have so many threads running, as far as allowed."""
-        if count and self.count and not self._threads:
-            # A daemon that returns from torch's native code while Python shuts down aborts the process.
-            atexit.register(self.stop)
         while len(self._threads) < min(count, self.count):
-            thread = threading.Thread(
-                target=self._work, name=f"{self._name}-{len(self._threads)}", daemon=True
-            )
-            thread.start()
-            self._threads.append(thread)
+            self._threads.append(daemons.start(self._work, f"{self._name}-{len(self._threads)}", self.cancel))
 
     def new_ticket(self) -> int:
         return next(self._tickets)
@@ -73,12 +62,7 @@ class Workers:
     def stop(self) -> None:
         """Cancel, and give the running tasks a moment."""
         self.cancel()
-        atexit.unregister(self.stop)
-        deadline = time.monotonic() + _GRACE_SECONDS
-        for thread in self._threads if self.process == os.getpid() else ():
-            if thread is not threading.current_thread():  # the garbage collector may run on any of them
-                thread.join(max(0, deadline - time.monotonic()))
-        if not any(thread.is_alive() for thread in self._threads):
+        if self.process != os.getpid() or daemons.join(self._threads, _GRACE_SECONDS):
             self._tasks.clear()
 
     def _work(self) -> None:

@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from clipfeed.index.lists import as_list
+from clipfeed.index.lists import as_captions
 from clipfeed.index.view import IndexView
 from clipfeed.plan.options import PlanOptions
 from clipfeed.plan.windows import fractions
@@ -20,7 +20,7 @@ def caption_choices(view: IndexView, sample: int) -> list[tuple[float, list[str]
     for name, weight in view.captions.items():
         # Of a column with a usual name, the index has moved a single caption into `text`.
         cell = row.text if row[name] is None and name == view.text_column else row[name]
-        items = [cell] if (listed := as_list(cell)) is None else listed
+        items = [cell] if (listed := as_captions(cell)) is None else listed
         if texts := [text for item in items if item is not None and (text := str(item).strip())]:
             choices.append((weight, texts))
     return choices

@@ -106,8 +106,10 @@ class WindowOptions(Options):
     sampling: Literal["window", "even"] = option(
         "window", "With `even`, a clip has one frame from each of as many equal parts of the whole video."
     )
-    start: Literal["random", "head", "center", "keyframe", "tile"] = option(
-        "random", "Where windows start. With `tile`, an epoch has every back-to-back window of each video."
+    start: Literal["random", "head", "center", "keyframe", "tile", None] = option(
+        None,
+        "Where windows start; by default at random, and in latents at their head. "
+        "With `tile`, an epoch has every back-to-back window of each video.",
     )
     clips_per_video: int = option(1, "Windows from each video in an epoch.", partial(whole_number, most=1024))
     fit: Fit = option("crop", "Scale to cover the bucket and crop, or stretch.")

@@ -1,9 +1,14 @@
-"""One rank's way through the epochs."""
+"""One rank's way through the epochs.
+
+Note [Looks]: after a pass that was left early the next epoch begins, or a loop of a fixed number of steps
+would get the same batches for ever. But a look at one batch uses nothing up, and neither does a look from
+inside a running loop. Only looks that follow each other count as training.
+"""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from clipfeed._native import plan
 from clipfeed.arguments import whole_number
@@ -27,6 +32,7 @@ class ClipRequest(NamedTuple):
     stand_ins: list[int]  #: the samples to try, in order, if this one is bad
     spares: list[int]  #: the samples and stand-ins of the whole batch, to try after those
     dataset: int = 0  #: whose samples all these are
+    caption: str | None = None  #: in place of the one that would be drawn
 
     def candidates(self, fits: Callable[[int], bool]) -> Iterator[int]:
         """The sample, then its stand-ins. Those that cannot take the bucket's shape come last.
@@ -76,6 +82,24 @@ class EpochRun:
     steps: range
     handed_out: int = 0
     ended: bool = False
+    closed: bool = False  #: whether its loop is over, perhaps early
+    counts_ahead: bool = False  #: whether its caller takes batches that the trainer may never ask for
+    follows: Literal["running", "left", None] = None  #: the pass before it, if that was unfinished
+    skips: bool = False  #: whether it began a new epoch because that pass was left early
+
+    @property
+    def is_finished(self) -> bool:
+        """One that stops after len() batches has finished its epoch too."""
+        return self.handed_out == len(self.steps)
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether the next pass is to bring new batches. See Note [Looks]."""
+        if self.is_finished or not self.handed_out:
+            return self.is_finished
+        if not self.closed:
+            return self.follows == "running"
+        return self.follows is not None or (self.handed_out > 1 and not self.counts_ahead)
 
     @property
     def position(self) -> Position:
@@ -107,11 +131,13 @@ class Schedule:
         self._run: EpochRun | None = None  # the one that is followed
         self._chosen: Position | None = Position()  # for the next pass, until one hands out a batch from it
         self._restored = False  # whether that came from a state
+        self._over: Position | None = None  # the end of the epoch before, if that is what was restored
+        self._held: EpochRun | None = None  # one whose epoch was chosen again, and is not to be left
         self._planned: dict[tuple[int, int, Segments], plan.Epoch] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, as in a spawned rank, goes on from this position and makes its own plan."""
-        return vars(self) | {"_chosen": self.position, "_run": None, "_planned": {}}
+        return vars(self) | {"_chosen": self.position, "_run": None, "_held": None, "_planned": {}}
 
     @property
     def position(self) -> Position:
@@ -121,10 +147,10 @@ class Schedule:
 
     @property
     def upcoming(self) -> Position:
-        """Where a new pass would start. One that stops after len() batches has finished its epoch too."""
-        if self._chosen or not self._run:
+        """Where a new pass would start."""
+        if self._chosen or not (run := self._run):
             return self._chosen or Position()
-        return Position(self._run.origin.epoch + (self._run.handed_out == len(self._run.steps)))
+        return Position(run.origin.epoch + 1) if run.is_spent and run is not self._held else run.origin
 
     def position_after(self, consumed: int) -> Position:
         """After so many batches of the latest pass, which may have ended since."""
@@ -132,13 +158,20 @@ class Schedule:
         return self._run.origin.after(consumed, self._run.ranks) if self._run else self.position
 
     def restore(self, position: Position) -> None:
-        if self._steps_left(position) < 0:
+        if (left := self._steps_left(position)) < 0:
             raise ValueError("the state counts more steps than its epoch has")
-        self._chosen, self._run, self._restored = Position(*position), None, True
+        # Scripts would count an empty loop as an epoch.
+        self._over = Position(*position) if position.segments and not left else None
+        self._chosen = Position(position.epoch + 1) if self._over else Position(*position)
+        self._run, self._restored = None, True
 
     def set_epoch(self, epoch: int) -> None:
         epoch, chosen = whole_number("epoch", epoch, least=0), self._chosen
         if epoch == self.position.epoch == self.upcoming.epoch:
+            self._held = self._run if self._run and not self._run.is_spent else None
+            return
+        if chosen and self._over and epoch == self._over.epoch:  # the script counts epochs itself
+            self._chosen, self._run = Position(*self._over), None
             return
         # As by a wrapper that counts from 0 again, or a script that takes the saved epoch to be over.
         if chosen and self._restored and epoch != chosen.epoch:  # noqa: SIM102
@@ -148,11 +181,13 @@ class Schedule:
                     "count epochs from loader.epoch"
                 )
         if not chosen or epoch != chosen.epoch:
-            self._chosen, self._restored = Position(epoch), False
+            self._chosen, self._restored, self._over = Position(epoch), False, None
         self._run = None
 
     def whole_epoch(self) -> plan.Epoch:
-        return self._plan(self.position.epoch, ())
+        """That of the running pass, or else of the next."""
+        left = self._run and self._run.closed and not self._run.is_finished
+        return self._plan((self.upcoming if left else self.position).epoch, ())
 
     def run_from(self, start: Position) -> EpochRun:
         """A pass that moves no position until it is begun."""
@@ -165,32 +200,31 @@ class Schedule:
         run, earlier = self.run_from(self.upcoming), self._run
         if not run.epoch.steps and not run.origin.segments:
             raise ValueError("last_batch='drop' leaves no step: there is not one full batch for every rank")
-        if (
-            not self._chosen
-            and earlier
-            and earlier.origin.segments
-            and earlier.origin.epoch == run.origin.epoch
-        ):
-            warn(
-                f"a new pass starts epoch {run.origin.epoch} from its beginning, and discards the restored "
-                "position unless the resumed pass goes on. To look at a batch, do so before loading the state"
-            )
+        if earlier and not self._chosen and not earlier.is_finished and earlier is not self._held:
+            if not earlier.handed_out:
+                run.follows = earlier.follows
+            else:
+                run.follows = "left" if earlier.closed else "running"
+            run.skips = earlier.is_spent and earlier.closed
         self._run = run
         return run
 
-    def hand_out(self, run: EpochRun, batches: Iterable[T]) -> Iterator[T]:
+    def hand_out(self, run: EpochRun, batches: Iterable[T]) -> Generator[T, None, None]:
         """Counts the batches that the caller receives, and ends the epoch after the last."""
-        for batch in batches:
-            run.handed_out += 1
+        try:
+            for batch in batches:
+                run.handed_out += 1
+                self._follow(run)
+                yield batch
+            run.ended = True
             self._follow(run)
-            yield batch
-        run.ended = True
-        self._follow(run)
+        finally:
+            run.closed = True
 
     def _follow(self, run: EpochRun) -> None:
-        self._run = run
+        self._run, self._held = run, None
         if run.origin is self._chosen:
-            self._chosen = None
+            self._chosen = self._over = None
 
     def _steps_left(self, position: Position) -> int:
         finished, step = position.on(self._share()[1])

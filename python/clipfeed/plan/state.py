@@ -4,7 +4,6 @@ import hashlib
 import json
 import zlib
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from clipfeed.arguments import whole_number
@@ -13,6 +12,7 @@ from clipfeed.index.view import IndexView
 from clipfeed.plan.mixing import Mixture, Share
 from clipfeed.plan.options import PlanOptions
 from clipfeed.plan.planner import Planner
+from clipfeed.properties import cached_property
 
 VERSION = 1
 # Any later option is stored only where it differs from its default, so that it refuses no older state.
@@ -83,6 +83,11 @@ class States:
                 for number, settings in enumerate(each, 1)
                 for name, value in settings.items()
             }
+        self._default_heads = [
+            f"start of dataset {number}" if len(views) > 1 else "start"
+            for number, (view, settings) in enumerate(zip(views, each, strict=True), 1)
+            if view.kind == "latent" and settings["start"] == "head"
+        ]
 
     def write(self, position: Position) -> dict[str, Any]:
         state = {
@@ -104,11 +109,21 @@ class States:
                 for ranks, steps in state["segments"]
             )
             position = Position(whole_number("the state's epoch", state["epoch"], least=0), segments)
-            if state["settings"] == self.settings and not _lost_settings(state):
+            same = state["settings"] == self.settings and not _lost_settings(state)
+            if same and not (position.segments and self._drew_other_buckets(state)):
                 return position
             return self._despite_changes(position, state, strict)
         except (KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"this is not the state of a VideoLoader ({error!r})") from None
+
+    @property
+    def plan(self) -> int:
+        return self._digests["plan"]
+
+    def _drew_other_buckets(self, state: Mapping[str, Any]) -> bool:
+        """A cache keeps the buckets that it has drawn, so its plan depends on its folder's past."""
+        kept = any(planner.weights and planner.turns for planner in self._mixture.planners)
+        return kept and state.get("digests", {}).get("plan", self.plan) != self.plan
 
     def _despite_changes(self, position: Position, state: Mapping[str, Any], strict: bool) -> Position:
         settings, digests = state["settings"], state.get("digests", {})
@@ -119,7 +134,11 @@ class States:
             changes = [f"there are {len(self._views)} dataset(s) here but {count} in the state"]
         if _lost_settings(state):
             changes.append("the state was saved with options that are not given here")
-        refused = strict and bool(changes or not corrected)
+        if not changes and same_data:
+            changes.append("this cache's folder has drawn other buckets than the state's")
+        # Latents were once cut at random by default, and a state does not say what was chosen.
+        moved = [name for name in self._default_heads if settings.get(name) == "random"]
+        refused = strict and (len(changes) > len(moved) or not (same_data or corrected))
         if not same_data:
             changes.insert(
                 0, "this release reads some files more exactly" if corrected else self._data_change(digests)

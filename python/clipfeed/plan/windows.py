@@ -77,8 +77,8 @@ def draw(
 def rule(options: PlanOptions, drawn: WindowRandomness, length: int) -> plan.WindowRule:
     """What chooses the frames once the video's times are known, in Python or in a native job."""
     return plan.WindowRule(
-        length, options.fps or 0, plan.Start[options.start], options.clips_per_video, drawn.stratum,
-        drawn.start, options.stride, options.sampling == "even", drawn.extent,
+        length, options.fps or 0, plan.Start[options.start or "random"], options.clips_per_video,
+        drawn.stratum, drawn.start, options.stride, options.sampling == "even", drawn.extent,
     )  # fmt: skip
 
 

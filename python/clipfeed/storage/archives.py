@@ -1,8 +1,10 @@
 """One interface to tar and zip archives: named members that are read in place."""
 
 import re
+from collections.abc import Callable, Iterator
 
 from clipfeed.storage.names import is_hidden
+from clipfeed.storage.overlap import overlapped
 from clipfeed.storage.packing import Stored, open_stored
 from clipfeed.storage.source import ByteSource
 from clipfeed.storage.tar import Member, TruncatedTar, list_members
@@ -28,20 +30,43 @@ def unread_archive(name: str) -> str:
     return "an archive that is not read in place; unpack it first" if _WHOLE.search(name) else ""
 
 
-def list_archive(source: ByteSource, location: str) -> tuple[list[AnyMember], str]:
-    """The members that are not hidden, with normalised names, and a message if the archive is truncated."""
+def list_archive(
+    source: ByteSource, location: str, suspects: Callable[[list[AnyMember]], list[AnyMember]] = lambda _: []
+) -> tuple[list[AnyMember], str]:
+    """The members that are not hidden, with normalised names, and a message if the archive is truncated.
+
+    A zip member's name is checked when it is opened. Those of the `suspects` are checked now.
+    """
     cut, members = "", list[AnyMember]()
     try:
         members += list_zip(source) if is_zip(location) else list_members(source)
     except TruncatedTar as error:
         members, cut = list(error.members), str(error)
     members = [member._replace(name=plain_name(member.name)) for member in members]
+    if is_zip(location):
+        members += _misnamed(source, suspects(members), {member.name for member in members})
     return [member for member in members if not is_hidden(member.name)], cut
+
+
+def _misnamed(source: ByteSource, suspects: list[AnyMember], taken: set[str]) -> Iterator[ZipMember]:
+    """Those that have another name, under that name, so that their samples are rejected and not lost."""
+    zipped = [member for member in suspects if isinstance(member, ZipMember)]
+    names = (overlapped if source.remote else map)(lambda member: member.other_name(source), zipped)
+    for member, name in zip(zipped, names, strict=True):
+        if name and plain_name(name) not in taken:
+            refusal = f"the zip archive is damaged: its directory names this file {member.name}"
+            yield member._replace(name=plain_name(name), refusal=refusal)
 
 
 def open_member(archive: ByteSource, member: AnyMember) -> tuple[ByteSource, Stored]:
     stored = member.locate(archive) if isinstance(member, ZipMember) else Stored(member.offset, member.size)
     return open_stored(archive, stored, f"{archive.name}/{member.name}"), stored
+
+
+def check_member(opened: ByteSource, member: AnyMember) -> None:
+    """Read all of it, if its archive has a checksum that unpacking does not check."""
+    if isinstance(member, ZipMember) and not member.packing:
+        member.check(opened)
 
 
 def unpacked_bytes(member: AnyMember) -> int:

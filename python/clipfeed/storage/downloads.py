@@ -2,7 +2,7 @@
 
 A file is named by the hash of its key, and is written under another name until it is whole. Each first
 byte of a hash has a lock, held to write, open or delete its files. The system frees a killed process's
-lock, so a draft whose lock is free is a leftover.
+lock, so this machine's draft whose lock is free is a leftover.
 """
 
 import hashlib
@@ -17,6 +17,7 @@ from typing import BinaryIO
 import filelock
 
 from clipfeed.storage import settings
+from clipfeed.storage.atomic import draft_name, is_in_use_elsewhere
 from clipfeed.storage.faults import Busy, Refused
 from clipfeed.storage.retry import retrying
 from clipfeed.storage.source import storage_errors
@@ -29,23 +30,23 @@ class DownloadCache:
         self.folder = Path(folder or settings.cache_folder()).expanduser() / "downloads-v1"
         self.limit = settings.cache_size() if limit is None else limit
 
-    def find(self, key: str) -> BinaryIO | None:
+    def find(self, key: str, size: int | None = None) -> BinaryIO | None:
         with suppress(OSError):
-            return _reuse(self._path(key))
+            return _reuse(self._path(key), size)
         return None
 
     def open(self, key: str, name: str, fetch: Fetch, size: int | None = None) -> BinaryIO:
         """The file stored under `key`, made by `fetch` if need be. `name` is for messages."""
         path = self._path(key)
         with self._disk_errors(name):
-            if file := _reuse(path):
+            if file := _reuse(path, size):
                 return file
             self.folder.mkdir(parents=True, exist_ok=True)
-            draft, lock = self.folder / f"{path.name[:2]}.partial", self._lock(path)
+            draft, lock = self.folder / draft_name(path.name[:2], ".partial"), self._lock(path)
             if not _acquire(lock, draft):
                 return self._fetch_privately(name, fetch, size)
             try:
-                if file := _reuse(path):
+                if file := _reuse(path, size):
                     return file
                 with draft.open("wb") as file:
                     self._fill(file, name, fetch, size, lambda: self._make_room(draft))
@@ -104,11 +105,11 @@ class DownloadCache:
                     files.append((path, path.stat()))
         total = sum(status.st_size for _, status in files)
         for path, status in sorted(files, key=lambda file: (file[0].suffix == "", file[1].st_mtime_ns)):
-            if path == draft or (total <= self.limit and path.suffix == ""):
+            if path == draft or is_in_use_elsewhere(path) or (total <= self.limit and path.suffix == ""):
                 continue
             # Whoever has the file open keeps reading it; Windows refuses to delete it instead.
             with suppress(filelock.Timeout, PermissionError):
-                if path.name[:2] == draft.stem:
+                if path.name[:2] == draft.name[:2]:
                     path.unlink(missing_ok=True)
                 else:
                     with self._lock(path).acquire(timeout=0):
@@ -125,12 +126,13 @@ class DownloadCache:
         return storage_errors(f"{name}: cannot be stored in {self.folder}")
 
 
-def _reuse(path: Path) -> BinaryIO | None:
+def _reuse(path: Path, size: int | None) -> BinaryIO | None:
+    """A file of another size is damaged."""
     with suppress(OSError):  # the cache may be another user's
         now = time.time_ns()
         os.utime(path, ns=(now, now))
     try:
-        return path.open("rb")
+        return path.open("rb") if size in (None, path.stat().st_size) else None
     except FileNotFoundError:
         return None
 

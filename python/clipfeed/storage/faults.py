@@ -6,10 +6,12 @@ import re
 import socket
 import ssl
 import time
+import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 
+from clipfeed import secrets
 from clipfeed.storage.urls import redact
 
 # By package and class, since each of these libraries is optional or slow to import.
@@ -107,6 +109,15 @@ def describe(error: BaseException) -> str:
     text = getattr(error, "strerror", None) or str(error)
     text = re.sub(r"https?://\S+", lambda url: redact(url[0]), text)
     return " ".join(text.split()) or type(error).__name__
+
+
+def without_secrets(error: BaseException) -> BaseException:
+    """The error or, if a traceback would print a URL's secret with it, one that means the same."""
+    shown = "".join(traceback.format_exception(error, limit=0))
+    if secrets.in_text(secrets.hide, shown) == shown:
+        return error
+    kind = FileNotFoundError if is_missing(error) else Refused if is_lasting(error) else OSError
+    return kind(describe(error))
 
 
 def _moment(date: str) -> float | None:

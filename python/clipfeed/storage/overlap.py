@@ -3,10 +3,13 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextvars import copy_context
+from functools import partial
+from queue import SimpleQueue
 from typing import TypeVar
 
+from clipfeed import daemons
 from clipfeed.storage.retry import until
 
 T = TypeVar("T")
@@ -21,20 +24,31 @@ def overlapped(
 ) -> Generator[R, None, None]:
     """Like `map`, in threads that share the caller's `patience`, and stop retrying once it has gone."""
     gone = threading.Event()
+    waiting: SimpleQueue[tuple[T, Future[R]] | None] = SimpleQueue()
 
-    def run(item: T) -> R:
+    def work() -> None:
         with until(gone):
-            return function(item)
+            while (task := waiting.get()) and not gone.is_set():
+                try:
+                    task[1].set_result(function(task[0]))
+                except BaseException as error:
+                    task[1].set_exception(error)
+        waiting.put(None)  # for the next thread
 
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="clipfeed-storage")
-    queued: deque[Future[R]] = deque()  # the executor's `map` would make a future of every item at once
+    def cancel() -> None:
+        gone.set()
+        waiting.put(None)
+
+    queued: deque[Future[R]] = deque()
     try:
-        for item in items:
-            queued.append(pool.submit(copy_context().run, run, item))
+        for number, item in enumerate(items):
+            if number < threads:
+                daemons.start(partial(copy_context().run, work), "clipfeed-storage", cancel)
+            queued.append(Future())
+            waiting.put((item, queued[-1]))
             if len(queued) >= threads * _QUEUED:
                 yield queued.popleft().result()
         while queued:
             yield queued.popleft().result()
     finally:
-        gone.set()
-        pool.shutdown(wait=False, cancel_futures=True)
+        cancel()

@@ -75,7 +75,7 @@ class RemoteSource(ByteSource):
         self._head = (Block(0, head),)
         if head:
             note_access(self._url, self._store.touch)
-        self._copy = self._downloads().find(str(self.identity))
+        self._copy = self._downloads().find(str(self.identity), self._version.size)
         return self._download().seek(0, 2) if self._version.size is None else self._version.size
 
     def _read(self, offset: int, size: int) -> bytes:

@@ -13,7 +13,14 @@ from tenacity import RetryCallState, Retrying, retry_if_exception
 
 from clipfeed.errors import ClipfeedError, StorageError, warn
 from clipfeed.storage import settings
-from clipfeed.storage.faults import asked_pause, describe, is_lasting, is_outage, is_untrusted
+from clipfeed.storage.faults import (
+    asked_pause,
+    describe,
+    is_lasting,
+    is_outage,
+    is_untrusted,
+    without_secrets,
+)
 from clipfeed.storage.urls import host
 
 T = TypeVar("T")
@@ -90,7 +97,7 @@ class _Retries:
         except (ClipfeedError, MemoryError, Warning):
             raise
         except Exception as error:
-            raise StorageError(f"{self._name}: {describe(error)}") from error
+            raise StorageError(f"{self._name}: {describe(error)}") from without_secrets(error)
         finally:
             if _outages.get(host(self._name)) is self:
                 del _outages[host(self._name)]
@@ -126,7 +133,7 @@ class _Retries:
 
     def _failure(self, remark: str) -> StorageError:
         failure = StorageError(f"{self._name}: {describe(self._error)} ({remark})")
-        failure.__cause__ = self._error
+        failure.__cause__ = without_secrets(self._error)
         return failure
 
 

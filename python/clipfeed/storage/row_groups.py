@@ -18,6 +18,7 @@ from clipfeed.storage.source import ByteSource, Cursor
 MAX_GROUP_BYTES = 1 << 30
 _CACHE_BYTES = 1 << 30
 _VALUE_BYTES = 48  # what Python spends on each
+_FOOTER_GROWTH = 10  # when it is parsed
 
 Values = list[bytes | None]
 
@@ -92,10 +93,10 @@ def read_values(source: ByteSource, metadata: Any, column: int, group: int) -> V
 
 
 class _Cache:
-    """The latest row groups. Of threads that want the same one, one reads it."""
+    """The latest row groups and footers. Of threads that want the same one, one reads it."""
 
     def __init__(self) -> None:
-        self._groups: OrderedDict[Hashable, tuple[Values, int]] = OrderedDict()
+        self._groups: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._turns: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
         self._lock, self.nbytes = threading.Lock(), 0
 
@@ -103,19 +104,18 @@ class _Cache:
         with self._lock:
             return self._turns.setdefault(key, threading.Lock())
 
-    def get(self, key: Hashable) -> Values | None:
+    def get(self, key: Hashable) -> Any:
         with self._lock:
             if key not in self._groups:
                 return None
             self._groups.move_to_end(key)
             return self._groups[key][0]
 
-    def add(self, key: Hashable, values: Values) -> None:
-        nbytes = sum(_VALUE_BYTES + len(value or b"") for value in values)
+    def add(self, key: Hashable, values: Any, nbytes: int) -> None:
         with self._lock:
             self._groups[key] = values, nbytes
             self.nbytes += nbytes
-            while self.nbytes > _CACHE_BYTES:
+            while self.nbytes > _CACHE_BYTES and len(self._groups) > 1:
                 self.nbytes -= self._groups.popitem(last=False)[1][1]
 
 
@@ -124,17 +124,27 @@ def _cache() -> _Cache:
     return _Cache()
 
 
+def _footer(source: ByteSource, key: Hashable) -> Any:
+    """It grows with the row groups, so each clip would otherwise cost as much as the file has."""
+    with (cache := _cache()).turn(key):
+        if (metadata := cache.get(key)) is None:
+            metadata = open_parquet(source).metadata
+            cache.add(key, metadata, _FOOTER_GROWTH * metadata.serialized_size)
+        return metadata
+
+
 def cached_value(source: ByteSource, size: int, column: int, group: int, row: int) -> bytes:
     """The value that was indexed as having this `size`."""
-    cache, key = _cache(), (source.name, source.size, source.remote or source.identity, column, group)
+    cache, file = _cache(), (source.name, source.size, source.remote or source.identity)
     changed = ChangedFileError(f"{source.name}: it has changed since it was indexed; build the index again")
-    with cache.turn(key):
+    with cache.turn(key := (file, column, group)):
         if (values := cache.get(key)) is None:
-            metadata = open_parquet(source).metadata
+            metadata = _footer(source, file)
             if group >= metadata.num_row_groups or column >= metadata.num_columns:
                 raise changed
             with unpacking(column_chunk(source, metadata, column, group).total_uncompressed_size):
-                cache.add(key, values := read_values(source, metadata, column, group))
+                values = read_values(source, metadata, column, group)
+                cache.add(key, values, sum(_VALUE_BYTES + len(value or b"") for value in values))
     value = values[row] if row < len(values) else None
     if not isinstance(value, bytes) or len(value) != size:
         raise changed

@@ -9,6 +9,7 @@ import posixpath
 import re
 from urllib.parse import quote, unquote, urlsplit
 
+from clipfeed import secrets
 from clipfeed.errors import ClipfeedError
 
 _URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
@@ -83,7 +84,7 @@ def plain_path(location: str) -> str:
 
 def redact(url: str) -> str:
     """The URL without its password or signature, fit for messages."""
-    url = re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", url)
+    url = secrets.hide(url)
     return (
         re.sub(r"((?:^|::)https?://[^?]*)\?.*", r"\1", url, flags=re.IGNORECASE | re.DOTALL)
         if "?" in url

@@ -3,6 +3,7 @@
 import stat
 import struct
 import zipfile
+import zlib
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,7 +13,10 @@ from clipfeed.storage.source import ByteSource, Cursor
 
 _TAIL = (64 << 10) + 128  # the end records, behind which may lie a comment
 _LARGEST_DIRECTORY = 1 << 30
-_LOCAL_HEADER = struct.Struct("<4s22xHH")  # its signature, and the lengths of its name and extra field
+_LOCAL_HEADER = struct.Struct(
+    "<4s2xH18xHH"
+)  # its signature, flags, and the lengths of its name and extra field
+_STEP = 16 << 20
 _ENCRYPTED, _UTF8 = 0x41, 0x800
 _METHODS = {9: "Deflate64", 12: "bzip2", 14: "LZMA", 93: "Zstandard", 95: "XZ", 98: "PPMd"}
 _SPLIT = (
@@ -27,6 +31,8 @@ class ZipMember(NamedTuple):
     end: int  # where the next thing in the archive starts
     stored_size: int
     packing: str
+    crc: int
+    written: str  # its name as the directory has it
     refusal: str  # why it cannot be read
 
     def locate(self, archive: ByteSource) -> Stored:
@@ -34,15 +40,35 @@ class ZipMember(NamedTuple):
         name = f"{archive.name}/{self.name}"
         if self.refusal:
             raise ClipfeedError(f"{name}: {self.refusal}")
-        header = archive.read(self.offset, _LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size)
-        signature, *lengths = _LOCAL_HEADER.unpack(header)
-        start = self.offset + _LOCAL_HEADER.size + sum(lengths)
+        own_name, start = self._local_header(archive)
         fits = start + self.stored_size <= self.end and (self.packing or self.stored_size == self.size)
-        if signature != b"PK\3\4" or not fits:
+        if own_name != self.written or not fits:
             raise ClipfeedError(
                 f"{name}: the zip archive is damaged: the file is not where its directory says"
             )
         return Stored(start, self.size, self.packing, self.stored_size if self.packing else 0)
+
+    def check(self, opened: ByteSource) -> None:
+        crc = 0
+        for start in range(0, opened.size, _STEP):
+            crc = zlib.crc32(opened.read(start, _STEP), crc)
+        if crc != self.crc:
+            raise ClipfeedError(f"{opened.name}: it is damaged: its CRC-32 is wrong")
+
+    def other_name(self, archive: ByteSource) -> str | None:
+        """That in its local header, if damage has made the two differ. They have no checksum."""
+        own_name, _ = self._local_header(archive)
+        return None if own_name == self.written else own_name
+
+    def _local_header(self, archive: ByteSource) -> tuple[str | None, int]:
+        """Its name, and where its bytes start."""
+        header = archive.read(self.offset, _LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size)
+        signature, flags, name_size, extra_size = _LOCAL_HEADER.unpack(header)
+        if signature != b"PK\3\4":
+            return None, 0
+        name = archive.read(self.offset + _LOCAL_HEADER.size, name_size)
+        start = self.offset + _LOCAL_HEADER.size + name_size + extra_size
+        return _decoded(name.decode("utf-8" if flags & _UTF8 else "cp437", "replace"), flags), start
 
 
 def list_zip(source: ByteSource) -> list[ZipMember]:
@@ -58,7 +84,7 @@ def list_zip(source: ByteSource) -> list[ZipMember]:
         raise ClipfeedError(f"{source.name}: {why}") from None
     ends = [*(min(info.header_offset, directory) for info in infos), directory][1:]
     members = map(_member, infos, ends)
-    return [member for member in members if not member.name.endswith("/")]
+    return [member for member in members if member.size or not member.name.endswith("/")]
 
 
 def _read_directory(source: ByteSource) -> tuple[list[zipfile.ZipInfo], int]:
@@ -86,10 +112,7 @@ class _Bounded(Cursor):
 
 
 def _member(info: zipfile.ZipInfo, end: int) -> ZipMember:
-    name, method, refusal = info.orig_filename, info.compress_type, ""
-    if not info.flag_bits & _UTF8 and not name.isascii():
-        with suppress(UnicodeError):  # macOS and Info-ZIP write UTF-8 without saying so
-            name = name.encode("cp437").decode()
+    name, method, refusal = _decoded(info.orig_filename, info.flag_bits), info.compress_type, ""
     if info.flag_bits & _ENCRYPTED:
         refusal = "it is encrypted; unpack the archive"
     elif method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -100,5 +123,12 @@ def _member(info: zipfile.ZipInfo, end: int) -> ZipMember:
     elif stat.S_ISLNK(info.external_attr >> 16):
         refusal = "it is a symbolic link"
     packing = deflated(info.CRC) if method == zipfile.ZIP_DEFLATED else ""
-    name = name.replace("\\", "/")
-    return ZipMember(name, info.header_offset, info.file_size, end, info.compress_size, packing, refusal)
+    place = info.header_offset, info.file_size, end, info.compress_size
+    return ZipMember(name, *place, packing, info.CRC, name, refusal)
+
+
+def _decoded(name: str, flags: int) -> str:
+    if not flags & _UTF8 and not name.isascii():
+        with suppress(UnicodeError):  # macOS and Info-ZIP write UTF-8 without saying so
+            name = name.encode("cp437").decode()
+    return name.replace("\\", "/")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -64,7 +64,12 @@ class StreamReader(ABC):
 
     def __init__(self, view: IndexView, options: StreamOptions) -> None:
         self.view, self.options = view, options
+        self.needs_times = False  #: whether the batch shows the frames' times
         self.decoders: set[str] = set()  #: those that have been used
+
+    @classmethod
+    def default_start(cls, options: StreamOptions) -> Literal["random", "head"]:
+        return "random"
 
     def record(self, sample: int) -> Record:
         """That of the file which it reads for a sample."""

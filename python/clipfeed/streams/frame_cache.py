@@ -1,12 +1,11 @@
 """A folder of videos that are decoded at their bucket's scale, before crop and flip. Processes share it.
 
 An entry is written under another name, with a lock that the system frees when its holder dies, and is renamed
-once it is whole. A native job copies clips out of it.
+once it is whole. A native job copies clips out of it, and declines if they are damaged.
 """
 
 import hashlib
 import json
-import mmap
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
@@ -19,13 +18,15 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 from clipfeed._native import clip
-from clipfeed.errors import StorageError, on_bad_sample, warn
+from clipfeed.errors import StorageError, on_bad_sample, printable, warn
 from clipfeed.index.record import Record
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.planner import Planner
+from clipfeed.storage.atomic import draft_name, is_in_use_elsewhere
 from clipfeed.storage.queries import unsigned
 from clipfeed.storage.urls import is_url
-from clipfeed.system import reserve
+from clipfeed.streams import frame_entries
+from clipfeed.streams.frame_entries import Frames
 from clipfeed.video.clip import PixelOptions, decode_into
 from clipfeed.video.containers.base import Video
 from clipfeed.video.framing import Fit, Framing
@@ -39,7 +40,7 @@ _LARGEST_ENTRY = 4 << 30
 
 def local_folder(name: str, folder: str | os.PathLike[str]) -> str:
     if not isinstance(folder, str | os.PathLike) or not os.fspath(folder) or is_url(os.fspath(folder)):
-        raise ValueError(f"{name} must be a local folder, not {folder!r}")
+        raise ValueError(printable(f"{name} must be a local folder, not {folder!r}"))
     return str(Path(folder).expanduser().absolute())
 
 
@@ -50,7 +51,7 @@ def scaled_size(aspect: float, bucket: Bucket, fit: Fit) -> tuple[int, int]:
 
 def entry_bytes(num_frames: Any, size: Any, length: Any) -> NDArray[np.int64]:
     """About the size of each video's entry, or 0 for one that is too long to be worth it."""
-    nbytes = num_frames * (3 * size[0] * size[1] + 12) + 32
+    nbytes = frame_entries.most_bytes(num_frames, size)
     worth = (num_frames <= _FRAMES_ALWAYS_WORTH) | (num_frames <= _WINDOWS_WORTH * length)
     return np.asarray(
         nbytes * (worth & (nbytes <= _LARGEST_ENTRY) & (size[0] <= 1 << 16) & (size[1] <= 1 << 16))
@@ -74,7 +75,7 @@ class FrameCache:
             and path not in self._refused
             and entry_bytes(record.num_frames, size, shape.frames)
         )
-        job.use_cache(path, _identity(record), required=bool(wanted))
+        job.use_cache(path, frame_entries.identity(record), required=bool(wanted))
 
     def add(
         self,
@@ -88,17 +89,21 @@ class FrameCache:
         nbytes = int(entry_bytes(record.num_frames, size, shape.frames))
         if self._full or path in self._refused or not nbytes:
             return False
-        draft, made = path.with_suffix(".partial"), False
+        draft, made = path.with_name(draft_name(path.name, ".partial")), False
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             with FileLock(path.with_suffix(".lock"), timeout=0):
                 try:
-                    with on_bad_sample(lambda _: None), open_video() as video:
-                        made = self._claim(path, draft, nbytes) and self._write(
-                            draft, record, size, video, used
-                        )
-                    if made:
-                        draft.replace(path)
+                    identity, frames = (
+                        frame_entries.identity(record),
+                        frame_entries.read_version_1(path, record),
+                    )
+                    if self._claim(path, draft, nbytes):
+                        frames = frames or self._decode(record, size, open_video, used)
+                        if frames:
+                            frame_entries.write(draft, identity, frames)
+                            draft.replace(path)
+                            made = True
                 finally:
                     if draft.exists():
                         draft.unlink()
@@ -107,6 +112,8 @@ class FrameCache:
             return False
         except StorageError:
             raise
+        except FileNotFoundError:  # its draft was deleted
+            return False
         except OSError as error:
             self._full = True
             self._warn(f"cannot be written ({error.strerror or error})")
@@ -150,44 +157,34 @@ class FrameCache:
         total = 0
         for path in self._folder.iterdir():
             with suppress(FileNotFoundError):
-                if path.suffix == ".partial" and path != own:
-                    with suppress(Timeout), FileLock(path.with_suffix(".lock"), timeout=0):
+                if path.suffix == ".partial" and path != own and not is_in_use_elsewhere(path):
+                    with suppress(Timeout), FileLock(path.with_name(f"{path.name[:32]}.lock"), timeout=0):
                         path.unlink()
                 total += path.stat().st_size * (path != own)
         return total
 
-    def _write(
-        self, draft: Path, record: Record, size: tuple[int, int], video: Video, used: set[str]
-    ) -> bool:
-        info = video.info
-        if info.num_frames != record.num_frames:
-            return False
-        header = clip.cache_header(_identity(record), size, info.times.tolist(), info.keyframes)
-        shape = (info.num_frames, 3, size[1], size[0])
-        with draft.open("r+b") as file:
-            file.write(header)
-            reserve(file, file.truncate(len(header) + int(np.prod(shape))))
-            pages = mmap.mmap(file.fileno(), 0)
-            frames = torch.frombuffer(pages, dtype=torch.uint8, offset=len(header)).view(shape)
-            writer = ClipWriter(
-                video.display,
-                range(info.num_frames),
-                frames,
-                self._framing,
-            )
+    def _decode(
+        self,
+        record: Record,
+        size: tuple[int, int],
+        open_video: Callable[[], AbstractContextManager[Video]],
+        used: set[str],
+    ) -> Frames | None:
+        with on_bad_sample(lambda _: None), open_video() as video:
+            info = video.info
+            if info.num_frames != record.num_frames:
+                return None
+            pixels = frame_entries.new_pixels(self._folder, info.num_frames, size)
+            writer = ClipWriter(video.display, range(len(pixels)), torch.from_numpy(pixels), self._framing)
             used |= decode_into(video, [writer], self._options)
-            pages.flush()
-        return not writer.native.saw_other_size  # such pictures are cropped at another scale
+            if not writer.native.saw_other_size:  # such pictures are cropped at another scale
+                return Frames(info.times.tolist(), info.keyframes, pixels)
+        return None
 
     def _warn(self, why: str) -> None:
         warned, self._warned = self._warned, True
         if not warned:
             warn(f"the frame cache in {self._folder.parent} {why}; further videos are decoded at each visit")
-
-
-def _identity(record: Record) -> int:
-    """Changes when the file does."""
-    return (record.signature ^ record.digest ^ record.size << 32) % 2**64
 
 
 def cache_bytes(planner: Planner) -> int:

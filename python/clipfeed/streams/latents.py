@@ -2,18 +2,20 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
+from typing import Literal
 
 import numpy as np
 import torch
 
 from clipfeed import buffers
 from clipfeed.collate import Batch, Sample, gather_embeddings, pad_to_longest, varying_axes
-from clipfeed.errors import ClipfeedError, StorageError, on_bad_sample, printable, warn
+from clipfeed.errors import ClipfeedError, StorageError, on_bad_sample, printable
 from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window
+from clipfeed.properties import cached_property
 from clipfeed.storage.overlap import overlapped
 from clipfeed.storage.source import ByteSource
 from clipfeed.storage.tensors import read_tensor
@@ -52,6 +54,18 @@ class LatentReader(StreamReader):
         self._shapes: Shapes = {}
         self._columns: list[str] = []
 
+    @classmethod
+    def default_start(cls, options: StreamOptions) -> Literal["random", "head"]:
+        """A causal VAE's first latent frame is an image and the rest are motion, so only a head is valid."""
+        if not options.frames:  # nothing is cut
+            return "random"
+        if options.clips_per_video > 1:
+            raise ValueError(
+                "clips_per_video would cut latents in the middle, which is wrong for a causal VAE. "
+                "If yours is not causal, give start='random'"
+            )
+        return "head"
+
     def take_columns(self, wanted: Sequence[str], known: Collection[str]) -> list[str]:
         """The files give what the index lacks, and `fps` if they hold one, since the index has it as 0."""
         self._columns = [name for name in wanted if name not in known]
@@ -87,7 +101,10 @@ class LatentReader(StreamReader):
     def transformed(self, sample: Sample, text: str) -> Sample:
         edited = sample.get("text", text)
         if "prompt_embed" in sample and not (isinstance(edited, str) and edited == text):
-            warn("the transform edits `text`, but the batch carries the stored embeddings in its place")
+            raise ValueError(
+                "the transform edits `text`, but the batch carries the stored embeddings in its place; "
+                "edit `prompt_embed`, or remove it from the sample"
+            )
         # Tensors are joined along their first axis, which a scalar lacks.
         return {
             name: x[None] if isinstance(x, torch.Tensor) and not x.ndim else x for name, x in sample.items()

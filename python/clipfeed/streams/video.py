@@ -102,7 +102,7 @@ class VideoReader(StreamReader):
     @contextmanager
     def open(self, record: Record, file: ByteSource | None = None) -> Iterator[OpenStream]:
         options, view = self.options, self.view
-        timed = options.fps or options.start == "keyframe" or view.ranges or view.streams
+        timed = self.needs_times or options.fps or options.start == "keyframe" or view.ranges or view.streams
         with _open(record, file) as video:
             if isinstance(video, SequentialVideo) and not timed:  # it would take a decode to count
                 timeline = steady_timeline(record)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import torch
 
 from clipfeed import buffers
 from clipfeed._native import pixels
+from clipfeed.properties import cached_property
 from clipfeed.video.device_pixels import DeviceResizer, on_device
 from clipfeed.video.framing import Framing
 from clipfeed.video.image import Image

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import av
+import numpy as np
 
 from clipfeed._native import clip, media
 from clipfeed.storage.source import MemorySource
@@ -67,7 +68,11 @@ def seeds(scratch):
     """Each seed's target, name and bytes."""
     for name, data in archives():
         yield "tar", name, data
-    yield "stored", "frames", clip.cache_header(1, (2, 2), [0, 0.5, 1], [0, 2]) + bytes(36)
+    yield (
+        "stored",
+        "frames",
+        clip.cache_header(1, (2, 2), [0, 0.5, 1], [0, 2], np.zeros(36, "u1")) + bytes(36),
+    )
     for name, (codec, video, flags) in SOUNDS.items():
         path = write_sound(scratch / name, codec, 8000, "mono", 1.5, video=video, muxer={"movflags": flags})
         yield "sound", name, path.read_bytes()

@@ -23,6 +23,7 @@ from clipfeed.compat.webvid.shards import ShardEnded, ShardListings
 from clipfeed.compat.webvid.starts import Reseeder, draw_start, let_generators_spawn
 from clipfeed.compat.webvid.starts import select_video_extract as select_video_extract
 from clipfeed.errors import ClipfeedError, VideoError, on_bad_sample, warn
+from clipfeed.storage import hosts
 from clipfeed.storage.downloads import DownloadCache
 from clipfeed.storage.source import ByteSource, Part, open_source
 from clipfeed.storage.wids import read_wids_index, resolve_shards
@@ -113,10 +114,13 @@ class WebVidDataset(torch.utils.data.Dataset[Any]):
         check_choice("on_error", on_error, OnError)
         check_choice("decoder", decoder, DecoderName)
 
+        hosts.name(shards, base)
         if isinstance(shards, str | os.PathLike) or hasattr(shards, "read"):
             self.shards = read_wids_index(shards, base, options)  # type: ignore[arg-type]
         else:
             self.shards = resolve_shards(list(shards), os.fspath(base or ""), "shards")
+            hosts.name(*(shard["url"] for shard in self.shards))
+        self._hosts = hosts.named()
         self.lengths = [shard["nsamples"] for shard in self.shards]
         self.cum_lengths = np.array(list(accumulate(self.lengths)))
         self.total_length: int = sum(self.lengths)
@@ -153,6 +157,10 @@ class WebVidDataset(torch.utils.data.Dataset[Any]):
     def close(self) -> None:
         """Forget the shards' listings."""
         self._listings.clear()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        hosts.name(*self._hosts)
 
     def __len__(self) -> int:
         return self.total_length

@@ -6,7 +6,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from clipfeed.errors import ClipfeedError, warn
+from clipfeed.errors import ClipfeedError
 from clipfeed.index import snapshot
 from clipfeed.index.discovery.files import is_sample, sample_suffixes
 from clipfeed.index.discovery.folder import find_in_files, find_in_folder, unlisted_folder
@@ -18,6 +18,7 @@ from clipfeed.index.index import Index, Row
 from clipfeed.index.options import SourceOptions
 from clipfeed.index.parallel import map_in_order
 from clipfeed.index.paths import absolute, base_name, suffix
+from clipfeed.index.tables.columns import PATH_COLUMNS, column_name
 from clipfeed.index.tables.memory import InMemory, is_table
 from clipfeed.storage import memo
 from clipfeed.storage.archives import unread_archive
@@ -62,10 +63,17 @@ def name_of(source: OneSource) -> str:
     return f"table of {', '.join(source.table.names)}" if isinstance(source, InMemory) else source
 
 
+def is_indexed(source: OneSource) -> bool:
+    """Whether its rows come from an index, as they are."""
+    if isinstance(source, InMemory):
+        return bool(source.records)
+    return isinstance(source, Index) or suffix(source) == ".arrow"
+
+
 def expand_all(sources: list[OneSource], options: SourceOptions) -> list[tuple[str, OneSource]]:
     """What the patterns stand for, each with its kind."""
     memo.forget()  # redirects and listings of an earlier build would hide changes
-    return [(_kind(one), one) for source in sources for one in _expand(source, options)]
+    return [(_kind(one, one != source), one) for source in sources for one in _expand(source, options)]
 
 
 def discover(sources: list[tuple[str, Any]], search: Search, verify: bool) -> Iterator[Any]:
@@ -102,13 +110,12 @@ def discover(sources: list[tuple[str, Any]], search: Search, verify: bool) -> It
 
 
 def _kind_of_row(item: Any) -> str:
-    return (
-        "index"
-        if isinstance(item, Row)
-        else "table"
-        if isinstance(item, Mapping) and "url" not in item
-        else ""
-    )
+    if isinstance(item, Row):
+        return "index"
+    if not isinstance(item, Mapping):
+        return ""
+    is_wids_entry = "url" in item and not any(column_name(str(name)) in PATH_COLUMNS for name in item)
+    return "" if is_wids_entry else "table"
 
 
 def _expand(source: OneSource, options: SourceOptions) -> list[OneSource]:
@@ -119,22 +126,30 @@ def _expand(source: OneSource, options: SourceOptions) -> list[OneSource]:
     matches = [match for match in matches if not is_hidden(base_name(match))]
     if any(is_sample(match) or is_shard(match) for match in matches):  # `clips/*` also matches the captions
         wanted = sample_suffixes(map(base_name, matches), options.latents)
-        for match in matches:
-            if not is_shard(match) and (why := unread_archive(base_name(match))):
-                warn(f"{redact(match)}: {why}")
         matches = [
-            x for x in matches if suffix(x) in wanted or is_shard(x) or (not suffix(x) and is_folder(x))
+            x for x in matches if suffix(x) in wanted or _is_archive(x) or (not suffix(x) and is_folder(x))
         ]
     if not matches:
         raise ClipfeedError(f"{redact(source)}: no file matches")
     return list(matches)
 
 
-def _kind(source: OneSource) -> str:
+def _is_archive(location: str) -> bool:
+    """One that is not read in place is rejected, with the reason."""
+    return is_shard(location) or bool(unread_archive(base_name(location)))
+
+
+def _kind(source: OneSource, is_match: bool) -> str:
     if isinstance(source, InMemory):
         return "rows" if source.records else "table"
     if isinstance(source, Index) or suffix(source) == ".arrow":
         return "index"
-    named = "shard" if is_shard(source) else "sample" if is_sample(source) else "manifest"
+    named = (
+        "shard"
+        if is_shard(source) or (is_match and _is_archive(source))
+        else "sample"
+        if is_sample(source)
+        else "manifest"
+    )
     # Asking a server about each of thousands of shards would take long.
     return "folder" if (named == "manifest" or not is_url(source)) and is_folder(source) else named

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from clipfeed.errors import ClipfeedError, on_bad_sample, warn
+from clipfeed.errors import ClipfeedError
 from clipfeed.index.options import SourceOptions
 from clipfeed.index.snapshot import read_bytes
 from clipfeed.index.tables.columns import PATH_COLUMNS, take_text, with_column_names
@@ -20,7 +20,7 @@ _IDS = (*PATH_COLUMNS, "filename", "file", "name", "id", "video_id")
 
 class CaptionLists:
     def __init__(self, files: Mapping[str, Entry], options: SourceOptions) -> None:
-        self._options, self._read_once = options, cache(self._read)
+        self._files, self._options, self._read_once = files, options, cache(self._read)
         self._lists = {
             name[: name.rfind("/") + 1]: entry.location
             for name, entry in files.items()
@@ -42,14 +42,23 @@ class CaptionLists:
     def _read(self, location: str) -> dict[str, str]:
         name = redact(location)
         texts: dict[str, str] = {}
-        with on_bad_sample(lambda error: warn(f"these captions are not used: {error}")):
-            values = list(json_values(decode(read_bytes(location), name, self._options.encoding), name))
-            for _, row in json_rows(values, name, _IDS, lambda key: not _is_table(values[0][1][key]))[0]:
-                written = next((str(row[column]) for column in _IDS if row.get(column) is not None), "")
-                if text := take_text(with_column_names(row, name), self._options.texts, name):
-                    texts.setdefault(written.replace("\\", "/").removeprefix("./"), text)
-            if not texts:
-                raise ClipfeedError(f"{name}: expected the names of files, each with its caption")
+        values = list(json_values(decode(read_bytes(location), name, self._options.encoding), name))
+        for _, row in json_rows(values, name, _IDS, lambda key: not _is_table(values[0][1][key]))[0]:
+            written = next((str(row[column]) for column in _IDS if row.get(column) is not None), "")
+            if written and (text := take_text(with_column_names(row, name), self._options.texts, name)):
+                texts.setdefault(written.replace("\\", "/").removeprefix("./"), text)
+        known = (split_suffix(x.rpartition("/")[2])[0] for x in self._files)
+        stems = {
+            x
+            for written in texts
+            for base in [written.rpartition("/")[2]]
+            for x in (base, split_suffix(base)[0])
+        }
+        if stems.isdisjoint(known):
+            raise ClipfeedError(
+                f"{name}: expected the names of this folder's files, each with its caption. "
+                "Give text_column, or move it away"
+            )
         return texts
 
 

@@ -17,6 +17,7 @@ from clipfeed.index.signatures import parquet_signature
 from clipfeed.index.tables.columns import column_name, column_names, encode_extra, take_text
 from clipfeed.storage.allowance import unpacking
 from clipfeed.storage.archives import plain_name
+from clipfeed.storage.expansion import unpacked_size
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.overlap import overlapped
 from clipfeed.storage.packing import Stored, Unpacked, in_row_group
@@ -43,8 +44,9 @@ def parquet_job(key: str, file: Entry, options: SourceOptions) -> Job:
 def _examine(entry: Entry, path_column: str, texts: Sequence[str], verify: bool) -> list[Record]:
     with open_source(entry.location) as source, parquet_errors(source.name):
         columns = find_columns(source, file := open_parquet(source), path_column)
-    if not columns:
-        raise ClipfeedError(f"{source.name}: no column holds videos or images")
+        if not columns:
+            raise ClipfeedError(f"{source.name}: no column holds videos or images")
+        unpacked_size(source, file.metadata, columns.plain)
     metadata, groups = file.metadata, range(file.num_row_groups)
     firsts = [0, *accumulate(metadata.row_group(group).num_rows for group in groups)]
 

@@ -9,6 +9,7 @@ from clipfeed.index import snapshot
 from clipfeed.index.discovery.caption_lists import CaptionLists
 from clipfeed.index.discovery.files import (
     caption_stems,
+    is_sample,
     sample_suffixes,
     sidecars_by_stem,
     sidecars_of,
@@ -19,7 +20,7 @@ from clipfeed.index.discovery.manifest import find_in_manifest
 from clipfeed.index.discovery.search import Search
 from clipfeed.index.discovery.shards import holds_media, is_shard, shard_job
 from clipfeed.index.discovery.trainers import TrainerFiles, precomputed
-from clipfeed.index.jobs import Chunk, Found, Job, unavailable
+from clipfeed.index.jobs import Chunk, Found, unavailable
 from clipfeed.index.options import SourceOptions
 from clipfeed.index.parallel import map_in_order
 from clipfeed.index.paths import base_name, short_names, suffix
@@ -27,15 +28,12 @@ from clipfeed.index.probing import file_job, layout_for
 from clipfeed.index.record import Record
 from clipfeed.index.tables.captions import SIDECAR_SUFFIXES
 from clipfeed.index.tables.columns import NotAManifest
+from clipfeed.index.tables.text import decode
 from clipfeed.storage.archives import unread_archive
 from clipfeed.storage.locations import Entry, is_folder
 from clipfeed.storage.names import split_suffix
 from clipfeed.storage.urls import join, parent, redact
 
-_SPLITS = "train|training|test|testing|val|valid|validation|eval|dev"
-_SPLIT = re.compile(
-    rf"(?<![^/])(?:({_SPLITS})(?=/)|({_SPLITS})(?:[-_][^/]*)?\.(?:tar|zip|parquet)$)", re.IGNORECASE
-)
 _METADATA = {f"metadata.{ending}" for ending in ("csv", "tsv", "jsonl", "json", "parquet")} | {"id_list.json"}
 
 
@@ -87,7 +85,6 @@ def find_in_folder(folder: str, search: Search) -> Iterator[Chunk]:
     if not found and not claimed:
         kinds = "latents or shards" if options.latents else "videos, images, latents or shards"
         raise ClipfeedError(f"{redact(folder)}: no {kinds} among its {len(files):,} files")
-    _warn_of_splits(folder, [*claimed, *(item.key for item in found if isinstance(item, Job))])
     yield from search.chunks(found)
 
 
@@ -106,22 +103,6 @@ def _parquet_shards(files: dict[str, Entry], options: SourceOptions) -> dict[str
 
     found = map_in_order(find, files, (entry.location for entry in files.values()))
     return {name: item for name, item in zip(files, found, strict=True) if item}
-
-
-def _warn_of_splits(folder: str, names: list[str]) -> None:
-    """Splits are folders, or shards such as `train-00000-of-00002.parquet`."""
-    splits: dict[str, dict[str, str]] = {}
-    for name in names:
-        for match in _SPLIT.finditer(name):
-            splits.setdefault(name[: match.start()], {})[(match[1] or match[2]).lower()] = (
-                match[1] or match[2]
-            )
-    for above, found in splits.items():
-        if len(found) > 1 and (train := found.pop("train", None) or found.pop("training", None)):
-            return warn(
-                f"{redact(folder)}: {above}{train} is merged with {' and '.join(found.values())}, "
-                "so those train too; give the split itself as the source"
-            )
 
 
 def unlisted_folder(url: str) -> str | None:
@@ -193,6 +174,8 @@ def _manifests(files: dict[str, Entry], search: Search) -> Iterator[tuple[str, s
             except NotAManifest as error:
                 if suffix(location) != ".json":  # a metadata.json often describes the dataset instead
                     raise
+                if sample := _sample_named_in(location, prefix, files, search.options):
+                    raise ClipfeedError(f"{error}. It names {sample}, so it may hold captions") from None
                 ignored.append(error)
         if len(lists) > 1:
             raise ClipfeedError(
@@ -203,6 +186,18 @@ def _manifests(files: dict[str, Entry], search: Search) -> Iterator[tuple[str, s
             yield prefix, location, items
     if ignored:
         warn(f"{len(ignored)} metadata file(s) not used. The first: {ignored[0]}")
+
+
+def _sample_named_in(
+    location: str, prefix: str, files: Collection[str], options: SourceOptions
+) -> str | None:
+    strings = set(re.findall(r'"([^"]*)"', decode(snapshot.read_bytes(location), location, options.encoding)))
+    for name in files:
+        base = name.rpartition("/")[2]
+        spellings = (name.removeprefix(prefix), base, split_suffix(base)[0])
+        if name.startswith(prefix) and is_sample(name) and not strings.isdisjoint(spellings):
+            return name
+    return None
 
 
 def _owner(name: str, prefixes: Collection[str]) -> str | None:

@@ -18,7 +18,7 @@ from clipfeed.index.tables.json_lines import is_json_lines, read_json_lines
 from clipfeed.index.tables.json_rows import json_rows, json_values
 from clipfeed.index.tables.parquet import read_parquet
 from clipfeed.index.tables.table import Table
-from clipfeed.index.tables.text import Blocks, parse_text
+from clipfeed.index.tables.text import Blocks, text_of
 from clipfeed.storage.source import open_source
 from clipfeed.storage.urls import parent
 from clipfeed.storage.wids import read_wids_index
@@ -65,7 +65,7 @@ def find_in_manifest(location: str, search: Search) -> Iterator[Chunk]:
         elif name == "videos.txt" and (paired := pair_with_prompts(location, options.encoding)):
             (table := new_table()).add_rows(paired)
         else:
-            table = parse_text(source, options.encoding, parse)
+            table = parse(text_of(source, options.encoding))
     if table is not None:
         return find_in_table(table, parent(location), search)
     snapshot.give_up()  # it may refer to other indexes

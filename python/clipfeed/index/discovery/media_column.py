@@ -7,7 +7,13 @@ from clipfeed.index.discovery.files import stat_all
 from clipfeed.index.discovery.frame_folders import IMAGE_SUFFIXES
 from clipfeed.index.options import SourceOptions
 from clipfeed.index.paths import suffix
-from clipfeed.index.tables.columns import LATENT_COLUMNS, PATH_COLUMNS, column_name, column_names
+from clipfeed.index.tables.columns import (
+    LATENT_COLUMNS,
+    PATH_COLUMNS,
+    column_name,
+    column_names,
+    leave_out_binary,
+)
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.row_groups import column_chunk, open_parquet, parquet_errors, read_values
 from clipfeed.storage.source import ByteSource, open_source
@@ -79,10 +85,7 @@ def has_media_column(location: str, options: SourceOptions) -> bool:
                 f"{source.name}: no captions among {listed}; give text_column", topic="no captions in Parquet"
             )
     if columns.left_out:
-        warn(
-            f"{source.name}: binary columns are left out: {', '.join(columns.left_out)}",
-            topic=" ".join(columns.left_out),
-        )
+        leave_out_binary(source.name, columns.left_out)
     return True
 
 

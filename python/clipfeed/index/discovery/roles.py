@@ -40,7 +40,7 @@ class Roles:
     """Each `take` removes from the columns the cells that it has used."""
 
     def __init__(self, table: Table, options: SourceOptions) -> None:
-        self._table, self._options, self._warned = table, options, set[str]()
+        self._table, self._options = table, options
         if not table.length:
             raise NotAManifest(f"{table.name}: lists no samples")
         self._pattern = options.path_column if _FIELD.search(options.path_column or "") else None
@@ -64,9 +64,11 @@ class Roles:
             # A column such as `video` may hold an id, while another holds the path.
             values = {name: path for name, cell in row.items() if (path := tidy_path(cell))}
             files = [name for name, path in values.items() if is_sample(path)]
-            self._warn_of_rivals(
-                place, row, [name for name in files if name in PATH_COLUMNS[:6]], "path_column"
-            )
+            rivals = [name for name in files if name in PATH_COLUMNS[:6]]
+            if other := next((name for name in rivals if values[name] != values[rivals[0]]), None):
+                raise ClipfeedError(
+                    f"{self.place(place)}: {rivals[0]!r} and {other!r} name different files; give path_column"
+                )
             chosen = next(iter(files or values), "")
             paths.append(values.pop(chosen, ""))
             for used in row.keys() - values.keys():
@@ -92,7 +94,6 @@ class Roles:
             return pc.utf8_trim(columns.pop(names[0]), SPACES).fill_null("")
         rows, texts = _rows(places, columns, names), []
         for place, row in rows:
-            self._warn_of_rivals(place, row, [name for name in names if row[name]], "text_column")
             texts.append(take_text(row, names, self.place(place)))
         _put_back(rows, columns, names)
         return array_of("text", texts)
@@ -124,11 +125,6 @@ class Roles:
 
         filled = all(row.get(name) not in (None, "") for name in self.paths)
         return _FIELD.sub(spell, self._pattern or "") if filled else ""
-
-    def _warn_of_rivals(self, place: int, row: dict[str, Any], filled: list[str], option: str) -> None:
-        if len(filled) > 1 and option not in self._warned and row[filled[0]] != row[filled[1]]:
-            self._warned.add(option)
-            warn(f"{self.place(place)}: {filled[0]!r} is used, not {filled[1]!r}; {option} chooses")
 
 
 def tidy_path(value: Any) -> str:

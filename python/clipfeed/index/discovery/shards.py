@@ -1,5 +1,6 @@
 """Shards: tar and zip archives, and Parquet files with media inside, whose samples are read in place."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -19,16 +20,24 @@ from clipfeed.index.record import Record
 from clipfeed.index.signatures import shard_signature
 from clipfeed.index.tables.captions import read_captions
 from clipfeed.storage.allowance import unpacking
-from clipfeed.storage.archives import AnyMember, list_archive, open_member, unpacked_bytes, unread_archive
+from clipfeed.storage.archives import (
+    AnyMember,
+    check_member,
+    list_archive,
+    open_member,
+    unpacked_bytes,
+    unread_archive,
+)
 from clipfeed.storage.locations import Entry
-from clipfeed.storage.names import split_first_dot, split_suffix
+from clipfeed.storage.names import is_hidden, split_first_dot, split_suffix
 from clipfeed.storage.overlap import overlapped
 from clipfeed.storage.source import ByteSource, open_source
-from clipfeed.storage.urls import plain_path
+from clipfeed.storage.urls import plain_path, redact
 
 # Compressed ones count, so that they get a message and are not passed over.
 _ENDINGS = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".tar.lz4")
 _MEMBERS_AT_ONCE = 4  # of each remote shard; more gain little, since its listing cannot overlap
+_SMALL = 256 << 10  # a member that costs little more to check than to probe
 _THUMBNAILS = (".jpg", ".jpeg", ".png", ".webp")
 
 
@@ -38,12 +47,15 @@ def is_shard(location: str) -> bool:
 
 def find_in_shards(locations: Sequence[str], options: SourceOptions) -> list[Found]:
     entries = stat_all(locations)
-    return [
-        shard_job(name, entry, options)
-        if isinstance(entry := entries[at], Entry)
-        else entry._replace(key=name)
-        for name, at in zip(short_names(locations), locations, strict=True)
-    ]
+
+    def find(name: str, location: str) -> Found:
+        if not isinstance(entry := entries[location], Entry):
+            return entry._replace(key=name)
+        if not is_shard(location) and (why := unread_archive(name)):
+            return Record(name, reason=f"{redact(location)}: {why}")
+        return shard_job(name, entry, options)
+
+    return list(map(find, short_names(locations), locations))
 
 
 def shard_job(key: str, shard: Entry, options: SourceOptions) -> Job:
@@ -79,13 +91,21 @@ def examine_member(
     with on_bad_sample(errors.append), unpacking(unpacked_bytes(member)):
         source, stored = open_member(archive, member)
         record = examine_sample(source, layout, verify)
-        text, extra = read_captions(
-            ((open_member(archive, x)[0], split_suffix(x.name)[1]) for x in sidecars), texts, encoding
-        )
+        if (
+            verify or source.size <= _SMALL or (record.num_frames == 1 and not layout)
+        ):  # an image is read whole
+            check_member(source, member)
+        text, extra = read_captions(map(partial(_sidecar, archive), sidecars), texts, encoding)
         return record._replace(
             text=text, extra=extra, file_size=archive.size, member=member.name, **stored._asdict()
         )
     return _rejected(archive, member, str(errors[0]))
+
+
+def _sidecar(archive: ByteSource, member: AnyMember) -> tuple[ByteSource, str]:
+    source, _ = open_member(archive, member)
+    check_member(source, member)
+    return source, split_suffix(member.name)[1]
 
 
 def _rejected(archive: ByteSource, member: AnyMember, reason: str) -> Record:
@@ -96,7 +116,7 @@ def _examine_shard(
     shard: Entry, latents: bool, layout: str, texts: Sequence[str], encoding: str | None, verify: bool
 ) -> list[Record]:
     with open_source(shard.location) as source:
-        members, cut = list_archive(source, shard.location)
+        members, cut = list_archive(source, shard.location, partial(_suspects, source.remote, latents))
         samples = list(_samples(members, latents))
         most_sidecars = max((len(sidecars) for _, sidecars, _ in samples), default=0)
 
@@ -129,6 +149,16 @@ def _examine_shard(
         reason = cut or f"{source.name}: no {kinds} among its {len(members):,} files"
         records.append(Record(offset=source.size, reason=reason + (f". {inner[0].reason}" if inner else "")))
     return records
+
+
+def _suspects(remote: bool, latents: bool, members: list[AnyMember]) -> list[AnyMember]:
+    """Where a look costs a request, only those that will not be opened, or that share a name."""
+    if not remote:
+        return members
+    uses = Counter(member.name for member in members)
+    visible = [member for member in members if not is_hidden(member.name)]
+    opened = {x.name for sample, sidecars, _ in _samples(visible, latents) for x in (sample, *sidecars)}
+    return [member for member in members if member.name not in opened or uses[member.name] > 1]
 
 
 def _samples(members: list[AnyMember], latents: bool) -> Iterator[tuple[AnyMember, list[AnyMember], bool]]:

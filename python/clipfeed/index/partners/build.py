@@ -15,10 +15,12 @@ from clipfeed.index.partners.table import Partners
 from clipfeed.index.signatures import cache_name
 from clipfeed.index.stored import read_table
 from clipfeed.index.table import IndexTable
+from clipfeed.storage import hosts
 
 
 def find_partners(index: Index, source: str, options: BuildOptions, sound: bool = False) -> Partners:
     """Only files that are new or changed are opened. `options` are those that built the index."""
+    hosts.name(source)
     by_column = column_of(index._table, source) is not None
     return Partners(_PartnerBuild(index, source, options, sound).run(), by_column)
 
@@ -35,7 +37,7 @@ class _PartnerBuild(Build):
         if not options.refresh and (path := self._existing()):  # it is trusted only with its own main index
             self._options.refresh = read_table(path, check=False).about.get("of") != self._depends_on
 
-    def _warn_of_captions(self, index: Index) -> None:
+    def _check_captions(self, index: Index) -> None:
         """Partners have none."""
 
     def _assemble(self, sources: list[Any], old: IndexTable | None) -> IndexTable:

@@ -35,6 +35,10 @@ class Partners:
         """Unless the partner was `found`, it has only a reason."""
         return self.index._table[int(self._places[row])]
 
+    def places(self, rows: NDArray[Any]) -> NDArray[np.int32]:
+        """Those of their partners in its own index."""
+        return np.take(self._places, rows)
+
     def values(self, name: str, dtype: Any) -> NDArray[Any]:
         """A field's number for each row, which is 0 where there is no partner."""
         values = np.zeros(len(self.found), dtype)

@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from clipfeed.errors import ClipfeedError
+from clipfeed.errors import ClipfeedError, warn
 from clipfeed.index import extras
 
 ROW_FIELDS = ("key", "text", "num_frames", "width", "height", "fps", "duration", "aspect")
@@ -31,12 +31,14 @@ class NotAManifest(ClipfeedError):
 def column_name(written: str) -> str:
     """`video_path` for ` Video Path`, `VIDEO-PATH` or `videoPath`."""
     words = unicodedata.normalize("NFKC", written).replace("\u200b", "").strip().lower()
+    words = words.encode(errors="backslashreplace").decode().replace("\0", "\\x00")  # Arrow holds neither
     name = re.sub(r"[\s-]+", "_", words)
     return _USUAL.get(name.replace("_", ""), name)
 
 
 def column_names(written: Iterable[str], place: str) -> list[str]:
     names = [column_name(name) for name in written]
+    extras.check_count(names, place)
     if len(set(names)) < len(names):
         for i, name in enumerate(names):
             if name and name in names[:i]:
@@ -61,6 +63,12 @@ def take_text(row: dict[str, Any], names: Iterable[str], place: str) -> str:
         if value is not None and value == value and (text := str(value).strip()):
             return text
     return ""
+
+
+def leave_out_binary(place: str, written: Sequence[str]) -> None:
+    if captions := [name for name in written if column_name(name) in TEXT_COLUMNS]:
+        raise ClipfeedError(f"{place}: the captions in {captions[0]!r} are bytes; store them as strings")
+    warn(f"{place}: binary columns are left out: {', '.join(written)}", topic=" ".join(written))
 
 
 def extra_name(name: str) -> str:

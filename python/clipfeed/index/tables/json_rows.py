@@ -7,6 +7,7 @@ from typing import Any
 
 from clipfeed.errors import ClipfeedError
 from clipfeed.index.tables.columns import NotAManifest, Rows, column_name, with_column_names
+from clipfeed.literals import DEEPEST
 
 _SPACE = re.compile(r"\s*")
 
@@ -38,7 +39,17 @@ def json_values(text: str, name: str, first_line: int = 1) -> Iterator[tuple[int
             ) from None
         except (ValueError, RecursionError) as error:
             raise ClipfeedError(f"{name}, line {line}: {error}") from None
+        if text.count("[", start, position) + text.count("{", start, position) > DEEPEST and _is_deep(value):
+            raise ClipfeedError(f"{name}, line {line}: it is nested past the limit of {DEEPEST} levels")
         yield line, value
+
+
+def _is_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(DEEPEST):
+        inner = (x for outer in level for x in (outer.values() if isinstance(outer, dict) else outer))
+        level = [x for x in inner if isinstance(x, dict | list)]
+    return bool(level)
 
 
 def json_rows(

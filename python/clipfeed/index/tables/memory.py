@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from clipfeed.errors import ClipfeedError, warn
+from clipfeed.errors import ClipfeedError
 from clipfeed.index import extras
 from clipfeed.index.arrays import BATCH_ROWS, Columns, columns_of
 from clipfeed.index.index import Row
 from clipfeed.index.record import Record
-from clipfeed.index.tables.columns import ROW_FIELDS, column_names, with_column_names
+from clipfeed.index.tables.columns import ROW_FIELDS, column_names, leave_out_binary, with_column_names
 from clipfeed.index.tables.table import Table
 
 _NAME = "the table"
@@ -99,7 +99,7 @@ def _from_arrow(name: str, column: Any) -> Any:
             "or write one with `to_parquet`; those are read in place"
         )
     if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
-        warn(f"{_NAME}: binary columns are left out: {name}")
+        leave_out_binary(_NAME, [name])
         return pa.nulls(len(column))
     return extras.from_arrow(column)
 

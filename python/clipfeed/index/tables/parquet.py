@@ -4,8 +4,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from clipfeed.errors import ClipfeedError, StorageError, warn
+from clipfeed.errors import ClipfeedError, StorageError
 from clipfeed.index.arrays import BATCH_ROWS
+from clipfeed.index.tables.columns import leave_out_binary
 from clipfeed.index.tables.table import Table
 from clipfeed.storage.source import ByteSource
 
@@ -13,18 +14,21 @@ from clipfeed.storage.source import ByteSource
 def read_parquet(source: ByteSource, table: Table) -> Table:
     from pyarrow import parquet  # slow to import, and most datasets do without
 
+    from clipfeed.storage.expansion import rows_at_once, unpacked_size
+
     try:
         file = parquet.ParquetFile(source.as_file(), buffer_size=1 << 20)
         binary = [column.path for column in file.schema if _is_binary(column)]
         wanted = [column.path for column in file.schema if column.path not in binary]
-        for batch in file.iter_batches(BATCH_ROWS, columns=wanted if binary else None, use_threads=False):
+        rows = min(BATCH_ROWS, rows_at_once(file.metadata, unpacked_size(source, file.metadata, wanted)))
+        for batch in file.iter_batches(rows, columns=wanted if binary else None, use_threads=False):
             table.add_arrow(batch)
     except StorageError:
         raise
     except (pa.ArrowException, OSError, ValueError) as error:
         raise ClipfeedError(f"{source.name}: not a readable Parquet file: {error}") from None
     if binary:
-        warn(f"{source.name}: binary columns are left out: {', '.join(binary)}")
+        leave_out_binary(source.name, binary)
     return table
 
 

@@ -1,12 +1,19 @@
 """One `Store` for each kind of remote storage."""
 
+from clipfeed.errors import StorageError
+from clipfeed.secrets import HIDDEN
 from clipfeed.storage.stores.archive import ArchiveStore
 from clipfeed.storage.stores.base import Store
 from clipfeed.storage.stores.s3 import S3Store
-from clipfeed.storage.urls import is_http
+from clipfeed.storage.urls import is_http, redact
 
 
 def store_for(url: str) -> Store:
+    if HIDDEN in url:
+        raise StorageError(
+            f"{redact(url)}: an index keeps no password or signature. "
+            "Give the source itself, or the data's signed URL as root"
+        )
     if is_http(url):
         from clipfeed.storage.stores.http import HttpStore  # aiohttp is slow to import
 

@@ -11,8 +11,8 @@ import fsspec
 from clipfeed.storage.faults import is_missing
 from clipfeed.storage.memo import remembered
 from clipfeed.storage.stores.base import LISTING_TIMEOUTS, Store
-from clipfeed.storage.stores.filesystems import turn, within
-from clipfeed.storage.urls import is_http, split_url
+from clipfeed.storage.stores.filesystems import chain_options, turn, within
+from clipfeed.storage.urls import split_url
 
 
 class _Archive:
@@ -21,10 +21,8 @@ class _Archive:
     def __init__(self, protocol: str, location: str) -> None:
         self._system: Any = None
         self._lock = threading.Lock()
-        signed = (
-            {location.partition("://")[0]: {"encoded": True}} if is_http(location) and "?" in location else {}
-        )
-        self._open: Callable[[], Any] = partial(fsspec.core.url_to_fs, f"{protocol}::{location}", **signed)
+        url = f"{protocol}::{location}"
+        self._open: Callable[[], Any] = partial(fsspec.core.url_to_fs, url, **chain_options(url))
 
     @contextmanager
     def in_use(self) -> Iterator[Any]:

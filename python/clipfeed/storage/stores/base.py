@@ -3,6 +3,7 @@
 Each method makes one attempt; callers retry.
 """
 
+import base64
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -90,6 +91,11 @@ class Store:
         protocol, inner, outer = split_url(pattern)
         folder, stripped = protocol + _fixed_folder(inner), len(_fixed_folder(path).lstrip("/"))
         return [folder + name.lstrip("/")[stripped:] + outer for name in found]
+
+    def checksum(self, url: str) -> str:
+        """Of all the file's bytes, as `KIND HEX`. Empty if the store has none."""
+        md5 = self._info(url).get("md5Hash")  # Google's
+        return f"md5 {base64.b64decode(md5).hex()}" if md5 else ""
 
     def touch(self, url: str) -> None:
         """Raise unless the file can be read now."""

@@ -12,6 +12,7 @@ import fsspec.asyn
 
 from clipfeed.storage import settings
 from clipfeed.storage.faults import Refused
+from clipfeed.storage.urls import is_http
 from clipfeed.system import after_fork
 
 # fsspec drops its file systems in a forked child. Their finalizers would then take the parent's sockets
@@ -34,12 +35,22 @@ def filesystem(url: str, **options: Any) -> tuple[Any, str]:
     _watch_forks()
     try:
         with _lock:  # or threads that start together each make one
-            system, path = fsspec.core.url_to_fs(url, **options)
+            system, path = fsspec.core.url_to_fs(url, **chain_options(url) | options)
     except ValueError as error:  # an unknown protocol
         raise Refused(str(error)) from error
     if system.async_impl and system.cachable:
         _kept_alive[id(system)] = system
     return system, path
+
+
+def chain_options(url: str) -> dict[str, Any]:
+    """For the link of a chain that is read over HTTP, if it has one."""
+    if is_http(url) or not is_http(link := url.rpartition("::")[2]):
+        return {}
+    from clipfeed.storage.stores.web import options_in_chain  # aiohttp is slow to import
+
+    signed = {"encoded": True} if "?" in link else {}
+    return {link.partition("://")[0]: options_in_chain(link) | signed}
 
 
 def wait(system: Any, coroutine: Callable[..., Any], *args: Any, timeouts: float = 1, **options: Any) -> Any:

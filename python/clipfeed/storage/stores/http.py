@@ -57,12 +57,16 @@ class WebStore(Store):
     def _get(
         self, url: str, span: range | None = None, afresh: bool = False
     ) -> AbstractContextManager[Answer]:
-        return get(configured_client(), url, span, afresh=afresh)
+        return get(configured_client(url), url, span, afresh=afresh)
 
 
 class HttpStore(WebStore):
     def stat(self, url: str) -> Version:
         return self._ask(url)
+
+    def checksum(self, url: str) -> str:
+        """An ETag may be no more than a size and a time."""
+        return ""
 
     def is_folder(self, url: str) -> bool:
         try:

@@ -94,6 +94,10 @@ class HubStore(WebStore):
         hub.system.dircache.clear()  # `invalidate_cache` would also forget which repositories exist
         yield hub.system, hub.resolve(url).unresolve()
 
+    def checksum(self, url: str) -> str:
+        large = self._info(url).get("lfs")
+        return f"sha256 {large['sha256']}" if large else ""
+
     def _info(self, url: str) -> Any:
         with _whole_repository(url):
             return _hub().info(url)

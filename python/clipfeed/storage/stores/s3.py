@@ -34,6 +34,11 @@ class S3Store(Store):
         answer = wait(system, system._call_s3, "head_object", **target)
         return version_in({**answer, "size": answer.get("ContentLength")})
 
+    def checksum(self, url: str) -> str:
+        """An ETag is the MD5 of the object, or that of its parts' MD5s with their number."""
+        etag = re.fullmatch(r'"?([0-9a-f]{32}(-\d+)?)"?', self.stat(url).stamp)
+        return f"md5 {etag[1]}" if etag else ""
+
     def read(self, url: str, offset: int, size: int) -> tuple[Version, bytes | None]:
         system, target = self._object(url)
 

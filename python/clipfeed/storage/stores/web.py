@@ -18,6 +18,7 @@ from fsspec.config import apply_config
 from fsspec.implementations.http import HTTPFileSystem
 from yarl import URL
 
+from clipfeed.storage import hosts
 from clipfeed.storage.faults import Busy, Forbidden, Refused, is_passing_status, pause_in
 from clipfeed.storage.memo import remembered
 from clipfeed.storage.stores.base import CHUNK, Version
@@ -25,27 +26,50 @@ from clipfeed.storage.stores.filesystems import filesystem, wait
 
 _MOST_REDIRECTS = 10
 _COMPRESSIONS = {"gzip", "x-gzip", "deflate", "br", "zstd", "compress"}
-_SECRET_HEADERS = ("authorization", "cookie", "proxy-authorization")
-_SECRET_OPTIONS = ("auth", "cookies")
+_HARMLESS_HEADERS = ("accept", "accept-language", "user-agent")  # any other may hold a key
+_SECRET_OPTIONS = ("headers", "auth", "cookies", "params")
+_WITHHELD = (
+    "; the configured headers were not sent, as only a file names this host. "
+    "If they are meant for it, list it in CLIPFEED_HEADER_HOSTS"
+)
 _NO_TIMEOUT = aiohttp.ClientTimeout(total=None)
 
 
 class Client(NamedTuple):
-    """An fsspec file system, and aiohttp's options for a request to an address."""
+    """fsspec's file systems, and aiohttp's options for a request to an address."""
 
     system: Any
     options: Callable[[URL], Mapping[str, Any]]
+    stranger: Any = None  #: the system for hosts that get no secrets, if the other's session may hold some
+    trusted: bool = True  #: whether the first address gets them
 
 
-def configured_client() -> Client:
+def configured_client(url: str) -> Client:
     """The client that fsspec's configuration describes."""
     chosen = apply_config(HTTPFileSystem, {})
     session = dict(chosen.get("client_kwargs") or {})
     # A session would send these to every host, also to one that a redirect names.
-    moved = {name: session.pop(name) for name in ("headers", *_SECRET_OPTIONS) if name in session}
+    moved = {name: session.pop(name) for name in _SECRET_OPTIONS if name in session}
     system, _ = filesystem("http://", client_kwargs=session, get_client=chosen.get("get_client", new_session))
+    stranger = (
+        "get_client" in chosen and filesystem("http://", client_kwargs=session, get_client=new_session)[0]
+    )
     headers = {**dict(moved.get("headers") or {}), **system.kwargs.get("headers", {})}
-    return Client(system, lambda _: {**moved, **system.kwargs, "headers": headers})
+    options = {**moved, **system.kwargs, "headers": headers}
+    has_secrets = stranger or options != _without_secrets(options)
+    return Client(system, lambda _: options, stranger, not has_secrets or hosts.is_named(url))
+
+
+def options_in_chain(url: str) -> dict[str, Any]:
+    """For a chain such as `zip://a::https://b`, whose requests fsspec makes. It would send any host all."""
+    chosen = apply_config(HTTPFileSystem, {})
+    session = dict(chosen.get("client_kwargs") or {})
+    if not any(x.get(name) for x in (chosen, session) for name in (*_SECRET_OPTIONS, "get_client")):
+        return {}
+    if hosts.is_named(url):
+        return {"allow_redirects": False}
+    plain = {name: x for name, x in session.items() if name not in _SECRET_OPTIONS}
+    return dict.fromkeys(_SECRET_OPTIONS) | {"headers": {}, "client_kwargs": plain, "get_client": new_session}
 
 
 async def new_session(**options: Any) -> aiohttp.ClientSession:
@@ -154,29 +178,34 @@ def _as_written(url: str) -> URL:
 
 def _follow(client: Client, first: URL, address: URL, headers: dict[str, str]) -> Answer:
     for _ in range(_MOST_REDIRECTS + 1):
-        options = dict(client.options(address))
+        options, system, sent = dict(client.options(address)), client.system, address
         follows = options.pop("allow_redirects", True)
+        if not (client.trusted and _is_same_host(first, address)):
+            options, system = _without_secrets(options), client.stranger or system
         options["headers"] = {**options.get("headers", {}), **headers}
-        sent = address
         if address is not first:
             options.pop("params", None)
-            if (address.scheme, address.host, address.port) != (first.scheme, first.host, first.port):
-                options = _without_secrets(options)
-            elif first.user and not address.user:
+            if first.user and not address.user and _is_same_host(first, address):
                 sent = address.with_user(first.user).with_password(first.password)
-        answer: Answer = wait(client.system, _request, client.system, sent, options)
+        answer: Answer = wait(system, _request, system, sent, options)
         answer.address, response = address, answer.response
         if response.status in (200, 206, 416):
             return answer
         answer.close()
         if not (follows and response.status in (301, 302, 303, 307, 308) and "Location" in response.headers):
-            raise _error(response)
+            raise _error(response, client.trusted)
         address = _as_written(urljoin(str(address.with_user(None)), response.headers["Location"]))
     raise Refused(f"more than {_MOST_REDIRECTS} redirects")
 
 
+def _is_same_host(first: URL, address: URL) -> bool:
+    """It may have moved from HTTP to HTTPS."""
+    ends = [(x.scheme, x.port) for x in (first, address)]
+    return first.host == address.host and (ends[0] == ends[1] or ends == [("http", 80), ("https", 443)])
+
+
 def _without_secrets(options: dict[str, Any]) -> dict[str, Any]:
-    headers = {name: x for name, x in options["headers"].items() if name.lower() not in _SECRET_HEADERS}
+    headers = {name: x for name, x in options["headers"].items() if name.lower() in _HARMLESS_HEADERS}
     return {name: x for name, x in options.items() if name not in _SECRET_OPTIONS} | {"headers": headers}
 
 
@@ -195,12 +224,12 @@ async def _request(system: Any, address: URL, options: dict[str, Any]) -> Answer
     return answer
 
 
-def _error(response: aiohttp.ClientResponse) -> OSError:
+def _error(response: aiohttp.ClientResponse, trusted: bool) -> OSError:
     message = f"HTTP {response.status} {response.reason}"
     if response.status in (404, 410):
         return FileNotFoundError(message)
     if response.status in (401, 403):
-        return Forbidden(message)
+        return Forbidden(message if trusted else message + _WITHHELD)
     return (
         Busy(message, pause_in(response.headers)) if is_passing_status(response.status) else Refused(message)
     )

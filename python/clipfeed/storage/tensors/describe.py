@@ -1,15 +1,16 @@
 """Tells the formats apart by their first bytes, and reads the headers of the two simple ones."""
 
-import io
 import json
+import re
 import struct
 import sys
-from tokenize import TokenError
 from zipfile import BadZipFile
 
+import numpy as np
 import torch
 from numpy.lib import format as npy
 
+from clipfeed import literals
 from clipfeed.errors import ClipfeedError, StorageError
 from clipfeed.storage.source import ByteSource, SourceLike, open_source
 from clipfeed.storage.tensors import pt
@@ -36,7 +37,6 @@ _MALFORMED = (
     OverflowError,
     EOFError,
     SyntaxError,
-    TokenError,
     struct.error,
     BadZipFile,
 )
@@ -72,19 +72,23 @@ def _describe(source: ByteSource) -> Described:
 
 
 def _describe_npy(source: ByteSource) -> StoredTensor:
-    header = io.BytesIO(source.read(0, _LONGEST_NPY_HEADER))
-    read = npy.read_array_header_1_0 if npy.read_magic(header) == (1, 0) else npy.read_array_header_2_0
-    start = header.tell()
+    """NumPy's own reader of the header calls `ast`."""
+    head = source.read(0, _LONGEST_NPY_HEADER)
+    length = struct.Struct("<H" if head[6] == 1 else "<I")
+    start = 8 + length.size
+    end = start + length.unpack_from(head, 8)[0]
     try:
-        sizes, fortran_order, dtype = read(header)
-    except SystemError:  # Python 3.11's `ast` fails if another thread parses during a garbage collection
-        header.seek(start)
-        sizes, fortran_order, dtype = read(header)
+        header = literals.parse(re.sub(r"(?<=\d)L", "", head[start:end].decode("latin-1")))  # Python 2's 3L
+    except ValueError as error:
+        raise ValueError(f"the file is truncated or damaged ({error})") from None
+    if not isinstance(header["descr"], str):
+        raise ValueError("holds records, and no tensor")
+    sizes, fortran_order, dtype = header["shape"], header["fortran_order"], np.dtype(header["descr"])
     if dtype.hasobject:
         raise ValueError("holds pickled objects, which clipfeed never loads")
     shape = counts(sizes)
     strides = dense_strides(shape[::-1])[::-1] if fortran_order else dense_strides(shape)
-    stored = StoredTensor(shape, dtype_named(dtype.name), header.tell(), strides, not dtype.isnative)
+    stored = StoredTensor(shape, dtype_named(dtype.name), end, strides, not dtype.isnative)
     return stored.within(0, source.size)
 
 

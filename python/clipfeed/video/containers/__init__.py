@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 from clipfeed._native import FormatError, media
+from clipfeed.storage import hosts
 from clipfeed.storage.source import SourceLike, open_source
 from clipfeed.video.containers.base import Video, video_errors
 from clipfeed.video.containers.demuxed import open_demuxed
@@ -30,6 +31,7 @@ def open_video(source: SourceLike | Video, track: media.Track | None = None) -> 
     if isinstance(source, FrameFiles):
         yield FrameFolder(source)
         return
+    hosts.name(source)
     with ExitStack() as stack:
         with video_errors(""):
             opened = stack.enter_context(open_source(source))

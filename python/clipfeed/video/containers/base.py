@@ -6,11 +6,14 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import av
+import numpy as np
 
 from clipfeed._native import FormatError, media
 from clipfeed.errors import StorageError, UnreachableVideoError, VideoError, printable
 from clipfeed.storage.source import ByteSource
 from clipfeed.video.info import Display, VideoInfo
+
+_AMPLE_BYTES = 1 << 30
 
 
 @contextmanager
@@ -18,14 +21,24 @@ def video_errors(name: str) -> Iterator[None]:
     """Raise the parsers' and decoders' errors as `VideoError`, naming the file."""
     try:
         yield
-    except FormatError as error:
-        raise VideoError(f"{name}: {error}") from None
-    except av.FFmpegError as error:
+    except (FormatError, av.FFmpegError) as error:
+        if isinstance(error, MemoryError) or isinstance(error.__context__, MemoryError):
+            _check_memory(name)
+        if isinstance(error, FormatError):
+            raise VideoError(f"{name}: {error}") from None
         raise VideoError(f"{name}: it is damaged: FFmpeg reports {error.strerror!r}") from None
     except UnreachableVideoError:
         raise
     except StorageError as error:
         raise UnreachableVideoError(str(error)) from error.__cause__
+
+
+def _check_memory(name: str) -> None:
+    """FFmpeg also reports a lack of memory when a damaged file states an absurd size."""
+    try:
+        np.empty(_AMPLE_BYTES, np.uint8)
+    except MemoryError:
+        raise MemoryError(printable(f"{name}: there is not enough memory to read it")) from None
 
 
 class FromStart(NamedTuple):

@@ -4,7 +4,6 @@ import itertools
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
-from functools import cached_property
 from typing import Any, cast
 
 import av
@@ -13,6 +12,7 @@ from av.stream import Disposition
 
 from clipfeed._native import FormatError, media
 from clipfeed._native import sound as native_sound
+from clipfeed.properties import cached_property
 from clipfeed.storage.source import ByteSource
 from clipfeed.video.containers.side_data import orientation_of
 from clipfeed.video.containers.sound import SoundScan

@@ -5,7 +5,6 @@ import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ import numpy as np
 
 from clipfeed._native import FormatError
 from clipfeed.errors import ChangedFileError, VideoError
+from clipfeed.properties import cached_property
 from clipfeed.storage.overlap import overlapped
 from clipfeed.storage.packing import Unpacked
 from clipfeed.storage.source import ByteSource, open_source

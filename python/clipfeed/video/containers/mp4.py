@@ -1,8 +1,7 @@
 """MP4 and MOV, whose own index gives the packet table."""
 
-from functools import cached_property
-
 from clipfeed._native import FormatError, media
+from clipfeed.properties import cached_property
 from clipfeed.storage.source import ByteSource
 from clipfeed.video.containers.base import SlicedVideo
 from clipfeed.video.containers.sound import Sound

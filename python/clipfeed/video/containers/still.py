@@ -25,7 +25,9 @@ class StillImage(Video):
         decoder = libav.configure(demuxer.decoder, strict=demuxer.format != "tiff_pipe")
         try:
             picture = next(libav.decode(decoder, [packet]), None)
-        except av.FFmpegError:
+        except av.FFmpegError as error:
+            if isinstance(error, MemoryError):
+                raise
             picture = None
         if picture is None:
             raise demuxer.undecodable()

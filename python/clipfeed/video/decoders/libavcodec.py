@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Iterator
 from contextlib import closing
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, cast
 
 import av
@@ -11,6 +11,7 @@ from av.codec.hwaccel import HWAccel
 from av.video.codeccontext import VideoCodecContext
 
 from clipfeed._native import FormatError, clip, media
+from clipfeed.properties import cached_property
 from clipfeed.system import addresses_in
 from clipfeed.video import libav
 from clipfeed.video.containers.base import FromStart, Slice, SlicedVideo, Video, video_errors

@@ -1,0 +1,200 @@
+"""The checksums of the files that a loader's clips come from. Each version of a file is hashed once."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from clipfeed.cache.checksums import checksum_of, stamp_of
+from clipfeed.cache.identity import Numbers
+from clipfeed.cache.keys import number_for
+from clipfeed.cache.notes import Notebook
+from clipfeed.cache.team import Team
+from clipfeed.errors import ClipfeedError, StorageError
+from clipfeed.index.parallel import map_in_order
+from clipfeed.index.record import Record
+from clipfeed.index.table import IndexTable
+from clipfeed.storage.faults import is_lasting
+from clipfeed.storage.overlap import overlapped
+from clipfeed.storage.urls import is_remote, redact
+from clipfeed.video.containers.frames import FRAMES
+
+#: A file as an index has it, the version that was hashed, the index's `content`, the checksum, and when.
+NOTE = np.dtype([(name, "<i8") for name in ("indexed", "version", "content", "checksum", "time")])
+_FIRST_SECONDS, _MOST_SECONDS = 2.0, 600.0  # of hashing between two looks at what other ranks have done
+_AT_ONCE = 8
+
+
+class Files:
+    """They are numbered as they are added."""
+
+    def __init__(self, notebook: Notebook, read_notes: Callable[[], None]) -> None:
+        self._notebook, self._read_notes = notebook, read_notes
+        self._places: list[tuple[IndexTable, int]] = []
+        self._numbers: dict[tuple[bytes, str], int] = {}
+        #: For each file. Until it has been hashed, its version is 0 and its checksum is that of no other.
+        self.known: NDArray[np.void] = np.empty(0, NOTE)
+        self.faults: dict[int, str] = {}  #: why some could not be hashed
+        self.has_looked = False
+        self._trusted: list[bool] = []
+
+    def add(self, table: IndexTable, rows: Numbers, refreshed: bool) -> Numbers:
+        """The numbers of these rows' files. `refreshed` says whether the index may look at files."""
+        places, members = (
+            (x for piece in table.column(y) for x in piece.to_pylist()) for y in ("location", "member")
+        )
+        wanted, numbers, new = (
+            np.isin(np.arange(table.about["samples"]), rows),
+            np.zeros(table.length, int),
+            [],
+        )
+        for row, (file, is_wanted) in enumerate(
+            zip(zip(places, members, strict=True), wanted.tolist(), strict=True)
+        ):
+            if is_wanted and file not in self._numbers:
+                self._numbers[file] = len(self._places)
+                self._places.append((table, row))
+                record = table[row]
+                indexed = number_for(
+                    [record.signature or redact(record.location), record.member, record.content]
+                )
+                new.append((indexed, 0, record.content, indexed, 0))
+                # An index has just asked the store about a remote file, but knows less of a local one.
+                self._trusted.append(bool(record.signature) and (is_remote(record.location) or not refreshed))
+            numbers[row] = self._numbers[file] if is_wanted else -1
+        self.known = np.append(self.known, np.array(new, NOTE))
+        return numbers[rows]
+
+    def update(self, team: Team, looked_at: Sequence[int] | Numbers = ()) -> None:
+        """Find every checksum. Those that are `looked_at` are not taken on the index's word."""
+        self._read_notes()
+        self.faults, notes = {}, self._notes()
+        by_index = _latest(notes, "indexed", self.known["indexed"])
+        self.known[by_index >= 0] = notes[by_index[by_index >= 0]]
+        doubted = (by_index < 0) | ~np.array(self._trusted, bool)
+        doubted[np.asarray(looked_at, int)] = True
+        files = np.flatnonzero(doubted)
+        versions = np.zeros(len(self.known), np.int64)
+        versions[files] = self._versions(files)
+        self._hash(team.share(files, files), versions)
+        team.meet()
+        self._hash(np.roll(files, -len(files) * team.rank // team.size), versions)
+        self.has_looked = True
+
+    def unchanged(self, files: Iterable[int]) -> set[int]:
+        """Those that are still the versions that were hashed."""
+        numbers = np.array(sorted(set(files)), int)
+        now = np.array(self._versions(numbers), np.int64)
+        return set(numbers[(now == self.known["version"][numbers]) & (now != 0)].tolist())
+
+    def told_by_content(self) -> NDArray[np.bool_]:
+        """For each file, whether no other bytes have ever been seen with its `content`."""
+        seen = np.unique(np.concatenate([x[["content", "checksum"]] for x in (self._notes(), self.known)]))
+        return ~np.isin(self.known["content"], seen["content"][1:][np.diff(seen["content"]) == 0])
+
+    def record(self, file: int) -> Record:
+        table, row = self._places[file]
+        return table[row]
+
+    def _notes(self) -> NDArray[np.void]:
+        notes = np.frombuffer(b"".join(self._notebook.on_files()), NOTE)
+        return notes[notes["time"].argsort(kind="stable")]
+
+    def _versions(self, files: Numbers) -> list[int]:
+        """0 for a file that is not there."""
+        stamp = cache(stamp_of)  # a shard holds many
+
+        def version(file: int) -> int:
+            record = self.record(file)
+            try:
+                found = stamp(record.location, record.packing == FRAMES) or record.signature
+            except StorageError as error:
+                if not is_lasting(error.__cause__):
+                    raise
+                self.faults[file] = str(error)
+                return 0
+            return number_for([redact(record.location), record.member, record.offset, record.content, found])
+
+        return list(map_in_order(version, files.tolist(), (self.record(file).location for file in files[:1])))
+
+    def _hash(self, files: Numbers, versions: Numbers) -> None:
+        """In rounds, between which it takes over what other processes have found."""
+        files, seconds = files[versions[files] != 0], _FIRST_SECONDS
+        total = len(files)
+        with tqdm(desc="Hashing", total=total, unit=" files", disable=None, delay=2, leave=False) as bar:
+            while len(files := self._not_noted(files, versions)):
+                bar.update(total - len(files) - bar.n)
+                files = files[self._round(files, versions, seconds, bar.update) :]
+                seconds = min(2 * seconds, _MOST_SECONDS)
+
+    def _not_noted(self, files: Numbers, versions: Numbers) -> Numbers:
+        if len(files):
+            self._read_notes()
+        notes = self._notes()
+        found = _latest(notes, "version", versions[files])
+        noted, taken = files[found >= 0], notes[found[found >= 0]]
+        # The index may know the file by another signature now, as after its caption was edited.
+        stale = self.known["version"][noted] != taken["version"]
+        self._note(
+            noted,
+            taken["version"],
+            taken["checksum"],
+            stale & (taken["indexed"] != self.known["indexed"][noted]),
+        )
+        return np.array([file for file in files[found < 0] if file not in self.faults], int)
+
+    def _round(self, files: Numbers, versions: Numbers, seconds: float, advance: Callable[[], object]) -> int:
+        """Returns how many it got through."""
+        notes = np.sort(self._notes(), order="content")
+        contents = np.ascontiguousarray(notes["content"])
+
+        def checksum(file: int) -> int | None:
+            record = self.record(file)
+            alike = notes["checksum"][
+                slice(*(contents.searchsorted(record.content, x) for x in ("left", "right")))
+            ]
+            try:
+                return checksum_of(record, set(alike.tolist()))
+            except ClipfeedError as error:
+                if isinstance(error, StorageError) and not is_lasting(error.__cause__):
+                    raise
+                self.faults[file] = str(error)
+                self.known[file] = (indexed := self.known["indexed"][file]), 0, record.content, indexed, 0
+                return None
+
+        deadline, count, found = time.monotonic() + seconds, 0, dict[int, int]()
+        try:
+            for file, number in zip(
+                files.tolist(), overlapped(checksum, files.tolist(), _AT_ONCE), strict=True
+            ):
+                count, _ = count + 1, advance()
+                if number is not None:
+                    found[file] = number
+                if time.monotonic() > deadline:
+                    break
+        finally:
+            hashed = np.array(list(found), int)
+            self._note(hashed, versions[hashed], np.array(list(found.values()), np.int64), slice(None))
+        return count
+
+    def _note(self, files: Numbers, versions: Numbers, checksums: Numbers, new: Numbers | slice) -> None:
+        known = self.known
+        known["version"][files], known["checksum"][files], known["time"][files] = (
+            versions,
+            checksums,
+            time.time_ns(),
+        )
+        if len(files[new]):
+            self._notebook.add_files(known[files[new]].tobytes())
+
+
+def _latest(notes: NDArray[np.void], field: str, wanted: Numbers) -> Numbers:
+    """The position of the last note with each wanted value, or -1."""
+    if not len(notes):
+        return np.full(len(wanted), -1)
+    order = notes[field].argsort(kind="stable")
+    found = order[notes[field][order].searchsorted(wanted, "right") - 1]
+    return np.where(notes[field][found] == wanted, found, -1)

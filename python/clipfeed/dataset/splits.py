@@ -1,0 +1,123 @@
+"""Keeps test and validation data out of training, where a source has it beside its training split."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipfeed.dataset.options import Condition
+from clipfeed.errors import LeftOutWarning, warn
+from clipfeed.index import extras
+from clipfeed.index.arrays import TEXT, characters
+from clipfeed.index.index import Rejected, Row
+from clipfeed.index.relocation import base_of
+from clipfeed.index.tables.columns import column_name
+from clipfeed.index.view import IndexView
+from clipfeed.storage.urls import plain_path
+
+_SUFFIX = r"(?:[-_ ]?(?:set|data|videos|images|clips|split|\d+))?"
+_TRAINING = re.compile(rf"train(?:ing|val)?{_SUFFIX}", re.IGNORECASE)
+_HELD_OUT = re.compile(
+    rf"(?:test(?:ing)?|val(?:id(?:ation)?)?|eval(?:uation)?|dev|hold-?out){_SUFFIX}", re.IGNORECASE
+)
+# It names a folder, or a shard such as `test-00000-of-00002.parquet`.
+_FOLLOWS = r"(?=/|(?:[-_.][^/]{0,80})?\.(?:tar|zip|parquet)/)"
+_IN_PATH = re.compile(rf"(?<![^/])(?:{_TRAINING.pattern}|{_HELD_OUT.pattern}){_FOLLOWS}", re.IGNORECASE)
+
+
+def with_splits(whole: IndexView) -> IndexView:
+    """Gives the rows a `split` by their paths, unless they have that column."""
+    if "split" in whole.index.columns or not (_may_name(whole, _TRAINING) and _may_name(whole, _HELD_OUT)):
+        return whole
+    folders: dict[str, int] = {}
+    numbers = (
+        folders.setdefault(key[: key.rfind("/") + 1], len(folders))
+        for piece in whole.column("key")
+        for key in piece.to_pylist()
+    )
+    by_row = np.fromiter(numbers, np.int32, len(whole))
+    found = [list(_IN_PATH.finditer(folder)) for folder in folders]
+    trained = {x.string[: x.start()] for matches in found for x in matches if _TRAINING.fullmatch(x[0])}
+    splits = [next((x[0] for x in matches if x.string[: x.start()] in trained), "train") for matches in found]
+    names, codes = np.unique(splits, return_inverse=True)
+    if not any(map(_HELD_OUT.fullmatch, names)):
+        return whole
+    return replace(whole, splits=(codes.astype(np.int32)[by_row], names.tolist()))
+
+
+def without_held_out(
+    whole: IndexView, view: IndexView, sources: Sequence[Any], where: Sequence[Condition]
+) -> IndexView:
+    """`view` is what `where` has kept of the `whole`."""
+    if not len(view) or not (whole.splits or "split" in whole.index.columns):
+        return view
+    by_row, names = whole.splits or _in_column(whole)
+    splits, trains = view.pick(by_row), np.array([bool(_TRAINING.fullmatch(name)) for name in names])
+    read = _read_by(where, view)
+    if not trains.any() or "split" in read or ("key" in read and not trains[splits].any()):
+        return view
+    held = np.array([bool(_HELD_OUT.fullmatch(name)) for name in names])
+    for number in np.flatnonzero(held) if whole.splits else ():
+        held[number] = not _is_named(whole, int((by_row == number).argmax()), names[number], sources)
+    if not (unwanted := held[splits]).any():
+        return view
+    advice = "give it as the source, or choose it with where"
+    left_out = [
+        Rejected(key, f"{key}: it belongs to the split {names[split]!r}; {advice}='split == {names[split]}'")
+        for key, split in zip(view.select(unwanted).keys(), splits[unwanted].tolist(), strict=True)
+    ]
+    warn(
+        f"{len(left_out):,} of {len(view):,} samples were left out, as they are held out from training "
+        f"(see left_out). The first: {left_out[0].reason}",
+        LeftOutWarning,
+    )
+    return view.select(~unwanted, left_out)
+
+
+def _may_name(whole: IndexView, split: re.Pattern[str]) -> bool:
+    """Searching the keys' bytes takes a fraction of the time that looking at each key does."""
+    pattern = re.compile((split.pattern + _FOLLOWS).encode())
+    return any(pattern.search(bytes(characters(piece)).lower()) for piece in whole.column("key"))
+
+
+def _in_column(whole: IndexView) -> tuple[NDArray[np.int32], list[str]]:
+    numbers: dict[str, int] = {}
+    parts = []
+    for piece in whole.column("split"):
+        coded = (piece if piece.type == extras.JSON else piece.cast(TEXT)).dictionary_encode("encode")
+        names = (str(name).strip() for name in extras.values_of(coded.dictionary))
+        known = np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int32)
+        parts.append(known[coded.indices.to_numpy()])
+    return np.concatenate(parts), list(numbers)
+
+
+def _is_named(whole: IndexView, row: int, split: str, sources: Sequence[Any]) -> bool:
+    """Whether a source spells it out below the folder where the keys start, as `{train,test}/*` does."""
+    base = plain_path(base_of(whole.record(row)))
+    paths = (plain_path(source) for source in sources if isinstance(source, str))
+    word = re.compile(rf"(?<![^/{{,]){re.escape(split)}(?![a-zA-Z0-9])")
+    return any(path.startswith(base) and word.search(path[len(base) :]) for path in paths)
+
+
+def _read_by(where: Sequence[Condition], view: IndexView) -> set[str]:
+    """The columns that the conditions look at. A function is asked about one row that has passed it."""
+    read: set[str] = set()
+
+    class Watched(Row):
+        def __getattribute__(self, name: str) -> Any:
+            read.add(name)
+            return super().__getattribute__(name)
+
+        def __getitem__(self, name: str) -> Any:
+            read.add(column_name(name))
+            return super().__getitem__(name)
+
+    for condition in where:
+        if isinstance(condition, str):
+            read.add(column_name(re.split("[<>=!]", condition)[0]))
+        else:
+            condition(Watched(**vars(view.row(0))))
+    return read
