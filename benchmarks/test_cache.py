@@ -126,3 +126,21 @@ def test_batches_of_wan_latents(race, tmp_path, batch_size):
         )
     race({name: partial(consume, batches) for name, batches in contenders.items()}, rounds=5)
     shutil.rmtree(tmp_path)
+
+
+def test_the_first_hashing(benchmark, report, paths, tmp_path):
+    """A cache hashes each version of a file once. Later starts only look at the files."""
+    (data := tmp_path / "data").mkdir()
+    for i in range(200):
+        shutil.copyfile(paths[i % len(paths)], data / f"{i}.mp4")
+    LatentCache(tmp_path / "cache", tiny_loader(data / "0.mp4")).encode_clips(
+        lambda x: {"z": x["video"]}, encoder="z"
+    )
+    loader, seconds = tiny_loader(data), []
+    for _ in range(2):
+        began = time.perf_counter()
+        LatentCache(tmp_path / "cache", loader).missing()
+        seconds.append(time.perf_counter() - began)
+    benchmark.pedantic(LatentCache(tmp_path / "cache", loader).missing, rounds=1)
+    report("the first look", sum(path.stat().st_size for path in data.iterdir()) / 1e6 / seconds[0], "MB/s")
+    report("a later one, for each file", seconds[1] / 200 * 1e6, "us")

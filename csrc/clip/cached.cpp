@@ -7,6 +7,11 @@
 #include "cache/checksum.h"
 #include "media/cursor.h"
 #include "media/limits.h"
+#include "platform/isa.h"
+
+#ifdef CLIPFEED_X86
+#include <immintrin.h>
+#endif
 
 namespace clipfeed::clip {
 namespace {
@@ -17,6 +22,38 @@ constexpr uint32_t max_side = 1 << 16;
 
 // Of the times, the keyframes, the frames' checksums and the header's own.
 uint64_t listed_bytes(uint64_t frames, uint64_t keyframes) { return 16 * frames + 4 * keyframes + 8; }
+
+constexpr size_t lanes = 8, row_bytes = 8 * lanes;
+using Sums = std::array<uint64_t, 2 * lanes>;  // of each lane, and then of its running sums
+
+Sums sum_rows(ByteView rows) {
+  Sums sums{};
+  for (size_t at = 0; at < rows.size(); at += row_bytes) {
+    for (size_t lane = 0; lane < lanes; ++lane) {
+      uint64_t word;
+      std::memcpy(&word, rows.data() + at + 8 * lane, 8);
+      sums[lane] += word;
+      sums[lanes + lane] += sums[lane];
+    }
+  }
+  return sums;
+}
+
+#ifdef CLIPFEED_X86
+CLIPFEED_AVX2 Sums sum_rows_avx2(ByteView rows) {
+  __m256i sums[4] = {};
+  for (size_t at = 0; at < rows.size(); at += row_bytes) {
+    for (size_t half = 0; half < 2; ++half) {
+      const auto* words = reinterpret_cast<const __m256i*>(rows.data() + at) + half;
+      sums[half] = _mm256_add_epi64(sums[half], _mm256_loadu_si256(words));
+      sums[2 + half] = _mm256_add_epi64(sums[2 + half], sums[half]);
+    }
+  }
+  Sums out;
+  std::memcpy(out.data(), sums, sizeof out);
+  return out;
+}
+#endif
 
 }  // namespace
 
@@ -61,19 +98,14 @@ uint64_t CachedVideo::offset_of(size_t frame) const {
 }
 
 uint64_t frame_checksum(ByteView frame) {
-  constexpr size_t lanes = 8, stride = 8 * lanes;
-  std::array<uint64_t, 2 * lanes> sums{};
-  const size_t whole = frame.size() - frame.size() % stride;
-  for (size_t at = 0; at < whole; at += stride) {
-    for (size_t lane = 0; lane < lanes; ++lane) {
-      uint64_t word;
-      std::memcpy(&word, frame.data() + at + 8 * lane, 8);
-      sums[lane] += word;
-      sums[lanes + lane] += sums[lane];
-    }
-  }
-  const auto bytes = std::bit_cast<std::array<uint8_t, 2 * stride>>(sums);
-  return cache::checksum(frame.subspan(whole), cache::checksum(bytes, 0));
+  const ByteView rows = frame.first(frame.size() - frame.size() % row_bytes);
+#ifdef CLIPFEED_X86
+  const Sums sums = active_isa() == Isa::avx2 ? sum_rows_avx2(rows) : sum_rows(rows);
+#else
+  const Sums sums = sum_rows(rows);
+#endif
+  const auto bytes = std::bit_cast<std::array<uint8_t, sizeof sums>>(sums);
+  return cache::checksum(frame.subspan(rows.size()), cache::checksum(bytes, 0));
 }
 
 }  // namespace clipfeed::clip

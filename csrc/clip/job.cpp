@@ -135,7 +135,8 @@ void Job::write(Opened& opened, const std::atomic<bool>* cancelled) {
     const auto& slots = writer.slots();
     for (auto slot = slots.begin(); slot != slots.end(); slot = slots.upper_bound(slot->first)) {
       opened.cache_file->read_into(opened.cached->offset_of(slot->first), picture);
-      require(frame_checksum(picture) == opened.cached->checksums[slot->first], "its cached frame is damaged");
+      require(frame_checksum(picture) == opened.cached->checksums[slot->first],
+              "its cached frame is damaged");
       writer.copy(slot->first, opened.cached->size, picture.data());
     }
   }

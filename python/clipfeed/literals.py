@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 #: In a syntax that Arrow's regular expressions share.
@@ -19,6 +20,9 @@ _CLOSING = {"[": "]", "(": ")", "{": "}"}
 
 def parse(text: str) -> Any:
     """Raises `ValueError`. Tuples become lists, and commas may be left out, as NumPy does."""
+    if text.count("[") + text.count("{") < DEEPEST and "'" not in text:
+        with suppress(ValueError):
+            return json.loads(text)  # many times quicker
     tokens = iter(_TOKEN.findall(text))
     value = _value(next(tokens, ""), tokens, 0)
     if next(tokens, None):

@@ -102,7 +102,7 @@ def test_a_cached_remote_clip_costs_no_request(data, tmp_path):
         assert len(list(loader_of(index, frame_cache=tmp_path))) and not server.requests
 
 
-def test_the_format_of_an_entry(tmp_path):
+def test_the_format_of_an_entry(tmp_path, isa):
     video = write_video(tmp_path / "a.mp4", 3, gop=2)
     (batch,) = loader_of(video, sizes=[(32, 24)], frames=3, frame_cache=tmp_path)
     stored = entries(tmp_path)[0].read_bytes()

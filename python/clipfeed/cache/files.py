@@ -1,8 +1,10 @@
 """The checksums of the files that a loader's clips come from. Each version of a file is hashed once."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +12,7 @@ from tqdm import tqdm
 
 from clipfeed.cache.checksums import checksum_of, stamp_of
 from clipfeed.cache.identity import Numbers
-from clipfeed.cache.keys import number_for
+from clipfeed.cache.keys import number_of_text
 from clipfeed.cache.notes import Notebook
 from clipfeed.cache.team import Team
 from clipfeed.errors import ClipfeedError, StorageError
@@ -18,14 +20,22 @@ from clipfeed.index.parallel import map_in_order
 from clipfeed.index.record import Record
 from clipfeed.index.table import IndexTable
 from clipfeed.storage.faults import is_lasting
-from clipfeed.storage.overlap import overlapped
 from clipfeed.storage.urls import is_remote, redact
 from clipfeed.video.containers.frames import FRAMES
 
 #: A file as an index has it, the version that was hashed, the index's `content`, the checksum, and when.
 NOTE = np.dtype([(name, "<i8") for name in ("indexed", "version", "content", "checksum", "time")])
-_FIRST_SECONDS, _MOST_SECONDS = 2.0, 600.0  # of hashing between two looks at what other ranks have done
-_AT_ONCE = 8
+_FIRST_ROUND = 64  # files
+_LONGEST_ROUND = 300  # seconds between two looks at what other ranks have done
+
+
+class _Stamped(NamedTuple):
+    """What a file's version is made of, beside its stamp."""
+
+    location: str
+    is_folder: bool
+    name: str
+    signature: int  #: in place of the stamp, where a server gives none
 
 
 class Files:
@@ -40,6 +50,7 @@ class Files:
         self.faults: dict[int, str] = {}  #: why some could not be hashed
         self.has_looked = False
         self._trusted: list[bool] = []
+        self._stamped: list[_Stamped] = []
 
     def add(self, table: IndexTable, rows: Numbers, refreshed: bool) -> Numbers:
         """The numbers of these rows' files. `refreshed` says whether the index may look at files."""
@@ -58,8 +69,15 @@ class Files:
                 self._numbers[file] = len(self._places)
                 self._places.append((table, row))
                 record = table[row]
-                indexed = number_for(
-                    [record.signature or redact(record.location), record.member, record.content]
+                name = f"{redact(record.location)}\0{record.member}"
+                indexed = number_of_text(f"{record.signature or name} {record.member} {record.content}")
+                self._stamped.append(
+                    _Stamped(
+                        record.location,
+                        record.packing == FRAMES,
+                        f"{name} {record.offset} {record.content}",
+                        record.signature,
+                    )
                 )
                 new.append((indexed, 0, record.content, indexed, 0))
                 # An index has just asked the store about a remote file, but knows less of a local one.
@@ -108,27 +126,29 @@ class Files:
         stamp = cache(stamp_of)  # a shard holds many
 
         def version(file: int) -> int:
-            record = self.record(file)
+            location, is_folder, name, signature = self._stamped[file]
             try:
-                found = stamp(record.location, record.packing == FRAMES) or record.signature
+                return number_of_text(f"{name} {stamp(location, is_folder) or signature}")
             except StorageError as error:
                 if not is_lasting(error.__cause__):
                     raise
                 self.faults[file] = str(error)
                 return 0
-            return number_for([redact(record.location), record.member, record.offset, record.content, found])
 
-        return list(map_in_order(version, files.tolist(), (self.record(file).location for file in files[:1])))
+        return list(map_in_order(version, files.tolist(), self._locations(files)))
 
     def _hash(self, files: Numbers, versions: Numbers) -> None:
         """In rounds, between which it takes over what other processes have found."""
-        files, seconds = files[versions[files] != 0], _FIRST_SECONDS
+        files, count = files[versions[files] != 0], _FIRST_ROUND
         total = len(files)
         with tqdm(desc="Hashing", total=total, unit=" files", disable=None, delay=2, leave=False) as bar:
             while len(files := self._not_noted(files, versions)):
                 bar.update(total - len(files) - bar.n)
-                files = files[self._round(files, versions, seconds, bar.update) :]
-                seconds = min(2 * seconds, _MOST_SECONDS)
+                began = time.monotonic()
+                self._round(files[:count], versions, bar.update)
+                files = files[count:]
+                if time.monotonic() - began < _LONGEST_ROUND / 4:
+                    count *= 4
 
     def _not_noted(self, files: Numbers, versions: Numbers) -> Numbers:
         if len(files):
@@ -146,39 +166,37 @@ class Files:
         )
         return np.array([file for file in files[found < 0] if file not in self.faults], int)
 
-    def _round(self, files: Numbers, versions: Numbers, seconds: float, advance: Callable[[], object]) -> int:
-        """Returns how many it got through."""
-        notes = np.sort(self._notes(), order="content")
-        contents = np.ascontiguousarray(notes["content"])
+    def _round(self, files: Numbers, versions: Numbers, advance: Callable[[], object]) -> None:
+        notes, alike = self._notes(), defaultdict[int, set[int]](set)
+        for content, number in notes[np.isin(notes["content"], self.known["content"][files])][
+            ["content", "checksum"]
+        ].tolist():
+            alike[content].add(number)
 
         def checksum(file: int) -> int | None:
             record = self.record(file)
-            alike = notes["checksum"][
-                slice(*(contents.searchsorted(record.content, x) for x in ("left", "right")))
-            ]
             try:
-                return checksum_of(record, set(alike.tolist()))
+                return checksum_of(record, alike.get(record.content, ()))
             except ClipfeedError as error:
                 if isinstance(error, StorageError) and not is_lasting(error.__cause__):
                     raise
-                self.faults[file] = str(error)
-                self.known[file] = (indexed := self.known["indexed"][file]), 0, record.content, indexed, 0
+                indexed, self.faults[file] = self.known["indexed"][file], str(error)
+                self.known[file] = indexed, 0, record.content, indexed, 0
                 return None
 
-        deadline, count, found = time.monotonic() + seconds, 0, dict[int, int]()
+        found: dict[int, int] = {}
         try:
-            for file, number in zip(
-                files.tolist(), overlapped(checksum, files.tolist(), _AT_ONCE), strict=True
-            ):
-                count, _ = count + 1, advance()
+            numbers = map_in_order(checksum, files.tolist(), self._locations(files))
+            for file, number in zip(files.tolist(), numbers, strict=True):
+                advance()
                 if number is not None:
                     found[file] = number
-                if time.monotonic() > deadline:
-                    break
         finally:
             hashed = np.array(list(found), int)
             self._note(hashed, versions[hashed], np.array(list(found.values()), np.int64), slice(None))
-        return count
+
+    def _locations(self, files: Numbers) -> Iterable[str]:
+        return (self._stamped[file].location for file in files.tolist())
 
     def _note(self, files: Numbers, versions: Numbers, checksums: Numbers, new: Numbers | slice) -> None:
         known = self.known

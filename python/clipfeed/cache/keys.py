@@ -25,8 +25,12 @@ def caption_keys(texts: Iterable[str]) -> Keys:
 
 
 def number_for(settings: object) -> int:
-    text = json.dumps(settings, sort_keys=True, separators=(",", ":"), default=str)
-    return int(_digests([text.encode()], 8).view("<i8").item())
+    return number_of_text(json.dumps(settings, sort_keys=True, separators=(",", ":"), default=str))
+
+
+def number_of_text(text: str) -> int:
+    digest = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
 
 
 def keys_of(family: Iterable[Any], draws: Iterable[Any]) -> Keys:

@@ -60,6 +60,8 @@ class IndexTable:
     def batch(self, number: int) -> Any:
         """With the columns of the latest version."""
         stored = self._stored(number)
+        if self.version > 1 and not (self.checks or self.moved or self.secrets):
+            return stored
         if self.version > 1:
             return batch_of({name: self._column(name, number) for name in stored.schema.names})
         columns = columns_of(stored)

@@ -16,7 +16,7 @@ from clipfeed.errors import printable
 from clipfeed.index import extras
 from clipfeed.index.arrays import TEXT, cell_bytes, from_numpy, lengths
 from clipfeed.index.index import Index, Rejected, Row
-from clipfeed.index.lists import Items, as_captions
+from clipfeed.index.lists import Items, as_captions, as_list
 from clipfeed.index.partners import Attached
 from clipfeed.index.ranges import Extent, Ranges, count_frames
 from clipfeed.index.record import Record
@@ -202,12 +202,14 @@ class IndexView:
 
     def _items_of(self, name: str, cells: Any, first: int, samples: range) -> Any:
         """`cells` are those of the index's rows from the `first` on."""
-        is_listed, values = self.by_range[name], extras.values_of(cells)
-        rows = map(self.position, samples)
+        assert self.ranges and self.rows is not None
+        values, is_listed = extras.values_of(cells), self.by_range[name][first:]
+        rows, items = ((x[samples.start : samples.stop]).tolist() for x in (self.rows, self.ranges.item))
+        lists = {row: as_list(values[row - first]) for row in set(rows) if is_listed[row - first]}
         return extras.typed(
             [
-                self._item(name, x) if is_listed[row] else values[row - first]
-                for x, row in zip(samples, rows, strict=True)
+                x[item] if (x := lists.get(row)) else values[row - first]
+                for row, item in zip(rows, items, strict=True)
             ]
         )
 
