@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from av.video.reformatter import VideoReformatter
 
-from clipfeed.video.decoders import decord_library as decord_support
+from clipfeed.media.decoders import decord_library as decord_support
 
 
 def resize(clip, size):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from clipfeed import read_clip
-from clipfeed.storage.source import open_source
-from clipfeed.video.audio import read_sound
-from clipfeed.video.containers import open_video
+from clipfeed.media.audio import read_sound
+from clipfeed.media.containers import open_video
+from clipfeed.storage.opening import open_source
 from tests.media import write_video
 from tests.sounds import repeat, write_sound
 

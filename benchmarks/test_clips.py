@@ -13,9 +13,9 @@ import torch
 from benchmarks.peers import PEERS, decode_everything
 from clipfeed import probe, read_clip
 from clipfeed._native import media
-from clipfeed.video import libav
-from clipfeed.video.containers import open_video
-from clipfeed.video.decoders import decord_library, libavcodec
+from clipfeed.media import libav
+from clipfeed.media.containers import open_video
+from clipfeed.media.decoders import decord_library, libavcodec
 from tests.media import remux, write_video
 
 WORK = {"17x256x256": (17, 1, (256, 256)), "49x640x384": (49, 1, (640, 384)), "stride3": (17, 3, (256, 256))}

@@ -18,7 +18,7 @@ import pytest
 from clipfeed import build_index
 from clipfeed.index.stored import VERSION, write_table
 from clipfeed.index.table import IndexTable
-from clipfeed.video.decoders.decord_library import library
+from clipfeed.media.decoders.decord_library import library
 from tests.media import write_video
 
 

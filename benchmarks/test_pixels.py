@@ -5,10 +5,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from clipfeed.video.framing import Framing
-from clipfeed.video.image import Image
-from clipfeed.video.info import Display, Orientation
-from clipfeed.video.writer import ClipWriter
+from clipfeed.media.framing import Framing
+from clipfeed.media.image import Image
+from clipfeed.media.info import Display, Orientation
+from clipfeed.media.writer import ClipWriter
 
 SIZES = {"360p": (640, 360), "720p": (1280, 720), "1080p": (1920, 1080)}
 

@@ -13,7 +13,7 @@ from benchmarks.test_training import transcoded
 from clipfeed import VideoLoader, build_index
 from clipfeed._native import media
 from clipfeed.loader.read_ahead import ReadAhead
-from clipfeed.video.containers import open_video
+from clipfeed.media.containers import open_video
 from tests.index.common import write_tar
 from tests.media import remux
 from tests.servers import serve_bucket, serve_http

@@ -10,9 +10,9 @@ import safetensors.torch
 import torch
 
 from clipfeed import probe, read_clip
-from clipfeed.storage.source import open_source
-from clipfeed.storage.tar import list_members
-from clipfeed.storage.tensors import describe_tensors, read_tensor
+from clipfeed.formats.tar import list_members
+from clipfeed.formats.tensors import describe_tensors, read_tensor
+from clipfeed.storage.opening import open_source
 from clipfeed.storage.urls import join
 from tests.media import write_video
 from tests.servers import serve_http

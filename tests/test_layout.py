@@ -1,8 +1,10 @@
 """The package's shape: imports point one way, and the public names stay."""
 
 import ast
+import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import pytest
 import clipfeed
 
 LAYERS = [
-    "cli", "compat", "cache", "loader", "dataset", "streams", "plan", "index", "video", "storage",
+    "cli", "compat", "cache", "loader", "dataset", "streams", "plan", "index", "media", "formats", "storage",
     "collate", "buffers", "options", "arguments", "ranks", "daemons", "literals", "properties", "system",
     "errors", "secrets", "_native",
 ]  # fmt: skip
@@ -41,7 +43,28 @@ def imported_layers(code, package):
     ["import clipfeed.cli.plan", "from clipfeed import cli", "from ..cli import plan", "from .. import cli"],
 )
 def test_every_form_of_import_is_seen(code):
-    assert list(imported_layers(code, "clipfeed.video")) == ["cli"]
+    assert list(imported_layers(code, "clipfeed.media")) == ["cli"]
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    """Imports inside functions count, and those for types alone do not."""
+    root, graph = Path(clipfeed.__file__).parent, {}
+    for path in root.rglob("*.py"):
+        module = ".".join(path.relative_to(root.parent).with_suffix("").parts).removesuffix(".__init__")
+        code = re.sub(
+            r"(?m)^if TYPE_CHECKING:\n(    .*\n)+", "if False:\n    pass\n", path.read_text("utf-8")
+        )
+        graph[module] = [
+            (x.module, y.name)
+            for x in ast.walk(ast.parse(code))
+            if isinstance(x, ast.ImportFrom)
+            for y in x.names
+        ]
+    edges = {
+        module: {f"{x}.{y}" if f"{x}.{y}" in graph else x for x, y in names}
+        for module, names in graph.items()
+    }
+    assert len(list(TopologicalSorter(edges).static_order())) >= len(graph)
 
 
 def test_imports_point_down():

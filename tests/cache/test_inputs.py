@@ -16,8 +16,8 @@ from clipfeed import ClipfeedError, Dataset, LatentCache, build_index
 from clipfeed.cache import checksums
 from clipfeed.cache.fingerprint import fingerprint
 from clipfeed.loader.clips import ClipReader
+from clipfeed.media.containers.base import video_errors
 from clipfeed.streams.video import VideoReader
-from clipfeed.video.containers.base import video_errors
 from tests.cache.encoders import RANDOM, cache_of, check_against, fill, keep, loader_of, videos
 from tests.cache.test_filling import spoil
 from tests.index.common import write_tar

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clipfeed._native import pixels
-from clipfeed.video.device_pixels import to_rgb
-from clipfeed.video.framing import Framing
-from clipfeed.video.image import image_of
-from clipfeed.video.info import Display, Orientation
-from clipfeed.video.writer import DTYPES, ClipWriter, levels_of
+from clipfeed.media.device_pixels import to_rgb
+from clipfeed.media.framing import Framing
+from clipfeed.media.image import image_of
+from clipfeed.media.info import Display, Orientation
+from clipfeed.media.writer import DTYPES, ClipWriter, levels_of
 from tests.video.test_pixels import draw, framings, noise, orientations, sides, yuv_noise
 
 CORNERS = torch.tensor(list(itertools.product((0.0, 1.0), repeat=3)))  # of the cube of colours

@@ -8,8 +8,8 @@ import torch
 
 from clipfeed import ClipfeedError, VideoError, probe, read_clip
 from clipfeed.errors import DeviceError
-from clipfeed.video.decoders import choice, decord_library
-from clipfeed.video.decoders.gpu import counting_cpu_clips
+from clipfeed.media.decoders import choice, decord_library
+from clipfeed.media.decoders.gpu import counting_cpu_clips
 from tests.media import write_video
 from tests.video.boxes import set_matrix
 from tests.video.kinds import KINDS

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from clipfeed.video.containers import open_video
-from clipfeed.video.decoders import self_check, sessions
-from clipfeed.video.decoders.libavcodec import Libavcodec, new_context, packets_of, wanted_of
+from clipfeed.media.containers import open_video
+from clipfeed.media.decoders import self_check, sessions
+from clipfeed.media.decoders.libavcodec import Libavcodec, new_context, packets_of, wanted_of
 from tests.video.kinds import hevc, video
 
 NAMES = """

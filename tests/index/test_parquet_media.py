@@ -10,11 +10,12 @@ from pyarrow import parquet
 
 from clipfeed import ClipfeedError, VideoLoader, build_index
 from clipfeed.errors import ChangedFileError
+from clipfeed.formats.parquet import row_groups
+from clipfeed.formats.parquet.pages import value_ranges
 from clipfeed.index.discovery.shards import holds_media, shard_job
 from clipfeed.index.options import SourceOptions
-from clipfeed.storage import memo, row_groups
+from clipfeed.storage import memo
 from clipfeed.storage.locations import stat
-from clipfeed.storage.pages import value_ranges
 from clipfeed.storage.source import MemorySource
 from tests.index.common import build, rows
 from tests.index.forms import OPTIONS, check_clips, count_thumbnails, reasons, records

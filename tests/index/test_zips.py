@@ -9,13 +9,13 @@ import pytest
 import torch
 
 from clipfeed import ClipfeedError, VideoError, VideoLoader, build_index
+from clipfeed.formats import packing
+from clipfeed.formats.archives import unread_archive
+from clipfeed.formats.zip import list_zip
 from clipfeed.index.discovery.members import ArchiveMembers
 from clipfeed.loader.clips import ClipReader
-from clipfeed.storage import packing
-from clipfeed.storage.archives import unread_archive
 from clipfeed.storage.locations import stat
-from clipfeed.storage.source import open_source
-from clipfeed.storage.zip import list_zip
+from clipfeed.storage.opening import open_source
 from clipfeed.streams.media import RemoteMedia
 from tests.cache.common import flip
 from tests.index.common import build, read_latent, rows, write_tar

@@ -9,9 +9,9 @@ from operator import attrgetter
 import pytest
 
 from clipfeed import ClipfeedError, StorageError, VideoError, build_index
+from clipfeed.media.clip import PixelOptions
 from clipfeed.storage import source
 from clipfeed.streams import video as readers
-from clipfeed.video.clip import PixelOptions
 from tests.loader.common import fresh_clips, loader_of, plain, worker_threads
 from tests.media import write_video
 from tests.servers import serve_http

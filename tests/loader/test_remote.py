@@ -68,10 +68,10 @@ def test_small_fragments_are_probed_in_blocks(long):
 @pytest.mark.parametrize("name", ["a.mkv", "a.webm"])
 def test_a_local_clip_of_a_demuxed_video_needs_no_scan(long, name, monkeypatch):
     want, index = plain(loader_of(long / name, **OPTIONS)), build_index(long / name)
-    monkeypatch.setattr("clipfeed.video.containers.open_demuxed", None)
+    monkeypatch.setattr("clipfeed.media.containers.open_demuxed", None)
     assert plain(loader_of(index, **OPTIONS)) == want
     monkeypatch.setattr("clipfeed.streams.video.native_decoders", lambda *_: None)
-    monkeypatch.setattr("clipfeed.video.clip.native_decoders", lambda *_: None)
+    monkeypatch.setattr("clipfeed.media.clip.native_decoders", lambda *_: None)
     assert plain(loader_of(index, **OPTIONS)) == want
 
 

@@ -9,8 +9,9 @@ import pytest
 
 from clipfeed import StorageError, probe
 from clipfeed.errors import ChangedFileError
+from clipfeed.storage.opening import open_source
 from clipfeed.storage.remote import READ_AHEAD
-from clipfeed.storage.source import Part, open_source
+from clipfeed.storage.source import Part
 from tests.servers import serve_bucket, serve_http, serve_https, serve_hub, serve_s3
 
 DATA = random.Random(0).randbytes(2_500_000)

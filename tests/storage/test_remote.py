@@ -11,8 +11,8 @@ from fsspec.implementations.memory import MemoryFileSystem
 from clipfeed import StorageError, read_clip
 from clipfeed.storage import hosts
 from clipfeed.storage.locations import read_bytes, stat
+from clipfeed.storage.opening import open_source
 from clipfeed.storage.remote import READ_AHEAD
-from clipfeed.storage.source import open_source
 from tests.media import write_video
 from tests.servers import serve_http, serve_s3
 

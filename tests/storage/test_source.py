@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from clipfeed import StorageError
-from clipfeed.storage.source import Part, open_source
+from clipfeed.storage.opening import open_source
+from clipfeed.storage.source import Part
 
 DATA = bytes(range(200))
 

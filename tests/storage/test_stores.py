@@ -11,8 +11,8 @@ from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
 from clipfeed import StorageError
 from clipfeed.storage.locations import expand, read_bytes, stat, walk
+from clipfeed.storage.opening import open_source
 from clipfeed.storage.remote import READ_AHEAD
-from clipfeed.storage.source import open_source
 from tests.servers import serve_bucket, serve_http, serve_hub
 
 DATA = random.Random(0).randbytes(300_000)

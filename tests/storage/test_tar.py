@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clipfeed import ClipfeedError
+from clipfeed.formats.tar import TruncatedTar, list_members
 from clipfeed.storage.source import ByteSource
-from clipfeed.storage.tar import TruncatedTar, list_members
 from tests.servers import serve_http
 
 FORMATS = [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT]

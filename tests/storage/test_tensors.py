@@ -12,8 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clipfeed import ClipfeedError, StorageError
-from clipfeed.storage.source import Part, open_source
-from clipfeed.storage.tensors import describe_tensors, read_tensor
+from clipfeed.formats.tensors import describe_tensors, read_tensor
+from clipfeed.storage.opening import open_source
+from clipfeed.storage.source import Part
 from tests.servers import serve_http
 
 

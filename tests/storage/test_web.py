@@ -6,9 +6,9 @@ import pytest
 from clipfeed import StorageError
 from clipfeed.storage import hosts
 from clipfeed.storage.locations import expand, read_bytes, stat, walk
+from clipfeed.storage.opening import open_source
 from clipfeed.storage.queries import unsigned
 from clipfeed.storage.retry import patience
-from clipfeed.storage.source import open_source
 from clipfeed.storage.urls import join, parent, redact
 from tests.servers import serve_http, serve_https
 

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from clipfeed import ClipfeedError
-from clipfeed.storage.wids import read_wids_index
+from clipfeed.formats.wids import read_wids_index
 from tests.servers import serve_http
 
 

@@ -12,8 +12,8 @@ import pytest
 import torch
 
 from clipfeed import ClipfeedError, StorageError, VideoError, probe, read_clip
-from clipfeed.video.containers import open_video
-from clipfeed.video.decoders import libavcodec
+from clipfeed.media.containers import open_video
+from clipfeed.media.decoders import libavcodec
 from tests.media import remux, write_video
 from tests.video.boxes import box, rewrite, set_edits
 

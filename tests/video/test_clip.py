@@ -10,11 +10,11 @@ import torch.nn.functional as F
 
 from clipfeed import read_clip
 from clipfeed._native.clip import Job
-from clipfeed.video.clip import PixelOptions, decode_into
-from clipfeed.video.containers import open_video
-from clipfeed.video.decoders.choice import native_decoders
-from clipfeed.video.framing import Framing
-from clipfeed.video.writer import ClipWriter
+from clipfeed.media.clip import PixelOptions, decode_into
+from clipfeed.media.containers import open_video
+from clipfeed.media.decoders.choice import native_decoders
+from clipfeed.media.framing import Framing
+from clipfeed.media.writer import ClipWriter
 from tests.media import write_video
 
 

@@ -11,11 +11,11 @@ import pytest
 import torch
 
 from clipfeed import VideoError, read_clip
-from clipfeed.video.clip import decode_into
-from clipfeed.video.containers import open_video
-from clipfeed.video.decoders import choice, libavcodec
-from clipfeed.video.framing import Framing
-from clipfeed.video.writer import ClipWriter
+from clipfeed.media.clip import decode_into
+from clipfeed.media.containers import open_video
+from clipfeed.media.decoders import choice, libavcodec
+from clipfeed.media.framing import Framing
+from clipfeed.media.writer import ClipWriter
 
 
 def outcome(data, frames, **options):
@@ -96,7 +96,7 @@ decord.VideoReader(sys.argv[1], num_threads=1)[14]"""
 def test_pyav_judges_every_slice_of_a_decord_whose_log_is_not_ours(made, tmp_path):
     (tmp_path / "a.mp4").write_bytes(cut_picture(made("baseline.mp4"), 13))
     code = """import sys, clipfeed
-from clipfeed.video.decoders import decord_library
+from clipfeed.media.decoders import decord_library
 decord_library._private_avutil = lambda: None
 print(len(clipfeed.read_clip(sys.argv[1], [0], decoder="decord")))
 try: clipfeed.read_clip(sys.argv[1], [14], decoder="decord")

@@ -12,11 +12,11 @@ import torch
 
 from clipfeed import VideoError, probe, read_clip
 from clipfeed._native.clip import Decoders
-from clipfeed.video import clip as clip_module
-from clipfeed.video.containers import open_video
-from clipfeed.video.containers.base import SlicedVideo
-from clipfeed.video.decoders import libavcodec
-from clipfeed.video.decoders.decord_library import functions
+from clipfeed.media import clip as clip_module
+from clipfeed.media.containers import open_video
+from clipfeed.media.containers.base import SlicedVideo
+from clipfeed.media.decoders import libavcodec
+from clipfeed.media.decoders.decord_library import functions
 from tests.media import decode_all, remux, write_image, write_video
 from tests.video.boxes import set_matrix
 from tests.video.kinds import H264_IN_MP4, KINDS, OTHER_H264_AND_HEVC, UNSLICED, joined

@@ -9,9 +9,9 @@ import torch
 from clipfeed import VideoError, VideoLoader, build_index, probe, read_clip
 from clipfeed._native.clip import DIGESTED_BYTES, digest
 from clipfeed.loader.clips import ClipReader
+from clipfeed.media import clip
+from clipfeed.media.decoders import libavcodec
 from clipfeed.storage.source import MemorySource
-from clipfeed.video import clip
-from clipfeed.video.decoders import libavcodec
 from tests.video.kinds import KINDS
 
 knows_libav = pytest.mark.skipif(not libavcodec.native_library(), reason="native code knows another FFmpeg")

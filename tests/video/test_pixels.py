@@ -11,10 +11,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from clipfeed._native import cpu, pixels
-from clipfeed.video.framing import Framing
-from clipfeed.video.image import Image, image_of
-from clipfeed.video.info import Display, Orientation
-from clipfeed.video.writer import ClipWriter
+from clipfeed.media.framing import Framing
+from clipfeed.media.image import Image, image_of
+from clipfeed.media.info import Display, Orientation
+from clipfeed.media.writer import ClipWriter
 from tests.video.test_frames import LEVELS
 
 sides = st.integers(1, 150)

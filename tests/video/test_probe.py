@@ -5,7 +5,7 @@ import av
 import pytest
 
 from clipfeed import probe
-from clipfeed.video.containers import MEDIA_SUFFIXES
+from clipfeed.media.containers import MEDIA_SUFFIXES
 from tests.media import remux, write_video
 from tests.video.kinds import KINDS
 

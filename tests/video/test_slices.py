@@ -8,7 +8,7 @@ import torch
 
 from clipfeed import read_clip
 from clipfeed._native import media
-from clipfeed.video.containers import open_video
+from clipfeed.media.containers import open_video
 from tests.media import write_video
 
 
@@ -58,14 +58,14 @@ def test_a_clip_reads_a_small_share_of_a_long_video(tmp_path):
 @pytest.mark.parametrize("name", ["h264.mkv", "h264.ts", "vp9.webm", "mpeg4.avi", "h264.flv"])
 def test_other_containers_seek(made, name, monkeypatch):
     want = read_clip(made(name), [38])
-    monkeypatch.setattr("clipfeed.video.containers.packets.PacketFetcher._from_start", None)
+    monkeypatch.setattr("clipfeed.media.containers.packets.PacketFetcher._from_start", None)
     assert torch.equal(read_clip(made(name), [38]), want)
 
 
 @pytest.mark.parametrize("name", ["h264.mkv", "vp9.webm"])
 def test_a_seek_that_misses_falls_back_to_the_start(made, name, monkeypatch):
     want = read_clip(made(name), [26])
-    monkeypatch.setattr("clipfeed.video.containers.packets.PacketFetcher._from_key", lambda *_: iter(()))
+    monkeypatch.setattr("clipfeed.media.containers.packets.PacketFetcher._from_key", lambda *_: iter(()))
     assert torch.equal(read_clip(made(name), [26]), want)
 
 

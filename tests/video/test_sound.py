@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from clipfeed import VideoError
-from clipfeed.storage.source import open_source
-from clipfeed.video.audio import describe_sound, read_sound
-from clipfeed.video.containers import open_video
+from clipfeed.media.audio import describe_sound, read_sound
+from clipfeed.media.containers import open_video
+from clipfeed.storage.opening import open_source
 from tests.media import write_image, write_video
 from tests.sounds import chirp, decode_sound, lag, stretch, write_sound
 from tests.video.boxes import patch

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from clipfeed import StorageError, VideoError, probe
-from clipfeed.storage.source import MemorySource, open_source
-from clipfeed.video.audio import describe_sound, read_sound
-from clipfeed.video.containers import open_video
+from clipfeed.media.audio import describe_sound, read_sound
+from clipfeed.media.containers import open_video
+from clipfeed.storage.opening import open_source
+from clipfeed.storage.source import MemorySource
 from tests.media import write_video
 from tests.servers import serve_http
 from tests.sounds import repeat, write_sound

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterator
 
 from clipfeed.cache.keys import number_for
 from clipfeed.index.record import Record
+from clipfeed.media.containers.frames import FRAMES, FrameFiles
 from clipfeed.storage import locations
 from clipfeed.storage.retry import retrying
 from clipfeed.storage.source import storage_errors
 from clipfeed.storage.stores import store_for
 from clipfeed.storage.urls import local_path, redact
 from clipfeed.streams.media import open_media
-from clipfeed.video.containers.frames import FRAMES, FrameFiles
 
 _PART_BYTES = 8 << 20  # in which AWS's tools upload
 

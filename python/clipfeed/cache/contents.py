@@ -12,8 +12,9 @@ from clipfeed.cache.packs import KINDS, ROW, DamagedPack, Pack, read_pack
 from clipfeed.errors import ClipfeedError, StorageError
 from clipfeed.properties import cached_property
 from clipfeed.storage.faults import is_missing
+from clipfeed.storage.opening import open_source
 from clipfeed.storage.overlap import overlapped
-from clipfeed.storage.source import ByteSource, open_source
+from clipfeed.storage.source import ByteSource
 from clipfeed.storage.urls import is_remote, join
 
 Keys = Sequence[bytes] | NDArray[np.bytes_]

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from clipfeed import buffers
 from clipfeed._native import cache as native
-from clipfeed.storage.tensors.describe import SAFETENSORS_TYPES
-from clipfeed.storage.tensors.stored import counts, dtype_named
+from clipfeed.formats.tensors.describe import SAFETENSORS_TYPES
+from clipfeed.formats.tensors.stored import counts, dtype_named
 
 KEY = np.dtype("S16")
 Bytes = NDArray[np.uint8]

@@ -19,9 +19,9 @@ from clipfeed.errors import ClipfeedError, StorageError
 from clipfeed.index.parallel import map_in_order
 from clipfeed.index.record import Record
 from clipfeed.index.table import IndexTable
+from clipfeed.media.containers.frames import FRAMES
 from clipfeed.storage.faults import is_lasting
 from clipfeed.storage.urls import is_remote, redact
-from clipfeed.video.containers.frames import FRAMES
 
 #: A file as an index has it, the version that was hashed, the index's `content`, the checksum, and when.
 NOTE = np.dtype([(name, "<i8") for name in ("indexed", "version", "content", "checksum", "time")])

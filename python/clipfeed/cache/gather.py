@@ -12,8 +12,8 @@ from clipfeed.cache.contents import Contents, Place
 from clipfeed.cache.entries import Bytes, Field, Form, rows_of, seed_of
 from clipfeed.errors import ClipfeedError, StorageError
 from clipfeed.storage.faults import is_missing
+from clipfeed.storage.opening import open_source
 from clipfeed.storage.overlap import overlapped
-from clipfeed.storage.source import open_source
 from clipfeed.storage.urls import local_path, redact
 
 

@@ -10,10 +10,10 @@ from clipfeed.cache.keys import Keys, keys_of, number_for, numbered
 from clipfeed.errors import ClipfeedError
 from clipfeed.index.arrays import numbers
 from clipfeed.loader.pipeline import Part
+from clipfeed.media.clip import PixelOptions
+from clipfeed.media.decoders.choice import DecodeOptions
 from clipfeed.plan.options import WindowOptions
 from clipfeed.plan.windows import draw
-from clipfeed.video.clip import PixelOptions
-from clipfeed.video.decoders.choice import DecodeOptions
 
 Numbers = NDArray[Any]
 _OF_TIME = ("fps", "stride", "sampling", "start", "clips_per_video")

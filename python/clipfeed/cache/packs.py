@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from clipfeed._native import cache as native
 from clipfeed.cache.entries import KEY, Form, form_text, parse_form, size_of
 from clipfeed.errors import ClipfeedError
-from clipfeed.storage.source import open_source
+from clipfeed.storage.opening import open_source
 
 FORMAT, VERSION = "clipfeed latent cache", 2
 KINDS = ("clips", "captions", "verdicts", "buckets", "files", "inputs")

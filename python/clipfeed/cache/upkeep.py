@@ -12,7 +12,7 @@ from clipfeed.cache.entries import size_of
 from clipfeed.cache.folder import Folder
 from clipfeed.cache.writer import Writer
 from clipfeed.errors import ClipfeedError, StorageError
-from clipfeed.storage.source import open_source
+from clipfeed.storage.opening import open_source
 
 
 def damaged_entries(contents: Contents, advance: Callable[[int], object]) -> Iterator[Place]:

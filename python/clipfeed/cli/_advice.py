@@ -7,10 +7,10 @@ import numpy as np
 from clipfeed.cli._output import size_text
 from clipfeed.errors import ClipfeedError
 from clipfeed.loader.pipeline import Part, Pipeline
+from clipfeed.media.containers import open_video
 from clipfeed.streams.frame_cache import cache_bytes
 from clipfeed.streams.media import open_media
 from clipfeed.system import usable_cores
-from clipfeed.video.containers import open_video
 
 _KEEPS_UP = 0.03  # of the time spent waiting
 _SAMPLED = 8

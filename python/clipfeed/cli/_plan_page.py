@@ -14,11 +14,11 @@ from tqdm import tqdm
 from clipfeed.errors import ClipfeedError
 from clipfeed.loader.clips import ClipReader
 from clipfeed.loader.pipeline import Pipeline
+from clipfeed.media.writer import Normalize
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.schedule import ClipRequest
 from clipfeed.plan.summary import reduced_to_one_frame
 from clipfeed.streams.base import StreamOptions
-from clipfeed.video.writer import Normalize
 
 _MOST_CLIPS = 48
 _MOST_CLIPS_PER_BUCKET = 6

@@ -9,12 +9,12 @@ import struct
 import zlib
 from collections.abc import Iterable, Iterator
 
+from clipfeed.media.containers.base import SlicedVideo, Video
+from clipfeed.media.containers.demuxed import ScannedVideo
+from clipfeed.media.containers.frames import FrameFolder
+from clipfeed.media.containers.sound import Sound
+from clipfeed.media.containers.still import StillImage
 from clipfeed.storage.source import ByteSource
-from clipfeed.video.containers.base import SlicedVideo, Video
-from clipfeed.video.containers.demuxed import ScannedVideo
-from clipfeed.video.containers.frames import FrameFolder
-from clipfeed.video.containers.sound import Sound
-from clipfeed.video.containers.still import StillImage
 
 _HEAD_BYTES = 4096
 _PIECES, _PIECE_BYTES = 16, 1024

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from clipfeed.errors import ClipfeedError
 
 if TYPE_CHECKING:
-    from clipfeed.storage.tensors import Described, StoredTensor
+    from clipfeed.formats.tensors import Described, StoredTensor
 
 LATENT_SUFFIXES = frozenset({".pt", ".pth", ".npy", ".safetensors"})
 

@@ -13,17 +13,18 @@ from clipfeed.index.paths import suffix
 from clipfeed.index.record import Record
 from clipfeed.index.signatures import file_signature
 from clipfeed.index.tables.captions import read_captions
+from clipfeed.media.audio import describe_sound, verify_sound
+from clipfeed.media.containers import open_video
+from clipfeed.media.containers.base import Video
+from clipfeed.media.containers.demuxed import SeekableVideo
+from clipfeed.media.containers.mp4 import Mp4Video
+from clipfeed.media.decoders import libavcodec
 from clipfeed.storage.locations import Entry
-from clipfeed.storage.source import ByteSource, open_source
-from clipfeed.video.audio import describe_sound, verify_sound
-from clipfeed.video.containers import open_video
-from clipfeed.video.containers.base import Video
-from clipfeed.video.containers.demuxed import SeekableVideo
-from clipfeed.video.containers.mp4 import Mp4Video
-from clipfeed.video.decoders import libavcodec
+from clipfeed.storage.opening import open_source
+from clipfeed.storage.source import ByteSource
 
 if TYPE_CHECKING:
-    from clipfeed.storage.tensors import StoredTensor
+    from clipfeed.formats.tensors import StoredTensor
 
 SOUND = "sound"  #: in place of a layout, for a file of which only the sound is wanted
 _HEAD_BYTES = 4096  # beside a packet table, a header serves only to recognise the file
@@ -57,7 +58,7 @@ def _examine_file(
     with open_source(location) as source:
         record = examine_sample(source, layout, verify)
     if embeddings:
-        from clipfeed.storage.tensors import describe_tensors
+        from clipfeed.formats.tensors import describe_tensors
 
         with open_source(embeddings) as source:
             found = find_embeddings(describe_tensors(source), source.name, alone=True)
@@ -128,7 +129,7 @@ def _shortcut(video: Video) -> Record:
 
 
 def _examine_latent(source: ByteSource, layout: str, verify: bool) -> Record:
-    from clipfeed.storage.tensors import describe_tensors  # imports torch, which videos do without
+    from clipfeed.formats.tensors import describe_tensors  # imports torch, which videos do without
 
     tensors = describe_tensors(source)
     latent = find_latent(tensors, source.name)
@@ -147,7 +148,7 @@ def _examine_latent(source: ByteSource, layout: str, verify: bool) -> Record:
 
 
 def _check_tensors(source: ByteSource, tensors: Iterable["StoredTensor"]) -> None:
-    from clipfeed.storage.tensors import read_tensor
+    from clipfeed.formats.tensors import read_tensor
 
     if not all(read_tensor(source, tensor).double().isfinite().all() for tensor in tensors):
         raise ClipfeedError(f"{source.name}: holds values that are NaN or infinite")

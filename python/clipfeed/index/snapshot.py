@@ -22,7 +22,7 @@ from clipfeed.index.spool import Spool
 from clipfeed.storage import locations
 from clipfeed.storage.atomic import draft_name
 from clipfeed.storage.locations import Entry
-from clipfeed.storage.source import open_source
+from clipfeed.storage.opening import open_source
 from clipfeed.storage.urls import is_remote
 
 _current: ContextVar["Snapshot | None"] = ContextVar("snapshot", default=None)

@@ -16,7 +16,8 @@ from clipfeed.index.arrays import BATCH_ROWS, BINARY, RECORDS, TEXT, characters,
 from clipfeed.index.checks import Checks, DamagedIndex, checksums_of
 from clipfeed.index.table import IndexTable
 from clipfeed.storage.locations import read_bytes
-from clipfeed.storage.source import open_source, storage_errors
+from clipfeed.storage.opening import open_source
+from clipfeed.storage.source import storage_errors
 from clipfeed.storage.urls import local_path, redact
 
 VERSION = 2

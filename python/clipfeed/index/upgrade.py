@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from clipfeed.formats.archives import is_zip
 from clipfeed.index.jobs import Job
 from clipfeed.index.record import Record
 from clipfeed.index.table import IndexTable
-from clipfeed.storage.archives import is_zip
 
 _DOUBTED = [Record._fields.index(name) for name in ("text", "location", "signature")]
 _SHAPE = ("num_frames", "width", "height", "aspect")

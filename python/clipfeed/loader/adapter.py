@@ -20,9 +20,9 @@ from clipfeed.loader.device import PassDevice
 from clipfeed.loader.exchange import SharedRequest, read_shared
 from clipfeed.loader.faults import FailureBudget, LoaderStats
 from clipfeed.loader.pipeline import Pipeline
+from clipfeed.media.decoders.cuda import bound
 from clipfeed.plan.schedule import ClipRequest, EpochRun
 from clipfeed.storage.retry import patience
-from clipfeed.video.decoders.cuda import bound
 
 _DATASET = "dataset_number"  # tells `collate` whose samples it has
 _cleanups: WeakKeyDictionary[Pipeline, Any] = WeakKeyDictionary()  # of each loader's latest folder

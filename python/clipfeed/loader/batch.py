@@ -9,9 +9,9 @@ import torch
 from clipfeed.collate import CONCATENATE, STACK, Batch
 from clipfeed.loader.clips import Clip, ClipReader
 from clipfeed.loader.device import PassDevice
+from clipfeed.media.writer import as_array
 from clipfeed.plan.schedule import ClipRequest
 from clipfeed.streams.base import Arrays, Shapes, Tensors
-from clipfeed.video.writer import as_array
 
 
 class PendingBatch:

@@ -15,8 +15,8 @@ from clipfeed.index.partners.table import name_of
 from clipfeed.index.tables.columns import column_name
 from clipfeed.index.view import IndexView
 from clipfeed.loader.options import LoaderOptions
+from clipfeed.media.clip import CLIP_LIMIT, PixelOptions
 from clipfeed.plan.planner import Planner
-from clipfeed.video.clip import CLIP_LIMIT, PixelOptions
 
 _ROWS_LOOKED_AT = 64
 _LIKE_CAPTIONS = re.compile(

@@ -17,6 +17,7 @@ from clipfeed.loader.device import slot_bytes
 from clipfeed.loader.faults import too_many_failures
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.reading import Attachment, Reading, RemoteSample
+from clipfeed.media.writer import as_array
 from clipfeed.plan.captions import draw_caption, draws_captions
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.schedule import ClipRequest
@@ -25,7 +26,6 @@ from clipfeed.storage.source import ByteSource
 from clipfeed.streams import attached_to
 from clipfeed.streams.base import Arrays, Shapes, StreamReader, Tensors
 from clipfeed.streams.video import steady_timeline
-from clipfeed.video.writer import as_array
 
 Files = Sequence[ByteSource | None]  #: see `Reading.files`
 

@@ -14,10 +14,10 @@ from torch.utils._pytree import tree_leaves
 from clipfeed.collate import Batch
 from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.options import LoaderOptions
+from clipfeed.media.decoders import sessions
+from clipfeed.media.decoders.cuda import CPU, bound
+from clipfeed.media.decoders.gpu import counting_cpu_clips
 from clipfeed.streams.base import Shapes
-from clipfeed.video.decoders import sessions
-from clipfeed.video.decoders.cuda import CPU, bound
-from clipfeed.video.decoders.gpu import counting_cpu_clips
 
 _counting = threading.Lock()
 

@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from numpy.typing import NDArray
 
 from clipfeed.arguments import frame_size, real_number, whole_number
+from clipfeed.media.framing import Fit
 from clipfeed.options import Options, option
-from clipfeed.video.framing import Fit
 
 #: One value for each bucket: in the buckets' order, or by bucket, by (width, height) or by length.
 PerBucket = Sequence[Any] | NDArray[Any] | Mapping[Any, Any]

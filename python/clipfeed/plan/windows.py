@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from clipfeed._native import plan
 from clipfeed.index.ranges import Extent
+from clipfeed.media.framing import Framing, Interpolation
 from clipfeed.plan.options import Bucket, PlanOptions
-from clipfeed.video.framing import Framing, Interpolation
 
 _WHOLE = Extent()
 

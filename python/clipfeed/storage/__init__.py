@@ -1,1 +1,1 @@
-"""Where bytes live: files, tar members and URLs, and how files are written safely."""
+"""Where bytes live: files and URLs, and how files are written safely."""

@@ -15,9 +15,10 @@ from clipfeed.errors import ClipfeedError, StorageError
 from clipfeed.storage.access import has_lost_access, note_access
 from clipfeed.storage.faults import is_lasting, is_missing
 from clipfeed.storage.names import is_hidden
+from clipfeed.storage.opening import open_source
 from clipfeed.storage.overlap import overlapped
 from clipfeed.storage.retry import retrying
-from clipfeed.storage.source import open_source, storage_errors
+from clipfeed.storage.source import storage_errors
 from clipfeed.storage.stores import store_for
 from clipfeed.storage.urls import is_http, join, local_path, plain_path, redact
 

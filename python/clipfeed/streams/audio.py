@@ -14,16 +14,16 @@ from clipfeed.index.partners import Audio, Partners
 from clipfeed.index.ranges import count_frames
 from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
+from clipfeed.media.audio import read_sound, sound_library
+from clipfeed.media.containers import open_video
+from clipfeed.media.containers.demuxer import FORMATS
+from clipfeed.media.containers.sound import Sound
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness
 from clipfeed.storage.source import ByteSource
 from clipfeed.storage.urls import local_path
 from clipfeed.streams.base import OpenStream, Shapes, StreamOptions, StreamReader, Tensors
 from clipfeed.streams.media import RemoteMedia, RemoteSound, Shown, as_opened, is_fetched, open_media
-from clipfeed.video.audio import read_sound, sound_library
-from clipfeed.video.containers import open_video
-from clipfeed.video.containers.demuxer import FORMATS
-from clipfeed.video.containers.sound import Sound
 
 _MOST_BYTES = 1 << 30  # of one clip
 

@@ -18,13 +18,13 @@ from clipfeed.collate import Batch, Sample
 from clipfeed.index.partners.options import Audio, check_audio, parse_audio
 from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
+from clipfeed.media.clip import PixelOptions
 from clipfeed.options import option
 from clipfeed.plan.options import Bucket, PlanOptions
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness
 from clipfeed.storage.source import ByteSource
 from clipfeed.streams.frame_cache import local_folder
 from clipfeed.streams.media import RemoteMedia, Shown
-from clipfeed.video.clip import PixelOptions
 
 Tensors = dict[str, torch.Tensor]
 Arrays = dict[str, np.ndarray]

@@ -20,6 +20,11 @@ from numpy.typing import NDArray
 from clipfeed._native import clip
 from clipfeed.errors import StorageError, on_bad_sample, printable, warn
 from clipfeed.index.record import Record
+from clipfeed.media.clip import PixelOptions, decode_into
+from clipfeed.media.containers.base import Video
+from clipfeed.media.framing import Fit, Framing
+from clipfeed.media.info import Display, Orientation
+from clipfeed.media.writer import ClipWriter
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.planner import Planner
 from clipfeed.storage.atomic import draft_name, is_in_use_elsewhere
@@ -27,11 +32,6 @@ from clipfeed.storage.queries import unsigned
 from clipfeed.storage.urls import is_url
 from clipfeed.streams import frame_entries
 from clipfeed.streams.frame_entries import Frames
-from clipfeed.video.clip import PixelOptions, decode_into
-from clipfeed.video.containers.base import Video
-from clipfeed.video.framing import Fit, Framing
-from clipfeed.video.info import Display, Orientation
-from clipfeed.video.writer import ClipWriter
 
 # A longer video takes many epochs to repay its first visit, and keeps the trainer waiting meanwhile.
 _FRAMES_ALWAYS_WORTH, _WINDOWS_WORTH = 1000, 16

@@ -6,11 +6,12 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from clipfeed.errors import ClipfeedError, StorageError
+from clipfeed.formats.tensors import StoredTensor, describe_tensors
 from clipfeed.index.latents import EMBEDDINGS, LTX_FOLDERS, find_embeddings, find_latent, plain_name
 from clipfeed.index.record import Record
 from clipfeed.storage.faults import is_missing
-from clipfeed.storage.source import ByteSource, open_source
-from clipfeed.storage.tensors import StoredTensor, describe_tensors
+from clipfeed.storage.opening import open_source
+from clipfeed.storage.source import ByteSource
 from clipfeed.streams.media import changed, open_media
 
 

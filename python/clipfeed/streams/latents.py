@@ -11,6 +11,7 @@ import torch
 from clipfeed import buffers
 from clipfeed.collate import Batch, Sample, gather_embeddings, pad_to_longest, varying_axes
 from clipfeed.errors import ClipfeedError, StorageError, on_bad_sample, printable
+from clipfeed.formats.tensors import read_tensor
 from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
 from clipfeed.plan.options import Bucket
@@ -18,7 +19,6 @@ from clipfeed.plan.windows import Timeline, Window
 from clipfeed.properties import cached_property
 from clipfeed.storage.overlap import overlapped
 from clipfeed.storage.source import ByteSource
-from clipfeed.storage.tensors import read_tensor
 from clipfeed.streams.base import OpenStream, Shapes, StreamOptions, StreamReader, Tensors
 from clipfeed.streams.latent_files import NoSuchTensor, Stored, open_stored
 

@@ -8,13 +8,14 @@ from functools import partial
 
 from clipfeed._native import clip
 from clipfeed.errors import ChangedFileError, StorageError, on_bad_sample
+from clipfeed.formats.packing import Stored, Unpacked, unpack
 from clipfeed.index.record import Record
+from clipfeed.media.containers.frames import FRAMES, FrameFiles, FrameFolder
 from clipfeed.plan.windows import Timeline
-from clipfeed.storage.packing import Stored, Unpacked, unpack
-from clipfeed.storage.source import ByteSource, MemorySource, Part, open_source
+from clipfeed.storage.opening import open_source
+from clipfeed.storage.source import ByteSource, MemorySource, Part
 from clipfeed.storage.urls import local_path, redact
 from clipfeed.storage.wrappers import Keeping
-from clipfeed.video.containers.frames import FRAMES, FrameFiles, FrameFolder
 
 _SMALL = 128 << 10  # a file that is not worth a second request
 _MOST_WHOLE = 64 << 20

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from clipfeed.index.partners import Partners, Stream
 from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
+from clipfeed.media.framing import Framing
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness
 from clipfeed.streams.base import StreamOptions
 from clipfeed.streams.video import Choice, VideoReader
-from clipfeed.video.framing import Framing
 
 
 class AlignedReader(VideoReader):

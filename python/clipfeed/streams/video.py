@@ -9,6 +9,14 @@ import numpy as np
 from clipfeed._native import clip, plan
 from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
+from clipfeed.media.clip import decode_into
+from clipfeed.media.containers import open_video
+from clipfeed.media.containers.base import Video, video_errors
+from clipfeed.media.containers.demuxed import SequentialVideo
+from clipfeed.media.containers.frames import FRAMES
+from clipfeed.media.decoders.choice import names_of, native_decoders
+from clipfeed.media.framing import Framing
+from clipfeed.media.writer import ClipWriter
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness, rule
 from clipfeed.storage.source import ByteSource
@@ -24,14 +32,6 @@ from clipfeed.streams.media import (
     is_fetched,
     open_media,
 )
-from clipfeed.video.clip import decode_into
-from clipfeed.video.containers import open_video
-from clipfeed.video.containers.base import Video, video_errors
-from clipfeed.video.containers.demuxed import SequentialVideo
-from clipfeed.video.containers.frames import FRAMES
-from clipfeed.video.decoders.choice import names_of, native_decoders
-from clipfeed.video.framing import Framing
-from clipfeed.video.writer import ClipWriter
 
 Choice = plan.WindowRule | list[int]  #: a job's frames; none if its leader's times choose them
 

@@ -10,8 +10,8 @@ import torch
 from clipfeed import read_clip
 from clipfeed._native import decord as native
 from clipfeed.errors import DeviceError
+from clipfeed.media.decoders import choice, decord, decord_library
 from clipfeed.system import addresses_in
-from clipfeed.video.decoders import choice, decord, decord_library
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:tests")
 _CALL = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3, ctypes.c_int, *[ctypes.c_void_p] * 2)

@@ -3,7 +3,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from clipfeed.errors import DeviceError
-from clipfeed.video.writer import ClipWriter
+from clipfeed.media.writer import ClipWriter
 from tests.loader.common import loader_of, plain
 from tests.media import write_video
 

@@ -13,7 +13,7 @@ from av.codec.hwaccel import HWAccel
 
 from clipfeed import VideoError, read_clip
 from clipfeed.errors import DeviceError
-from clipfeed.video.decoders import sessions
+from clipfeed.media.decoders import sessions
 from tests.media import write_video
 from tests.video.kinds import av1, hevc, vp9
 from tests.video.test_concealment import cut_picture

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from clipfeed.loader import device
-from clipfeed.video.decoders import gpu, nvdec, self_check, sessions
+from clipfeed.media.decoders import gpu, nvdec, self_check, sessions
 from tests.gpu.stand_ins.driver import COUNTS, SWITCHES, Driver
 from tests.gpu.stand_ins.torch_cuda import Stream, TorchCuda
 

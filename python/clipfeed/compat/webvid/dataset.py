@@ -23,13 +23,14 @@ from clipfeed.compat.webvid.shards import ShardEnded, ShardListings
 from clipfeed.compat.webvid.starts import Reseeder, draw_start, let_generators_spawn
 from clipfeed.compat.webvid.starts import select_video_extract as select_video_extract
 from clipfeed.errors import ClipfeedError, VideoError, on_bad_sample, warn
+from clipfeed.formats.wids import read_wids_index, resolve_shards
+from clipfeed.media.clip import read_clip
+from clipfeed.media.containers import open_video
+from clipfeed.media.decoders.choice import DecoderName
 from clipfeed.storage import hosts
 from clipfeed.storage.downloads import DownloadCache
-from clipfeed.storage.source import ByteSource, Part, open_source
-from clipfeed.storage.wids import read_wids_index, resolve_shards
-from clipfeed.video.clip import read_clip
-from clipfeed.video.containers import open_video
-from clipfeed.video.decoders.choice import DecoderName
+from clipfeed.storage.opening import open_source
+from clipfeed.storage.source import ByteSource, Part
 
 OnError = Literal["raise", "skip"]
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from clipfeed.errors import ClipfeedError
+from clipfeed.media.containers import MEDIA_SUFFIXES
 from clipfeed.storage.source import ByteSource, MemorySource
-from clipfeed.video.containers import MEDIA_SUFFIXES
 
 Step = Callable[[dict[str, Any]], dict[str, Any]]
 Transformation = str | Step

@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from clipfeed.errors import ClipfeedError, StorageError, on_bad_sample, warn
+from clipfeed.formats.tar import Member, TruncatedTar, list_members
 from clipfeed.storage.downloads import DownloadCache
 from clipfeed.storage.names import group_files, is_hidden, split_first_dot
 from clipfeed.storage.source import ByteSource
-from clipfeed.storage.tar import Member, TruncatedTar, list_members
 
 Group = tuple[str, dict[str, Member]]  # a sample's key, and its members by extension
 

@@ -7,6 +7,7 @@ from operator import itemgetter
 from typing import Any
 
 from clipfeed.errors import ClipfeedError
+from clipfeed.formats.archives import unread_archive
 from clipfeed.index import snapshot
 from clipfeed.index.discovery.files import is_sample, sample_suffixes
 from clipfeed.index.discovery.folder import find_in_files, find_in_folder, unlisted_folder
@@ -21,7 +22,6 @@ from clipfeed.index.paths import absolute, base_name, suffix
 from clipfeed.index.tables.columns import PATH_COLUMNS, column_name
 from clipfeed.index.tables.memory import InMemory, is_table
 from clipfeed.storage import memo
-from clipfeed.storage.archives import unread_archive
 from clipfeed.storage.locations import expand, is_folder
 from clipfeed.storage.names import is_hidden
 from clipfeed.storage.urls import is_http, is_url, redact

@@ -7,6 +7,18 @@ from itertools import accumulate, chain
 from typing import Any
 
 from clipfeed.errors import ClipfeedError, on_bad_sample
+from clipfeed.formats.allowance import unpacking
+from clipfeed.formats.archives import plain_name
+from clipfeed.formats.packing import Stored, Unpacked, in_row_group
+from clipfeed.formats.parquet.expansion import unpacked_size
+from clipfeed.formats.parquet.pages import is_plain, value_ranges
+from clipfeed.formats.parquet.row_groups import (
+    MAX_GROUP_BYTES,
+    column_chunk,
+    open_parquet,
+    parquet_errors,
+    read_values,
+)
 from clipfeed.index import extras
 from clipfeed.index.discovery.media_column import Columns, find_columns
 from clipfeed.index.jobs import Job
@@ -15,21 +27,10 @@ from clipfeed.index.probing import examine_sample
 from clipfeed.index.record import Record
 from clipfeed.index.signatures import parquet_signature
 from clipfeed.index.tables.columns import column_name, column_names, encode_extra, take_text
-from clipfeed.storage.allowance import unpacking
-from clipfeed.storage.archives import plain_name
-from clipfeed.storage.expansion import unpacked_size
 from clipfeed.storage.locations import Entry
+from clipfeed.storage.opening import open_source
 from clipfeed.storage.overlap import overlapped
-from clipfeed.storage.packing import Stored, Unpacked, in_row_group
-from clipfeed.storage.pages import is_plain, value_ranges
-from clipfeed.storage.row_groups import (
-    MAX_GROUP_BYTES,
-    column_chunk,
-    open_parquet,
-    parquet_errors,
-    read_values,
-)
-from clipfeed.storage.source import REQUEST_COST, ByteSource, Part, open_source
+from clipfeed.storage.source import REQUEST_COST, ByteSource, Part
 from clipfeed.storage.urls import redact
 
 _GROUPS_AT_ONCE = 4  # of each remote file

@@ -13,10 +13,10 @@ from clipfeed.index.parallel import map_in_order
 from clipfeed.index.paths import suffix
 from clipfeed.index.record import Record
 from clipfeed.index.tables.captions import SIDECAR_SUFFIXES
+from clipfeed.media.containers import MEDIA_SUFFIXES
 from clipfeed.storage.locations import Entry, stat
 from clipfeed.storage.names import group_files, split_suffix
 from clipfeed.storage.urls import redact
-from clipfeed.video.containers import MEDIA_SUFFIXES
 
 T = TypeVar("T")
 SAMPLE_SUFFIXES = MEDIA_SUFFIXES | LATENT_SUFFIXES

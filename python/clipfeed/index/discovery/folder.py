@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from clipfeed.errors import ClipfeedError, StorageError, on_bad_sample, warn
+from clipfeed.formats.archives import unread_archive
 from clipfeed.index import snapshot
 from clipfeed.index.discovery.caption_lists import CaptionLists
 from clipfeed.index.discovery.files import (
@@ -29,7 +30,6 @@ from clipfeed.index.record import Record
 from clipfeed.index.tables.captions import SIDECAR_SUFFIXES
 from clipfeed.index.tables.columns import NotAManifest
 from clipfeed.index.tables.text import decode
-from clipfeed.storage.archives import unread_archive
 from clipfeed.storage.locations import Entry, is_folder
 from clipfeed.storage.names import split_suffix
 from clipfeed.storage.urls import join, parent, redact

@@ -14,12 +14,7 @@ from clipfeed.index.paths import short_names
 from clipfeed.index.probing import examine_video
 from clipfeed.index.record import Record
 from clipfeed.index.signatures import frames_signature
-from clipfeed.storage.locations import Entry, is_folder, walk
-from clipfeed.storage.names import split_suffix
-from clipfeed.storage.overlap import overlapped
-from clipfeed.storage.source import open_source
-from clipfeed.storage.urls import is_remote, redact
-from clipfeed.video.containers.frames import (
+from clipfeed.media.containers.frames import (
     FRAMES,
     FRAMES_AT_ONCE,
     Frame,
@@ -27,6 +22,11 @@ from clipfeed.video.containers.frames import (
     open_frame,
     write_frame_list,
 )
+from clipfeed.storage.locations import Entry, is_folder, walk
+from clipfeed.storage.names import split_suffix
+from clipfeed.storage.opening import open_source
+from clipfeed.storage.overlap import overlapped
+from clipfeed.storage.urls import is_remote, redact
 
 DEFAULT_FPS = 25.0  # as FFmpeg gives to a sequence of images
 IMAGE_SUFFIXES = frozenset(".avif .bmp .dib .heic .heif .jfif .jpe .jpeg .jpg .png .tif .tiff .webp".split())  # noqa: SIM905

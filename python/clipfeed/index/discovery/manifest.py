@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from clipfeed.errors import ClipfeedError
+from clipfeed.formats.wids import read_wids_index
 from clipfeed.index import snapshot
 from clipfeed.index.discovery.files import is_sample
 from clipfeed.index.discovery.line_lists import find_in_id_list, pair_with_prompts
@@ -19,9 +20,8 @@ from clipfeed.index.tables.json_rows import json_rows, json_values
 from clipfeed.index.tables.parquet import read_parquet
 from clipfeed.index.tables.table import Table
 from clipfeed.index.tables.text import Blocks, text_of
-from clipfeed.storage.source import open_source
+from clipfeed.storage.opening import open_source
 from clipfeed.storage.urls import parent
-from clipfeed.storage.wids import read_wids_index
 
 _LOOKS_LIKE_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\]{"])')
 

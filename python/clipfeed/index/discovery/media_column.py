@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from clipfeed.errors import ClipfeedError, on_bad_sample, warn
+from clipfeed.formats.parquet.row_groups import column_chunk, open_parquet, parquet_errors, read_values
 from clipfeed.index.discovery.files import stat_all
 from clipfeed.index.discovery.frame_folders import IMAGE_SUFFIXES
 from clipfeed.index.options import SourceOptions
@@ -14,11 +15,11 @@ from clipfeed.index.tables.columns import (
     column_names,
     leave_out_binary,
 )
+from clipfeed.media.containers import MEDIA_SUFFIXES, open_video
 from clipfeed.storage.locations import Entry
-from clipfeed.storage.row_groups import column_chunk, open_parquet, parquet_errors, read_values
-from clipfeed.storage.source import ByteSource, open_source
+from clipfeed.storage.opening import open_source
+from clipfeed.storage.source import ByteSource
 from clipfeed.storage.urls import join, parent
-from clipfeed.video.containers import MEDIA_SUFFIXES, open_video
 
 _LOOKED_INTO = 1 << 20  # a chunk of more bytes is not all nulls, and slow to read at each start
 _TRIED = 8  # of its values

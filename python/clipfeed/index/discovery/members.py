@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from clipfeed.errors import ClipfeedError, StorageError, on_bad_sample
+from clipfeed.formats.archives import AnyMember, list_archive, plain_name
 from clipfeed.index import snapshot
 from clipfeed.index.discovery.files import stat_all
 from clipfeed.index.discovery.shards import examine_member
@@ -14,9 +15,9 @@ from clipfeed.index.jobs import Found, Job, unavailable
 from clipfeed.index.parallel import map_in_order
 from clipfeed.index.record import Record
 from clipfeed.index.signatures import member_signature
-from clipfeed.storage.archives import AnyMember, list_archive, plain_name
 from clipfeed.storage.locations import Entry
-from clipfeed.storage.source import ByteSource, open_source
+from clipfeed.storage.opening import open_source
+from clipfeed.storage.source import ByteSource
 from clipfeed.storage.urls import redact
 
 _NAMED = 3  # archives in one message

@@ -5,6 +5,15 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from clipfeed.errors import ClipfeedError, on_bad_sample
+from clipfeed.formats.allowance import unpacking
+from clipfeed.formats.archives import (
+    AnyMember,
+    check_member,
+    list_archive,
+    open_member,
+    unpacked_bytes,
+    unread_archive,
+)
 from clipfeed.index.discovery.files import (
     caption_stems,
     sample_suffixes,
@@ -19,19 +28,11 @@ from clipfeed.index.probing import examine_sample, layout_for
 from clipfeed.index.record import Record
 from clipfeed.index.signatures import shard_signature
 from clipfeed.index.tables.captions import read_captions
-from clipfeed.storage.allowance import unpacking
-from clipfeed.storage.archives import (
-    AnyMember,
-    check_member,
-    list_archive,
-    open_member,
-    unpacked_bytes,
-    unread_archive,
-)
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.names import is_hidden, split_first_dot, split_suffix
+from clipfeed.storage.opening import open_source
 from clipfeed.storage.overlap import overlapped
-from clipfeed.storage.source import ByteSource, open_source
+from clipfeed.storage.source import ByteSource
 from clipfeed.storage.urls import plain_path, redact
 
 # Compressed ones count, so that they get a message and are not passed over.

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Collection, Sequence
 from functools import partial
 
+from clipfeed.formats.archives import AnyMember, list_archive
 from clipfeed.index.discovery.frame_folders import IMAGE_SUFFIXES
 from clipfeed.index.discovery.members import open_archive
 from clipfeed.index.discovery.shards import examine_member
@@ -11,11 +12,10 @@ from clipfeed.index.jobs import Job
 from clipfeed.index.partners.patterns import Listing, Wanted, why_not_one
 from clipfeed.index.record import Record
 from clipfeed.index.signatures import partner_signature
-from clipfeed.storage.archives import AnyMember, list_archive
+from clipfeed.media.containers import MEDIA_SUFFIXES
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.names import split_first_dot
 from clipfeed.storage.source import ByteSource
-from clipfeed.video.containers import MEDIA_SUFFIXES
 
 _VIDEOS = MEDIA_SUFFIXES - IMAGE_SUFFIXES
 

@@ -24,11 +24,11 @@ from clipfeed.index.record import Record
 from clipfeed.index.relocation import base_of
 from clipfeed.index.table import IndexTable
 from clipfeed.index.tables.columns import column_name, extra_name
+from clipfeed.media.audio import AUDIO_SUFFIXES
+from clipfeed.media.containers import MEDIA_SUFFIXES
+from clipfeed.media.containers.frames import FRAMES
 from clipfeed.storage.names import split_first_dot, split_suffix
 from clipfeed.storage.urls import is_url, parent
-from clipfeed.video.audio import AUDIO_SUFFIXES
-from clipfeed.video.containers import MEDIA_SUFFIXES
-from clipfeed.video.containers.frames import FRAMES
 
 
 def column_of(table: IndexTable, source: str) -> str | None:

@@ -7,7 +7,7 @@ from clipfeed.errors import ClipfeedError
 from clipfeed.index.tables.columns import encode_extra, take_text, with_column_names
 from clipfeed.index.tables.json_rows import json_values
 from clipfeed.index.tables.text import decode
-from clipfeed.storage.source import SourceLike, open_source
+from clipfeed.storage.opening import SourceLike, open_source
 
 SIDECAR_SUFFIXES = (".txt", ".json", ".caption")
 _LARGEST = 16 << 20

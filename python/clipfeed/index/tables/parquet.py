@@ -14,7 +14,7 @@ from clipfeed.storage.source import ByteSource
 def read_parquet(source: ByteSource, table: Table) -> Table:
     from pyarrow import parquet  # slow to import, and most datasets do without
 
-    from clipfeed.storage.expansion import rows_at_once, unpacked_size
+    from clipfeed.formats.parquet.expansion import rows_at_once, unpacked_size
 
     try:
         file = parquet.ParquetFile(source.as_file(), buffer_size=1 << 20)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.storage.packing import Unpacked
+from clipfeed.formats.packing import Unpacked
 from clipfeed.storage.source import ByteSource
 
 Blocks = Callable[[], Iterator[str]]  # gives a text from its start, in pieces of whole lines

@@ -47,7 +47,7 @@ def chain_options(url: str) -> dict[str, Any]:
     """For the link of a chain that is read over HTTP, if it has one."""
     if is_http(url) or not is_http(link := url.rpartition("::")[2]):
         return {}
-    from clipfeed.storage.stores.web import options_in_chain  # aiohttp is slow to import
+    from clipfeed.storage.stores.sessions import options_in_chain  # aiohttp is slow to import
 
     signed = {"encoded": True} if "?" in link else {}
     return {link.partition("://")[0]: options_in_chain(link) | signed}

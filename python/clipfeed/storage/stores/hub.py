@@ -20,7 +20,8 @@ from clipfeed.storage.memo import remembered
 from clipfeed.storage.stores.base import LISTING_TIMEOUTS
 from clipfeed.storage.stores.filesystems import call, filesystem, turn
 from clipfeed.storage.stores.http import WebStore
-from clipfeed.storage.stores.web import Answer, Client, get, new_session
+from clipfeed.storage.stores.sessions import new_session
+from clipfeed.storage.stores.web import Answer, Client, get
 
 
 class _Hub:

@@ -23,11 +23,11 @@ from clipfeed.storage.faults import Busy, Forbidden, Refused, is_passing_status,
 from clipfeed.storage.memo import remembered
 from clipfeed.storage.stores.base import CHUNK, Version
 from clipfeed.storage.stores.filesystems import filesystem, wait
+from clipfeed.storage.stores.sessions import SECRET_OPTIONS, new_session
 
 _MOST_REDIRECTS = 10
 _COMPRESSIONS = {"gzip", "x-gzip", "deflate", "br", "zstd", "compress"}
 _HARMLESS_HEADERS = ("accept", "accept-language", "user-agent")  # any other may hold a key
-_SECRET_OPTIONS = ("headers", "auth", "cookies", "params")
 _WITHHELD = (
     "; the configured headers were not sent, as only a file names this host. "
     "If they are meant for it, list it in CLIPFEED_HEADER_HOSTS"
@@ -49,7 +49,7 @@ def configured_client(url: str) -> Client:
     chosen = apply_config(HTTPFileSystem, {})
     session = dict(chosen.get("client_kwargs") or {})
     # A session would send these to every host, also to one that a redirect names.
-    moved = {name: session.pop(name) for name in _SECRET_OPTIONS if name in session}
+    moved = {name: session.pop(name) for name in SECRET_OPTIONS if name in session}
     system, _ = filesystem("http://", client_kwargs=session, get_client=chosen.get("get_client", new_session))
     stranger = (
         "get_client" in chosen and filesystem("http://", client_kwargs=session, get_client=new_session)[0]
@@ -58,25 +58,6 @@ def configured_client(url: str) -> Client:
     options = {**moved, **system.kwargs, "headers": headers}
     has_secrets = stranger or options != _without_secrets(options)
     return Client(system, lambda _: options, stranger, not has_secrets or hosts.is_named(url))
-
-
-def options_in_chain(url: str) -> dict[str, Any]:
-    """For a chain such as `zip://a::https://b`, whose requests fsspec makes. It would send any host all."""
-    chosen = apply_config(HTTPFileSystem, {})
-    session = dict(chosen.get("client_kwargs") or {})
-    if not any(x.get(name) for x in (chosen, session) for name in (*_SECRET_OPTIONS, "get_client")):
-        return {}
-    if hosts.is_named(url):
-        return {"allow_redirects": False}
-    plain = {name: x for name, x in session.items() if name not in _SECRET_OPTIONS}
-    return dict.fromkeys(_SECRET_OPTIONS) | {"headers": {}, "client_kwargs": plain, "get_client": new_session}
-
-
-async def new_session(**options: Any) -> aiohttp.ClientSession:
-    """The callers' threads bound its connections."""
-    if "connector" not in options:
-        options["connector"] = aiohttp.TCPConnector(limit=0)
-    return aiohttp.ClientSession(**{"read_bufsize": CHUNK, **options})
 
 
 class Answer:
@@ -206,7 +187,7 @@ def _is_same_host(first: URL, address: URL) -> bool:
 
 def _without_secrets(options: dict[str, Any]) -> dict[str, Any]:
     headers = {name: x for name, x in options["headers"].items() if name.lower() in _HARMLESS_HEADERS}
-    return {name: x for name, x in options.items() if name not in _SECRET_OPTIONS} | {"headers": headers}
+    return {name: x for name, x in options.items() if name not in SECRET_OPTIONS} | {"headers": headers}
 
 
 async def _request(system: Any, address: URL, options: dict[str, Any]) -> Answer:

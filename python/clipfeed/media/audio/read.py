@@ -1,0 +1,65 @@
+"""Reads windows of sound in native code, which needs the GIL only to read bytes."""
+
+import ctypes
+import math
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import av
+import numpy as np
+
+from clipfeed._native import FormatError, clip
+from clipfeed._native import sound as native
+from clipfeed.media.containers.base import video_errors
+from clipfeed.media.containers.demuxer import FORMATS
+from clipfeed.media.containers.sound import Anchor, Sound
+from clipfeed.storage.source import ByteSource
+from clipfeed.system import addresses_in
+
+
+@cache
+def sound_library() -> native.Library:
+    """The FFmpeg that PyAV has loaded."""
+    try:
+        return native.Library(addresses_in(ctypes.CDLL(av.container.core.__file__)))
+    except (clip.UnknownRelease, AttributeError, OSError) as error:
+        raise RuntimeError(
+            f"clipfeed cannot read sound with the FFmpeg of PyAV {av.__version__} here;"
+            " it needs PyAV 17 to 19, on Linux or macOS"
+        ) from error
+
+
+def read_sound(
+    source: ByteSource, sound: bytes, starts: Sequence[float], outs: Sequence[np.ndarray], sample_rate: int
+) -> None:
+    """Fill each float32 `[channels, samples]` array from its start, in seconds since the first frame.
+
+    `sound` is from `Video.sound` or `describe_sound`. If it is empty, there is only silence.
+    """
+    for out in outs:
+        out.fill(0)
+    if not sound:
+        return
+    with video_errors(source.name):
+        anchors, index = Sound.unpack(sound)
+        windows = [
+            part
+            for start, out in zip(starts, outs, strict=True)
+            for part in _parts(anchors, start, out, sample_rate)
+        ]
+        sound_library().read(FORMATS, source, index, windows, sample_rate)
+
+
+def _parts(
+    anchors: list[Anchor], start: float, out: np.ndarray, rate: int
+) -> Iterator[tuple[float, np.ndarray]]:
+    """The window on the container's clock, cut where the video skips or repeats a stretch of that."""
+    samples = out.shape[1]
+    cuts = [0, *(min(max(round((time - start) * rate), 0), samples) for time, _ in anchors[1:]), samples]
+    for (time, clock), first, stop in zip(anchors, cuts, cuts[1:], strict=False):
+        if first < stop and math.isnan(clock):
+            raise FormatError(
+                f"its clock restarts at {time:.1f} s, after which its sound cannot be aligned; remux it"
+            )
+        if first < stop:
+            yield clock + start - time + first / rate, out[:, first:stop]

@@ -1,0 +1,43 @@
+"""Which part of a picture becomes the clip, and at what size."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from clipfeed._native import pixels
+from clipfeed.media.info import Display
+
+Fit = Literal["crop", "stretch"]
+Interpolation = Literal["bilinear", "bicubic", "lanczos", "area"]
+
+
+class Span(NamedTuple):
+    """Along one axis: scale the picture to `scaled` pixels, then keep `size` of them from `offset`."""
+
+    scaled: int
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Framing:
+    fit: Fit = "crop"
+    flip: bool = False
+    #: Where the crop lies, from 0 (left, top) to just under 1.
+    anchor: tuple[float, float] | None = None
+    #: A clip of one channel is a mask, and takes the nearest pixel whatever this says.
+    interpolation: Interpolation | Literal["nearest"] = "bilinear"
+    #: The crop's area, as a share of the largest that fits.
+    zoom: float = 1.0
+    #: Frame it as a picture of this display aspect. With its video's, a partner shows the same region.
+    aspect: float | None = None
+
+    def native(self) -> pixels.Framing:
+        interpolation = pixels.Interpolation[self.interpolation]
+        return pixels.Framing(
+            self.fit == "crop", self.flip, self.anchor, interpolation, self.zoom, self.aspect
+        )
+
+    def spans(self, display: Display, width: int, height: int) -> tuple[Span, Span]:
+        """The horizontal and vertical spans of the upright picture."""
+        across, down = self.native().spans(pixels.Display(*display[:4]), width, height)
+        return Span(*across), Span(*down)

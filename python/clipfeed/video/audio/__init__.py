@@ -1,6 +1,0 @@
-"""Windows of sound on a video's clock."""
-
-from clipfeed.video.audio.describe import AUDIO_SUFFIXES, describe_sound, verify_sound
-from clipfeed.video.audio.read import read_sound, sound_library
-
-__all__ = ["AUDIO_SUFFIXES", "describe_sound", "read_sound", "sound_library", "verify_sound"]
