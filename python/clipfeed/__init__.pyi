@@ -21,11 +21,11 @@ from .errors import StorageError as StorageError
 from .errors import VideoError as VideoError
 from .index.build import build_index as build_index
 from .index.index import Index as Index
-from .index.partners.options import Audio as Audio
-from .index.partners.options import Stream as Stream
 from .loader.loader import VideoLoader as VideoLoader
 from .media.clip import read_clip as read_clip
 from .media.containers import probe as probe
 from .media.info import VideoInfo as VideoInfo
 from .plan.shapes import bucket_lengths as bucket_lengths
 from .plan.shapes import bucket_sizes as bucket_sizes
+from .streams.kinds import Audio as Audio
+from .streams.kinds import Stream as Stream

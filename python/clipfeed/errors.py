@@ -6,9 +6,12 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import ParamSpec, TypeVar
 
 from clipfeed import secrets
 
+P = ParamSpec("P")
+T = TypeVar("T")
 _said: ContextVar[dict[str, str] | None] = ContextVar("said", default=None)
 
 
@@ -87,3 +90,13 @@ def on_bad_sample(handle: Callable[[ClipfeedError], object]) -> Iterator[None]:
         raise
     except ClipfeedError as error:
         handle(error)
+
+
+def attempt(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | ClipfeedError:
+    """The result, or the error that `on_bad_sample` would handle."""
+    try:
+        return call(*args, **kwargs)
+    except (StorageError, DeviceError):
+        raise
+    except ClipfeedError as error:
+        return error

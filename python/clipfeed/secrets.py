@@ -6,10 +6,11 @@ from collections.abc import Callable
 HIDDEN = "***"
 
 #: A password may hold `/` or `@`. It is no port, and no link of a chain such as `zip://a::s3://b`.
-LOGIN = re.compile(r"(://[^/:@\[]*:)(?!:|\d*[/?#])[^@]*(?:@[^/@]*(?=@))*@|((?i:https?)://)[^/:@?]+@")
+LOGIN = re.compile(r"(://[^/:\[]*:)(?!:|\d*[/?#])[^@]*(?:@[^/@]*(?=@))*@|((?i:https?)://)[^/:@?]+@")
 _FIELD = re.compile(
-    r"([?&](?:[^=&]*(?:signature|token|secret|password|credential|api.?key|accesskeyid)_*"
-    r"|(?:[^=&]*[-_.])?(?:sig|key|auth|authorization|jwt|hmac|pwd|md5|hdnts|hdnea))=)[^&#]+",
+    r"([?&;](?:[^=&;]*(?:signature|token|secret|passw(?:or)?d|credential|api.?key|accesskeyid)_*"
+    r"|(?:[^=&;]*[-_.])?(?:sign?|(?:rl)?key|auth|authorization|jwt|hmac|pwd|pass|hash|md5|hdnts|hdnea))=)"
+    r"[^&#]+",
     re.IGNORECASE,
 )
 _URL = re.compile(r"""://[^\s"'<>\\]+|(?<![a-z])https?://[^\s"'<>\\]+""", re.IGNORECASE)

@@ -7,6 +7,7 @@ import shutil
 import sys
 from contextlib import nullcontext
 from functools import partial
+from types import MappingProxyType, SimpleNamespace
 
 import av
 import pytest
@@ -227,6 +228,62 @@ def test_a_fingerprint_follows_the_code_and_nothing_else(tmp_path, monkeypatch):
     assert int(run(tmp_path / "script.py")) == numbers[-1] and fingerprint(None).number == 0
 
 
+class Scale(torch.nn.Module):
+    def __init__(self, by: float):
+        super().__init__()
+        self.by = by
+
+    def forward(self, x):
+        return x * self.by
+
+
+class Trainer:
+    def __init__(self, by, other):
+        self.by, self.other = by, other
+
+    def amount(self):
+        return self.by if self.by else self.amount()
+
+    def transform(self, sample, generator):
+        return sample["video"] + self.amount()
+
+
+def reading(value, body):
+    scope = {"__name__": "__main__", "value": value, "flip": object.__new__(type("Model", (), {}))}
+    scope["flip"].weights = torch.rand(3)  # a global that only shares its name with a method
+    return eval(f"lambda sample, _: {body}", scope)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda by, other: reading(SimpleNamespace(by=by, other=other), "sample.flip(value.by)"),
+        lambda by, other: Trainer(by, other).transform,
+        lambda by, _: reading(MappingProxyType({"by": by}), "value['by']"),
+        lambda by, _: reading(torch.jit.script(torch.nn.Sequential(Scale(float(by)))), "value(sample)"),
+    ],
+)
+def test_a_fingerprint_has_the_values_that_are_used_and_no_others(make):
+    first, same, other = (fingerprint(make(*x)).number for x in [(1, "run 1"), (1, "run 2"), (2, "run 1")])
+    assert first == same != other
+
+
+def test_a_fingerprint_follows_an_import_inside_the_function(tmp_path, monkeypatch):
+    def transform(sample, _):
+        from late import flip
+
+        return flip(sample)
+
+    def number(body):
+        (tmp_path / "late.py").write_text(f"def flip(x): return {body}")
+        monkeypatch.delitem(sys.modules, "late", raising=False)
+        return fingerprint(transform).number
+
+    monkeypatch.syspath_prepend(tmp_path), monkeypatch.setattr("sys.dont_write_bytecode", True)
+    assert number("x") == number("x") != number("-x")
+
+
 def test_a_file_that_is_being_copied_gets_no_verdict(data, folder):
     cache, whole = cache_of(folder, data), (data / "2.mp4").read_bytes()
     (data / "2.mp4").write_bytes(whole[:500])
@@ -262,15 +319,15 @@ def test_a_file_that_changes_during_a_fill_gets_no_entry(twins, folder):
 
 @pytest.mark.parametrize("faults", [1, 100])
 def test_a_lack_of_memory_gets_no_verdict(data, folder, monkeypatch, faults):
-    def failing(self, sample, *rest):
-        if sample == 2 and left:
+    def failing(self, specs, *rest):
+        if specs[0].records[0].key == "2.mp4" and left:
             with video_errors("2.mp4"):
                 raise av.error.MemoryError(left.pop(), os.strerror(errno.ENOMEM))
-        return read(self, sample, *rest)
+        return read(self, specs, *rest)
 
-    read, left = ClipReader._read, [errno.ENOMEM] * faults
+    read, left = ClipReader.decode, [errno.ENOMEM] * faults
     with monkeypatch.context() as patch:
-        patch.setattr(ClipReader, "_read", failing), patch.setattr(VideoReader, "job", lambda *_: None)
+        patch.setattr(ClipReader, "decode", failing), patch.setattr(VideoReader, "job", lambda *_: None)
         with pytest.raises(MemoryError, match=r"2\.mp4") if faults > 1 else nullcontext():
             fill(cache_of(folder, data))
     assert fill(cache_of(folder, data))[0] == (faults > 1)

@@ -151,6 +151,14 @@ def test_an_edited_range_cannot_resume_silently(listed):
         ({"frame_from": 5, "frame_to": 30}, "segment_unit='frames'"),
         ({"start_ms": 1000, "end_ms": 2000}, "in seconds"),
         ({"start": 1, "duration": 1}, "in seconds"),
+        ({"onset": 1, "offset": 2}, r"segments=\('onset', 'offset'\)"),
+        ({"first_frame": 5, "last_frame": 30}, "segment_unit='frames'"),
+        ({"start": 30, "end": 60}, "segment_unit='frames'"),
+        ({"start": 1000, "end": 2000}, "in seconds"),
+        ({"start_sec": 1, "duration_sec": 1}, "in seconds"),
+        ({"start_frame": 5, "num_frames": 20}, "in seconds"),
+        ({"time": "00:02-00:03"}, "in seconds"),
+        ({"segments": '[{"start": 1, "end": 2.5, "label": "a"}]'}, "in seconds"),
         ({"ranges": "[[0, 1]]"}, "segments='ranges'"),
         (PANDA, "segments='timestamp'"),
     ],
@@ -160,6 +168,11 @@ def test_ranges_that_nobody_cuts_are_refused(listed, cells, advice):
     with pytest.raises(ClipfeedError, match=f"{advice}.*segments=False"):
         VideoLoader(source)
     assert [row.key for row in Dataset(source, segments=False)] == ["long.mp4"]
+
+
+@pytest.mark.parametrize("cells", [{"start": 30, "end": 34}, {"time": "2020-01-02"}, {"time": "0:30-0:34"}])
+def test_the_ranges_of_files_that_are_cut_already_are_not(listed, cells):
+    assert len(Dataset(listed([{"path": "long.mp4", "text": "x"} | cells]))) == 1
 
 
 def test_one_such_range_is_found_among_many_rows_and_odd_cells(listed):

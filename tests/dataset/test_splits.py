@@ -36,6 +36,10 @@ def keys(source, **options):
         (["x/Train/cat/a.mp4"], ["x/Validation/cat/a.mp4"]),
         (["train2017/a.mp4"], ["val2017/a.mp4"]),
         (["train-000.tar"], ["test-000.tar"]),
+        (["k400-train-0.tar"], ["k400-val-0.tar"]),
+        (["videos_train/a.mp4"], ["videos_val/a.mp4"]),
+        (["train_lowres/a.mp4"], ["test/a.mp4"]),
+        (["crash_test/a.mp4", "train/a.mp4"], []),
         (["bus/a.mp4", "test.mp4", "train/a.mp4"], []),
         (["x/train/a.mp4", "y/test/a.mp4"], []),
         (["test/a.mp4", "val/a.mp4"], []),
@@ -75,3 +79,20 @@ def test_a_column_of_splits(lay_out):
     assert (texts(rows), texts(rows, where="score > 0"), texts(rows[1:])) == ("034", "34", "1234")
     assert texts(rows, where="split == TEST") == "2"
     assert texts(rows, where=lambda row: row["Split"] in ("train", "TEST")) == "02"
+
+
+@pytest.mark.parametrize("name", ["validate", "test-dev", "test_public", "val_seen", "testA", "held-out"])
+def test_other_names_of_splits(lay_out, name):
+    path = str(lay_out("a.mp4") / "a.mp4")
+    rows = [{"path": path, "text": x, "split": x} for x in ("train_1", name, "contest")]
+    assert [row.text for row in Dataset(rows)] == ["train_1", "contest"]
+    assert len(Dataset(rows, where=lambda row: row.text != name or row.split)) == 3
+
+
+def test_an_empty_column_leaves_it_to_the_paths_and_manifests_may_name_a_split(lay_out):
+    data = lay_out("train/a.mp4", "val/a.mp4")
+    (data / "all.csv").write_text("path,text,split\ntrain/a.mp4,x,\nval/a.mp4,x,\n")
+    for split in ("train", "val"):
+        (data / f"{split}.csv").write_text(f"path,text,split\n{split}/a.mp4,x,{split}\n")
+    assert keys(data / "all.csv") == keys(data / "[tv]*.csv") == ["train/a.mp4"]
+    assert len(keys([data / "train.csv", data / "val.csv"])) == 2

@@ -5,6 +5,7 @@ import pytest
 from clipfeed import ClipfeedError, Dataset, build_index
 from clipfeed.index import probing
 from tests.dataset.common import FORMATS, clips_of, loader_of
+from tests.media import write_video
 
 ROWS = [
     {
@@ -92,3 +93,10 @@ def test_a_split_keeps_each_file_whole_and_in_its_place(listed):
         assert set(parts([4, 3, 1], seed)[1]) == set(held) & {"1.mp4", "3.mp4", "4.mp4"}
     # Stored checkpoints were trained on these sides.
     assert ["".join(sorted({key[0] for key in held})) for _, held in found] == ["045", "123", "02"]
+
+
+@pytest.mark.parametrize("name", ["size", "offset", "location", "content", "reason"])
+def test_a_column_may_be_named_like_one_that_the_index_keeps_for_itself(tmp_path, name):
+    path = str(write_video(tmp_path / "a.mp4", 2))
+    rows = [{"path": path, "text": "x", name: value} for value in (1, 7)]
+    assert [row[name] for row in Dataset(rows, where=f"{name} > 5")] == [7]

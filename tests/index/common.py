@@ -8,7 +8,8 @@ from clipfeed import build_index
 from clipfeed.index.view import IndexView
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.plan.windows import Window
-from clipfeed.streams import LatentReader, media
+from clipfeed.streams import media
+from clipfeed.streams.latents import LatentReader
 
 
 def open_media(index, sample):

@@ -208,6 +208,15 @@ def test_a_small_file_that_unpacks_to_gigabytes_is_refused(tmp_path, form, insid
         VideoLoader(tmp_path / "t.parquet")
 
 
+def test_and_so_are_media_that_a_dictionary_repeats(tmp_path):
+    padded = write_video(tmp_path / "a.mp4", 2).read_bytes() + bytes(2_000_000)
+    video = pa.DictionaryArray.from_arrays(pa.array([0] * 200, pa.int32()), [padded])
+    options = {"compression": "zstd", "store_schema": False, "dictionary_pagesize_limit": 1 << 28}
+    parquet.write_table(pa.table({"video": video, "text": ["x"] * 200}), tmp_path / "t.parquet", **options)
+    with pytest.raises(ClipfeedError, match=r"t.parquet: row group 0 unpacks past the limit of 6\d MiB"):
+        VideoLoader(tmp_path / "t.parquet")
+
+
 @pytest.mark.parametrize("options", [PLAIN, {"compression": "none"}])
 def test_a_file_that_changes(tmp_path, files, options):
     path = write(tmp_path / "t.parquet", inside({"0.mp4": files["0.mp4"]}), **options)

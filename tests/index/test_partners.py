@@ -11,6 +11,7 @@ from clipfeed.index.options import BuildOptions
 from clipfeed.index.partners import find_partners
 from clipfeed.index.partners.patterns import check_source
 from clipfeed.index.partners.table import name_of
+from clipfeed.index.probing import AUDIO, VIDEO
 from tests.index.common import build, write_tar
 from tests.index.test_upgrade import downgrade
 from tests.media import write_image
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*caption")
 def pairs(source, stream, sound=False, **options):
     """For each sample that is no partner itself: its partner's number of frames, or what is wrong."""
     index = build(source, **options)
-    partners = find_partners(index, check_source(stream), BuildOptions(**options), sound)
+    partners = find_partners(index, check_source(stream), BuildOptions(**options), AUDIO if sound else VIDEO)
     taken, stray = partners.roles(index._table)
     return {
         row.key: "stray"

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from clipfeed import build_index
 from clipfeed.index.discovery.shards import shard_job
 from clipfeed.index.options import SourceOptions
-from clipfeed.index.probing import file_job
+from clipfeed.index.probing import VIDEO, file_job, latent_probe
 from clipfeed.index.signatures import (
     cache_name,
     frames_signature,
@@ -33,10 +33,13 @@ def name_of(sources, record=SourceOptions, **options):
 
 def test_the_signatures_of_files():
     texts = SourceOptions().texts
-    assert file_job("k", FILE, "", None, [], texts).signature == -3674271363592014190
-    assert file_job("k", FILE, "", None, [TEXT], texts).signature == -2744466499066543464
-    assert file_job("k", FILE, "TCHW", TEXT, [TEXT, JSON], ["description"]).signature == -4538461957299665476
-    assert file_job("k", FILE, np.str_("CTHW"), None, (), ()).signature == -7941587106077136729
+    assert file_job("k", FILE, VIDEO, None, [], texts).signature == -3674271363592014190
+    assert file_job("k", FILE, VIDEO, None, [TEXT], texts).signature == -2744466499066543464
+    assert (
+        file_job("k", FILE, latent_probe("TCHW"), TEXT, [TEXT, JSON], ["description"]).signature
+        == -4538461957299665476
+    )
+    assert file_job("k", FILE, latent_probe(np.str_("CTHW")), None, (), ()).signature == -7941587106077136729
 
 
 def test_the_signatures_of_shards():
@@ -46,7 +49,7 @@ def test_the_signatures_of_shards():
 
 
 def test_a_file_without_a_stamp_is_never_current():
-    assert len({file_job("k", FILE._replace(stamp=""), "", None, (), ()).signature for _ in range(3)}) == 3
+    assert len({file_job("k", FILE._replace(stamp=""), VIDEO, None, (), ()).signature for _ in range(3)}) == 3
 
 
 def test_the_names_of_cached_indexes(lay_out):

@@ -67,7 +67,7 @@ def test_every_way_to_read_it(tmp_path, files, method):
 def test_a_clip_is_a_native_job_of_few_requests(tmp_path, method, monkeypatch):
     video = write_video(tmp_path / "a.mp4", 200, 160, 96, gop=10, options={"crf": "4"})
     write_zip(tmp_path / "s.zip", [("a.mp4", video), ("a.txt", "a")], method)
-    monkeypatch.setattr(ClipReader, "_read", None)
+    monkeypatch.setattr(ClipReader, "decode", None)
     check_clips(tmp_path / "s.zip", {"a": video})
     with serve_http(tmp_path) as server:
         index = build_index(f"{server.url}/s.zip")

@@ -1,5 +1,6 @@
 """Nested, abandoned and resumed passes, in any order, against a model of where training stands."""
 
+import itertools
 import json
 from dataclasses import dataclass
 from functools import cache
@@ -25,7 +26,7 @@ class Pass:
     epoch: int
     step: int
     first: int
-    follows: str = ""  # the pass before it, if that was unfinished
+    follows: str = ""  # the pass before it, if that was a look or still running
     closed: bool = False
 
 
@@ -54,7 +55,9 @@ def test_the_position_follows_the_pass_that_last_handed_out_a_batch(data, num_wo
         def begin(self):
             epoch, step = self.upcoming()
             unfinished = not self.chosen and not self.held and self.last and self.last.step < 3
-            follows = ("left" if self.last.closed else "running") if unfinished else ""
+            follows = ""
+            if unfinished and (not self.last.closed or self.last.step - self.last.first == 1):
+                follows = "look" if self.last.closed else "running"
             self.passes.append(Pass(iter(self.loader), epoch, step, step, follows))
             self.chosen = self.over = None
             self.advance(-1)
@@ -133,3 +136,10 @@ def test_the_position_follows_the_pass_that_last_handed_out_a_batch(data, num_wo
 
     run_state_machine_as_test(Trainer, settings=settings(max_examples=40, stateful_step_count=30))
     assert not worker_threads()
+
+
+def test_a_look_after_a_loop_that_was_left_uses_nothing_up(data):
+    loader = loader_of(data)
+    list(itertools.islice(loader, 2))
+    first = next(iter(loader))
+    assert plain([first]) == plain(loader)[:1] and loader.epoch == 2

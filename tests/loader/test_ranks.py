@@ -50,10 +50,19 @@ if not rank:
     dist.barrier()
 seen["in turn"] = keys(in_turn)
 
+trained, previewed = (VideoLoader(data, sizes=[(8, 8)], batch_size=1, seed=x, timeout=20) for x in (7, 8))
+if not rank:
+    list(itertools.islice(previewed, 3))
+    list(itertools.islice(VideoLoader(fewer, sizes=[(8, 8)], batch_size=1), 3))
+dist.barrier()
+seen["after previews"] = keys(trained)
+
 if not rank:
     list(itertools.islice(in_turn, 2))
 try:
-    keys(in_turn)
+    for seen["steps"], _ in enumerate(in_turn):
+        if seen["steps"] < 2:
+            dist.barrier()  # as a training step would
 except ClipfeedError as caught:
     seen["ahead"] = str(caught)
 seen["alone"] = None if rank else error(data, timeout=1)
@@ -100,13 +109,14 @@ def test_the_check_runs_no_collective_and_none_at_all_when_the_ranks_are_given(r
         assert seen["given"] > 0 and (seen["agreeing"], seen["collectives"]) == (None, 0)
 
 
-def test_rank_0_may_build_its_loader_and_look_at_it_first(ranks):
-    keys = ranks[0]["in turn"] + ranks[1]["in turn"]
+@pytest.mark.parametrize("case", ["in turn", "after previews"])
+def test_rank_0_may_build_loaders_and_look_at_them_first(ranks, case):
+    keys = ranks[0][case] + ranks[1][case]
     assert len(keys) == len(set(keys)) == 14
 
 
 def test_a_rank_that_is_alone_in_its_epoch_or_its_loader_is_told(ranks):
-    assert "left the last epoch early" in ranks[0]["ahead"] and "ahead" not in ranks[1]
+    assert all("left the last epoch early" in seen["ahead"] for seen in ranks) and ranks[1]["steps"] == 2
     assert "rank 1 has not come within 1 s" in ranks[0]["alone"] and "world_size=1" in ranks[0]["alone"]
 
 

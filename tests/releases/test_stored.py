@@ -8,7 +8,7 @@ import fsspec
 import pytest
 import torch
 
-from clipfeed import ClipfeedError, Index, LatentCache, VideoLoader, build_index
+from clipfeed import ClipfeedError, Dataset, Index, LatentCache, VideoLoader, build_index
 from tests.cache.common import flip
 from tests.releases.write import OPTIONS, RANDOM, SOURCE, described, embed, invert, keep, lay_out, put, y4m
 
@@ -102,6 +102,13 @@ def test_only_entries_that_fit_several_files_are_encoded_again(stored):
     cache = cache_at(stored / "twins", "twins", start="head")
     assert cache.encode_clips(keep, encoder="vae") == 2
     check(cache, "twins", start="head")
+
+
+@pytest.mark.parametrize("row", [0, 2])
+def test_even_if_the_loader_leaves_the_other_file_out(stored, row):
+    key = Dataset(f"{SOURCE}/twins")[row].key
+    loader = VideoLoader(Dataset(f"{SOURCE}/twins", where=f"key == {key}"), **OPTIONS, start="head")
+    assert LatentCache(stored / "twins", loader).missing().clips == 1
 
 
 def test_its_entries_belong_to_the_first_transform_that_opens_it(stored):

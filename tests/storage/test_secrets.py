@@ -54,6 +54,11 @@ def stored_with_secret(*folders):
         ("https://me:a/b@c@host/a@b.mp4", "https://me:***@host/a@b.mp4"),
         ("zip://a.mp4::ftp://me:pw@host/a.zip", "zip://a.mp4::ftp://me:***@host/a.zip"),
         ("https://h/a?X-Amz-Signature=1&v=2&api_key=3", "https://h/a?X-Amz-Signature=***&v=2&api_key=***"),
+        ("ftp://me@mail.org:pw@host/a.mp4", "ftp://me@mail.org:***@host/a.mp4"),
+        (
+            "https://h/a?sign=1&passwd=2&rlkey=3&v=4;hash=5",
+            "https://h/a?sign=***&passwd=***&rlkey=***&v=4;hash=***",
+        ),
         ("http://host:80/a@b.mp4?design=1&author=2", None),
         ("abfs://container@account/a.mp4", None),
         ("hf://datasets/a/b@main/c.mp4", None),

@@ -40,7 +40,7 @@ def test_the_loader_and_read_clip_give_pythons_pixels(made, name):
 @pytest.mark.parametrize("name", USUAL)
 def test_usual_videos_need_no_python(made, name, options, monkeypatch):
     index = build_index(made(name))
-    monkeypatch.delattr(ClipReader, "_read")
+    monkeypatch.delattr(ClipReader, "decode")
     monkeypatch.delattr(clip, "decode")
     loader = VideoLoader(index, sizes=[(8, 8)], frames=9, fps=10, **options)
     (batch,) = loader

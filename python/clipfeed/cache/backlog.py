@@ -15,11 +15,11 @@ from clipfeed.cache.stock import Stock
 from clipfeed.cache.team import Team
 from clipfeed.collate import Batch
 from clipfeed.errors import ClipfeedError
-from clipfeed.loader.clips import ClipReader
 from clipfeed.loader.device import PassDevice, slot_bytes
 from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.pipeline import Pipeline
 from clipfeed.loader.read_ahead import ReadAhead
+from clipfeed.loader.source import ClipSource
 from clipfeed.plan.schedule import ClipRequest, EpochRun
 from clipfeed.plan.state import Position
 
@@ -86,15 +86,15 @@ class Backlog(EpochRun):
         ]
 
     def decode(self, watch: Watch, workers: int) -> Generator[Decoded, None, None]:
-        readers = [
-            _for_filling(reader, identity.keeps_times, watch)
-            for reader, identity in zip(self._pipeline.readers, self._needs.identities, strict=True)
+        sources = [
+            _for_filling(source, identity.keeps_times, watch)
+            for source, identity in zip(self._pipeline.sources, self._needs.identities, strict=True)
         ]
         nothing = copy.copy(self)
         nothing.origin, nothing.steps = Position(1), range(0)
         stats = LoaderStats()
         device = PassDevice(self._pipeline.options.device, stats)
-        ahead = ReadAhead(readers, stats, workers, lambda _: nothing, device, _CLIPS_PER_WORKER)
+        ahead = ReadAhead(sources, stats, workers, lambda _: nothing, device, _CLIPS_PER_WORKER)
         try:
             yield from map(self._sound_part, self.steps, ahead.batches(self))
         finally:
@@ -105,20 +105,20 @@ class Backlog(EpochRun):
         if not len(rows) or not self._pipeline.options.audio:
             return [rows] if len(rows) else []
         clips = self._clips
-        _, planner, reader = self._needs.parts[clips.datasets[rows[0]]]
+        _, planner, source = self._needs.parts[clips.datasets[rows[0]]]
         bucket = planner.buckets[clips.buckets[rows[0]]]
-        lengths = np.array([reader.loose_bytes(sample, bucket) for sample in clips.samples[rows].tolist()])
+        lengths = np.array([source.loose_bytes(sample, bucket) for sample in clips.samples[rows].tolist()])
         return [rows[lengths == length] for length in np.unique(lengths)]
 
     def _add(self, rows: Numbers) -> None:
         """Of one bucket. A slot goes on with a video through a family, as far as three such fit in memory."""
         clips = self._clips
         dataset, bucket, samples = clips.datasets[rows[0]], clips.buckets[rows[0]], clips.samples[rows]
-        _, planner, reader = self._needs.parts[dataset]
-        size, shapes = planner.batch_sizes[bucket], reader.shapes(samples[0], planner.buckets[bucket])
-        each = slot_bytes(reader.options, size, shapes)
+        _, planner, source = self._needs.parts[dataset]
+        size, shapes = planner.batch_sizes[bucket], source.shapes(samples[0], planner.buckets[bucket])
+        each = slot_bytes(source.options, size, shapes)
         windows = round(len(rows) / len(np.unique(samples)))
-        windows = max(1, min(windows, _MOST_WINDOWS, reader.options.prefetch_bytes // 3 // each))
+        windows = max(1, min(windows, _MOST_WINDOWS, source.options.prefetch_bytes // 3 // each))
         self.mixture.most_windows = max(self.mixture.most_windows, windows)
         assigned = self._needs.assigned[dataset][clips.variants[rows[0]]]
         stand_ins = [*_spread(np.flatnonzero(assigned == bucket)), *_spread(np.flatnonzero(assigned >= 0))]
@@ -131,18 +131,18 @@ class Backlog(EpochRun):
     def _sound_part(self, step: int, read: tuple[Batch, dict[str, str]]) -> Decoded:
         """The loader has put stand-ins in the places of bad clips, which are taken out here."""
         (batch, failures), requests, rows = read, self.batch(step), self._steps[step].slots.tolist()
-        view, _, reader = self._needs.parts[requests[0].dataset]
+        view, _, source = self._needs.parts[requests[0].dataset]
         records, bad = [view.record(request.sample) for request in requests], batch["repeat"].tolist()
         sound = [slot for slot in range(len(rows)) if not bad[slot]]
         if any(bad):
             batch = {
                 name: x[sound] if torch.is_tensor(x) else [x[i] for i in sound] for name, x in batch.items()
             }
-        texts = [reader.caption(requests[slot], records[slot]) for slot in sound]
-        if reader.options.transform:
-            _refuse_edits(batch, reader, [requests[slot].sample for slot in sound], texts)
+        texts = [source.caption(requests[slot], records[slot]) for slot in sound]
+        if source.options.transform:
+            _refuse_edits(batch, source, [requests[slot].sample for slot in sound], texts)
         stored = {name: x for name in ("frame_indices", "times") if torch.is_tensor(x := batch.get(name))}
-        if "times" not in reader.options.columns and not reader.options.transform:
+        if "times" not in source.options.columns and not source.options.transform:
             del batch["times"]
         reasons = {rows[slot]: failures[records[slot].key] for slot in range(len(rows)) if bad[slot]}
         return Decoded(
@@ -155,20 +155,20 @@ class Backlog(EpochRun):
         )
 
 
-def _for_filling(reader: ClipReader, keeps_times: bool, watch: Watch) -> ClipReader:
-    stream, options, columns = copy.copy(reader.stream), reader.options, reader.columns
+def _for_filling(source: ClipSource, keeps_times: bool, watch: Watch) -> ClipSource:
+    stream, options, columns = copy.copy(source.stream), source.options, source.columns
     if keeps_times:
         stream.needs_times, columns = True, columns._replace(others=[*columns.others, "times"])
     if options.transform:
         options = replace(options, transform=watch.transform(options.transform))
-    return ClipReader(stream, options, columns)
+    return ClipSource(source.view, stream, options, columns)
 
 
-def _refuse_edits(batch: Batch, reader: ClipReader, samples: list[int], texts: list[str]) -> None:
+def _refuse_edits(batch: Batch, source: ClipSource, samples: list[int], texts: list[str]) -> None:
     """A cache's batches take their captions, keys and columns from the index."""
     for i, (sample, text) in enumerate(zip(samples, texts, strict=True)):
-        record = reader.stream.view.record(sample)
-        given = {"text": text, "key": record.key} | reader.columns.of(sample, record, np.empty(0))
+        record = source.view.record(sample)
+        given = {"text": text, "key": record.key} | source.columns.of(sample, record)
         for name, value in given.items():
             if (
                 name in batch

@@ -17,8 +17,6 @@ from clipfeed.errors import ClipfeedError, VideoError
 from clipfeed.loader.faults import too_many_failures
 from clipfeed.plan.schedule import ClipRequest
 
-_NO_TIMES = np.empty(0)  # the stored ones take their place
-
 
 class Batches:
     def __init__(self, stock: Stock, text_length: int | None) -> None:
@@ -38,19 +36,19 @@ class Batches:
             self._check_lengths(text_length)
 
     def prepare(self, requests: Sequence[ClipRequest]) -> Unread:
-        view, _, reader = self._needs.parts[requests[0].dataset]
-        contents, pin_memory, failures = self._contents, reader.options.pin_memory, dict[str, str]()
+        view, _, source = self._needs.parts[requests[0].dataset]
+        contents, pin_memory, failures = self._contents, source.options.pin_memory, dict[str, str]()
         chosen, positions = zip(*(self._choose(request, failures) for request in requests), strict=True)
         samples = [
-            {"text": reader.caption(request, record), "key": record.key}
-            | reader.columns.of(request.sample, record, _NO_TIMES)
+            {"text": source.caption(request, record), "key": record.key}
+            | source.columns.of(request.sample, record)
             for request in chosen
             for record in [view.record(request.sample)]
         ]
         batch = {name: [sample[name] for sample in samples] for name in samples[0]}
         places = [*map(contents.clips.place, positions)]
         # Like the sound itself, what was made of it is padded to the batch's longest.
-        axes = _varying(place.form for place in places) if reader.options.audio else {}
+        axes = _varying(place.form for place in places) if source.options.audio else {}
         padded = {name: Padding(axis, masked=False) for name, axis in axes.items()}
         with torch.inference_mode(False):
             repeat = torch.from_numpy(np.array([request.repeat for request in chosen]))
@@ -61,7 +59,7 @@ class Batches:
                     Gathering(places, [*map(caption_label, batch["text"])], self._padded, pin_memory)
                 )
         tensors = {name: tensor for each in gatherings for name, tensor in each.tensors.items()}
-        (batch if "times" in reader.columns.others else tensors).pop("times", None)  # stored, if wanted
+        (batch if "times" in source.columns.others else tensors).pop("times", None)  # stored, if wanted
         return Unread(batch | tensors | {"repeat": repeat}, failures, gatherings)
 
     def _check_lengths(self, length: int) -> None:
@@ -83,15 +81,15 @@ class Batches:
     def _choose(self, request: ClipRequest, failures: dict[str, str]) -> tuple[ClipRequest, int]:
         """The request or a stand-in's, and the position of its entry."""
         needs, variant = self._needs, request.epoch % self._needs.variants
-        (view, _, reader), assigned = needs.parts[request.dataset], needs.assigned[request.dataset][variant]
+        (view, _, source), assigned = needs.parts[request.dataset], needs.assigned[request.dataset][variant]
         for sample in request.candidates(lambda other: assigned[other] == assigned[request.sample]):
             chosen = request._replace(sample=sample, repeat=request.repeat or sample != request.sample)
-            text = reader.caption(chosen, view.record(sample)) if self._stock.by_caption else ""
+            text = source.caption(chosen, view.record(sample)) if self._stock.by_caption else ""
             slot = self._stock.slot(needs.row(request.dataset, variant, sample, request.window), text)
             if (position := self._stock.clips.item(slot)) >= 0:
                 return chosen, position
             reason = reason_at(self._contents, self._stock.verdicts.item(slot))
-            if reader.options.on_error == "raise":
+            if source.options.on_error == "raise":
                 raise VideoError(reason)
             failures[view.record(sample).key] = reason
         raise too_many_failures("no stand-in for a bad sample could be read", failures)

@@ -7,15 +7,18 @@ counts by name, as decoders do.
 import hashlib
 import os
 import random
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator
 from functools import cache, partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+
+from clipfeed.cache.bytecode import attributes_of, globals_in, imported_by, names_in
 
 # They differ in every run, and say nothing about what the transform does.
 _STATEFUL = (random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
@@ -43,16 +46,18 @@ class _Walk:
         """The transform's own `package` is followed even if it is installed."""
         self._package = None if package in ("torch", "torchvision", "functools") else package
         self.strings: set[str] = set()
-        self._seen: dict[int, tuple[Any, bytes]] = {}  # it keeps the objects, so that no id is used twice
+        self._seen: dict[Any, tuple[Any, bytes]] = {}  # it keeps the objects, so that no id is used twice
 
     def digest(self, value: Any) -> bytes:
-        if id(value) not in self._seen:
-            self._seen[id(value)] = value, b"itself"
+        # Each look at a method makes a new object.
+        key = (id(value.__func__), id(value.__self__)) if isinstance(value, MethodType) else id(value)
+        if key not in self._seen:
+            self._seen[key] = value, b"itself"
             digest = hashlib.sha256(type(value).__name__.encode())
             for part in self._parts(value):
                 digest.update(part)
-            self._seen[id(value)] = value, digest.digest()
-        return self._seen[id(value)][1]
+            self._seen[key] = value, digest.digest()
+        return self._seen[key][1]
 
     def _parts(self, value: Any) -> Iterator[Any]:
         if type(value) is str:
@@ -71,24 +76,24 @@ class _Walk:
     def _members(self, value: Any) -> list[Any]:
         if type(value) in (list, tuple):
             return list(value)
-        if type(value) is dict:
+        if type(value) in (dict, MappingProxyType):
             return [x for item in list(value.items()) for x in item]
         if isinstance(value, CodeType):
             return [value.co_code, value.co_consts, value.co_names]
         if isinstance(value, FunctionType):
             return self._of_function(value)
         if isinstance(value, MethodType):
-            return [value.__func__, value.__self__]
+            return self._of_method(value)
+        if isinstance(value, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+            return _of_script(value)
         if isinstance(value, property):
             return [value.fget]
         if isinstance(value, type):
             return self._of_class(value)
         if isinstance(value, ModuleType):
             return [value.__name__]
-        if hasattr(type(value), "__get__") and hasattr(
-            value, "__wrapped__"
-        ):  # as by `staticmethod` or `cache`
-            return [value.__wrapped__]
+        if hasattr(type(value), "__get__") and hasattr(value, "__wrapped__"):
+            return [value.__wrapped__]  # as by `staticmethod` or `cache`
         return _as_pickled(value)
 
     def _of_function(self, function: FunctionType) -> list[Any]:
@@ -96,17 +101,25 @@ class _Walk:
         if not self._is_own(function):  # a library's decorator may wrap the user's function
             wrapped = [x for x in cells if callable(x) or type(x) in _PLAIN]
             return [function.__module__, function.__qualname__, wrapped]
-        names = sorted(set(_names_in(function.__code__)))
-        named = [function.__globals__[name] for name in names if name in function.__globals__]
+        code, scope = function.__code__, function.__globals__
+        cells = [_narrowed(x, name, code) for x, name in zip(cells, code.co_freevars, strict=True)]
+        named = [_narrowed(scope[name], name, code) for name in globals_in(code) if name in scope]
+        named += imported_by(function)
         # Of its own modules it uses only what it names, as in `utils.flip`.
         modules = [x for x in (*named, *cells) if isinstance(x, ModuleType) and self._is_own(x)]
         for module in modules:
-            found = [vars(module)[name] for name in names if name in vars(module)]
+            found = [vars(module)[name] for name in names_in(code) if name in vars(module)]
             modules += [
                 x for x in found if isinstance(x, ModuleType) and self._is_own(x) and x not in modules
             ]
             named += found
-        return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, named]
+        return [code, function.__defaults__, function.__kwdefaults__, cells, named]
+
+    def _of_method(self, method: MethodType) -> list[Any]:
+        function, owner = method.__func__, method.__self__
+        if isinstance(function, FunctionType) and self._is_own(function) and function.__code__.co_argcount:
+            owner = _narrowed(owner, function.__code__.co_varnames[0], function.__code__)
+        return [function, owner]
 
     def _of_class(self, kind: type) -> list[Any]:
         if not self._is_own(kind):
@@ -129,11 +142,24 @@ def _as_pickled(value: Any) -> list[Any]:
     return [list(x) if isinstance(x, Iterator) else x for x in reduced]
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+def _narrowed(value: Any, variable: str, code: CodeType) -> Any:
+    """Of an object such as a script's arguments, only the attributes that the code reads."""
+    if isinstance(value, ModuleType | type | FunctionType | torch.Tensor) or not hasattr(value, "__dict__"):
+        return value
+    names = attributes_of(variable, code)
+    try:
+        return value if names is None else [getattr(value, name) for name in names]
+    except AttributeError:  # it may be set later
+        return value
+
+
+def _of_script(script: Any) -> list[Any]:
+    """TorchScript cannot be pickled. It numbers its types in the order in which it meets them."""
+    if isinstance(script, torch.jit.ScriptFunction):
+        return [script.code]
+    code = re.sub(r"___torch_mangle_\d+\.", "", getattr(script, "code", ""))
+    named = [getattr(script, name, None) for name in sorted(set(re.findall(r"self\.(\w+)", code)))]
+    return [code, named, list(script.state_dict().values()), list(script.children())]
 
 
 def _content(cell: Any) -> Any:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from clipfeed.cache.keys import Keys, keys_of, number_for, numbered
 from clipfeed.errors import ClipfeedError
-from clipfeed.index.arrays import numbers
 from clipfeed.loader.pipeline import Part
 from clipfeed.media.clip import PixelOptions
 from clipfeed.media.decoders.choice import DecodeOptions
@@ -30,7 +29,7 @@ class Identity:
         self._view, self._planner, self._options = part.view, part.planner, part.clips.options
         if not part.planner.resizes:
             raise ValueError(f"{part.view.name} holds latents already, so train from its loader")
-        self._contents = np.concatenate([numbers(piece) for piece in part.view.column("content")])
+        self._contents = part.view.stored("content", np.int64)
         if not self._contents.all():
             raise ClipfeedError(f"{part.view.index.path}: an earlier release wrote it; build the index again")
         columns = part.clips.columns

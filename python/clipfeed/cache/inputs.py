@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
-import numpy as np
 import torch
 
 from clipfeed.cache.keys import number_for
@@ -107,9 +106,7 @@ def salt_of(part: Part, sample: int, text: str | None, names: Names) -> int:
     if not names:
         return 0
     view, row = part.view, part.view.row(sample)
-    built_in = Columns(part.clips.stream, [], ["path", "dataset"]).of(
-        sample, view.record(sample), np.empty(0)
-    )
+    built_in = Columns(view, [], ["path", "dataset"]).of(sample, view.record(sample))
     values = {}
     for name in names:
         try:

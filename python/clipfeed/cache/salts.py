@@ -81,5 +81,8 @@ class Salts:
         tables += [(x.index._table, x.places(rows)) for _, (_, x) in sorted(view.streams.items()) if x]
         for table, places in tables:
             numbers, has_file = np.full(len(rows), -1), usable & (table.values("size", np.int64)[places] > 0)
-            numbers[has_file] = self.files.add(table, places[has_file], refreshed)
+            # A look-alike that this loader leaves out may be the one that filled an entry of version 1.
+            wanted, contents = places[has_file], table.values("content", np.int64)
+            alike = np.flatnonzero(np.isin(contents, contents[wanted]))
+            numbers[has_file] = self.files.add(table, np.append(wanted, alike), refreshed)[: len(wanted)]
             yield numbers

@@ -12,13 +12,14 @@ import torch
 from tqdm import tqdm
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.loader.clips import ClipReader
 from clipfeed.loader.pipeline import Pipeline
+from clipfeed.loader.source import ClipSource
 from clipfeed.media.writer import Normalize
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.schedule import ClipRequest
 from clipfeed.plan.summary import reduced_to_one_frame
 from clipfeed.streams.base import StreamOptions
+from clipfeed.streams.video import VideoReader
 
 _MOST_CLIPS = 48
 _MOST_CLIPS_PER_BUCKET = 6
@@ -34,10 +35,10 @@ def render_page(pipeline: Pipeline, **texts: Any) -> str:
         counts += (own := np.bincount(assigned[assigned >= 0], minlength=len(part.planner.buckets))).tolist()
         used += [(part, i) for i in np.flatnonzero(own).tolist() if part.view.kind == "video"]
     gallery = []
-    for (view, planner, reader), i in tqdm(used, desc="Thumbnails", unit="bucket", leave=False):
+    for (view, planner, source), i in tqdm(used, desc="Thumbnails", unit="bucket", leave=False):
         each = min(max(1, _MOST_CLIPS // len(used)), _MOST_CLIPS_PER_BUCKET)
         samples, bucket = np.flatnonzero(planner.assign(0) == i), planner.buckets[i]
-        figures = [_figure(reader, bucket, int(x)) for x in samples[:: -(-len(samples) // each)]]
+        figures = [_figure(source, bucket, int(x)) for x in samples[:: -(-len(samples) // each)]]
         gallery.append((f"{view.name} " * (len(parts) > 1) + str(bucket), figures))
     stills = (part.view.record(int(i)).key for part in parts for i in reduced_to_one_frame(part.planner))
     pages = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
@@ -59,12 +60,12 @@ def _settings(pipeline: Pipeline) -> list[tuple[str, str]]:
     ]
 
 
-def _figure(reader: ClipReader, bucket: Bucket, sample: int) -> dict[str, Any]:
+def _figure(source: ClipSource, bucket: Bucket, sample: int) -> dict[str, Any]:
     try:
-        clip = reader.read([ClipRequest(0, bucket, sample, 0, False, [], [])])[0].sample
+        clip = source.read([ClipRequest(0, bucket, sample, 0, False, [], [])])[0].sample
     except ClipfeedError as error:
         return {"error": str(error)}
-    options, names = reader.options, [x.name for x in reader.streams if x.name != "audio"]
+    options, names = source.options, [x.name for x in source.reader.streams if isinstance(x, VideoReader)]
     return {name: clip[name] for name in ("text", "key", "frame_indices")} | {
         "pictures": {name: _thumbnail(options.by_frame(clip[name]), options.normalize) for name in names},
         "waveform": _waveform(clip["audio"]) if options.audio and clip["has_audio"] else None,

@@ -9,7 +9,6 @@ import numpy as np
 from clipfeed.cli._loading import loader_flags, pipeline_of
 from clipfeed.cli._output import echo_lines, fact_lines, size_text, table_lines
 from clipfeed.cli._plan_page import render_page
-from clipfeed.index.partners import Stream
 from clipfeed.index.view import IndexView
 from clipfeed.loader.pipeline import Part
 from clipfeed.plan.summary import summarise
@@ -70,10 +69,7 @@ def command(source: tuple[str, ...], as_json: bool, html: str | None, **options:
 def _cached_streams(view: IndexView) -> int:
     """The video, and each stream that moves with it."""
     moving = (
-        partners
-        and isinstance(stream, Stream)
-        and stream.kind != "reference"
-        and partners.values("num_frames", np.int32).max() > 1
+        partners and stream._reader.is_moving and partners.values("num_frames", np.int32).max() > 1
         for stream, partners in view.streams.values()
     )
     return 1 + sum(map(bool, moving))
@@ -83,8 +79,12 @@ def _stream_counts(part: Part) -> dict[str, int | None]:
     """None where there is nothing to count."""
     view, silent = part.view, None
     if heard := view.streams.get("audio"):
-        lengths = (heard.partners.values if heard.partners else view.index._table.values)("sound", np.int32)
-        silent = int(((view.pick(lengths) == 0) & (part.planner.assign(0) >= 0)).sum())
+        lengths = (
+            view.pick(heard.partners.values("sound", np.int32))
+            if heard.partners
+            else view.stored("sound", np.int32)
+        )
+        silent = int(((lengths == 0) & (part.planner.assign(0) >= 0)).sum())
     paired = any(partners for _, partners in view.streams.values())
     return {"silent": silent, "without_partner": view.unpaired if paired else None}
 

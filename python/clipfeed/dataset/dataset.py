@@ -19,7 +19,6 @@ from clipfeed.index.build import index_of
 from clipfeed.index.discovery import Sources, listed
 from clipfeed.index.index import Index, Rejected, Row
 from clipfeed.index.options import BuildOptions
-from clipfeed.index.partners import Stream
 from clipfeed.index.paths import base_name
 from clipfeed.index.view import IndexView
 from clipfeed.options import Options, keywords_of
@@ -27,6 +26,7 @@ from clipfeed.plan.captions import caption_choices
 from clipfeed.plan.mixing import Share
 from clipfeed.plan.options import BucketOptions, WindowOptions, random_seed
 from clipfeed.storage.urls import plain_path
+from clipfeed.streams.kinds import Stream
 
 
 class Dataset:

@@ -8,9 +8,9 @@ from typing import Any, Literal
 from clipfeed.arguments import real_number
 from clipfeed.index.index import Row
 from clipfeed.index.options import BuildOptions
-from clipfeed.index.partners.options import Stream, check_streams, parse_streams
 from clipfeed.options import Options, option
 from clipfeed.plan.options import BucketOptions, WindowOptions
+from clipfeed.streams.kinds import Stream, check_streams, parse_streams
 
 Condition = str | Callable[[Row], object]
 

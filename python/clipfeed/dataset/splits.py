@@ -13,24 +13,43 @@ from clipfeed.errors import LeftOutWarning, warn
 from clipfeed.index import extras
 from clipfeed.index.arrays import TEXT, characters
 from clipfeed.index.index import Rejected, Row
+from clipfeed.index.paths import base_name
 from clipfeed.index.relocation import base_of
 from clipfeed.index.tables.columns import column_name
 from clipfeed.index.view import IndexView
 from clipfeed.storage.urls import plain_path
 
+_TRAIN = r"train(?:ing|val)?"
+_OTHER = r"(?:test(?:ing)?|val(?:id(?:ation|ate)?)?|eval(?:uation)?|dev|hold-?out|held-?out)"
+_PREFIX = r"(?:[^/]{0,40}?[-_])??"  # as in `k400-val`; the training split must have the same
 _SUFFIX = r"(?:[-_ ]?(?:set|data|videos|images|clips|split|\d+))?"
-_TRAINING = re.compile(rf"train(?:ing|val)?{_SUFFIX}", re.IGNORECASE)
-_HELD_OUT = re.compile(
-    rf"(?:test(?:ing)?|val(?:id(?:ation)?)?|eval(?:uation)?|dev|hold-?out){_SUFFIX}", re.IGNORECASE
-)
-# It names a folder, or a shard such as `test-00000-of-00002.parquet`.
+# Either names a folder, or a shard such as `test-00000-of-00002.parquet`.
 _FOLLOWS = r"(?=/|(?:[-_.][^/]{0,80})?\.(?:tar|zip|parquet)/)"
-_IN_PATH = re.compile(rf"(?<![^/])(?:{_TRAINING.pattern}|{_HELD_OUT.pattern}){_FOLLOWS}", re.IGNORECASE)
+_TRAINING_PART = rf"({_TRAIN}(?:{_SUFFIX}|[-_][^/.]{{1,40}}?)){_FOLLOWS}"
+_HELD_OUT_PART = rf"({_OTHER}{_SUFFIX}){_FOLLOWS}"
+_IN_PATH = re.compile(rf"(?<![^/]){_PREFIX}(?:{_TRAINING_PART}|{_HELD_OUT_PART})", re.IGNORECASE)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+
+
+def _has_word(name: str, pattern: str) -> bool:
+    """As `val_seen`, `test-dev` and `testA` have."""
+    words = [name, *_WORD.findall(name)]
+    return any(re.fullmatch(pattern + _SUFFIX, word, re.IGNORECASE) for word in words)
+
+
+def _trains(name: str) -> bool:
+    return _has_word(name, _TRAIN)
+
+
+def _is_held_out(name: str) -> bool:
+    return _has_word(name, _OTHER) and not _trains(name)
 
 
 def with_splits(whole: IndexView) -> IndexView:
-    """Gives the rows a `split` by their paths, unless they have that column."""
-    if "split" in whole.index.columns or not (_may_name(whole, _TRAINING) and _may_name(whole, _HELD_OUT)):
+    """Gives the rows a `split` by their paths, unless that column of theirs says anything."""
+    if "split" in whole.index.columns and set(_in_column(whole)[1]) - {"", "None"}:
+        return whole
+    if not (_may_name(whole, _TRAINING_PART) and _may_name(whole, _HELD_OUT_PART)):
         return whole
     folders: dict[str, int] = {}
     numbers = (
@@ -40,10 +59,13 @@ def with_splits(whole: IndexView) -> IndexView:
     )
     by_row = np.fromiter(numbers, np.int32, len(whole))
     found = [list(_IN_PATH.finditer(folder)) for folder in folders]
-    trained = {x.string[: x.start()] for matches in found for x in matches if _TRAINING.fullmatch(x[0])}
-    splits = [next((x[0] for x in matches if x.string[: x.start()] in trained), "train") for matches in found]
+    trained = {x.string[: x.start(1)] for matches in found for x in matches if x[1]}
+    splits = [
+        next((x[1] or x[2] for x in matches if x.string[: x.start(1 if x[1] else 2)] in trained), "train")
+        for matches in found
+    ]
     names, codes = np.unique(splits, return_inverse=True)
-    if not any(map(_HELD_OUT.fullmatch, names)):
+    if not any(map(_is_held_out, names)):
         return whole
     return replace(whole, splits=(codes.astype(np.int32)[by_row], names.tolist()))
 
@@ -55,12 +77,12 @@ def without_held_out(
     if not len(view) or not (whole.splits or "split" in whole.index.columns):
         return view
     by_row, names = whole.splits or _in_column(whole)
-    splits, trains = view.pick(by_row), np.array([bool(_TRAINING.fullmatch(name)) for name in names])
-    read = _read_by(where, view)
+    splits = view.pick(by_row)
+    trains, held = np.array(list(map(_trains, names))), np.array(list(map(_is_held_out, names)))
+    read = _read_by(where, view.row(int(held[splits].argmax())))
     if not trains.any() or "split" in read or ("key" in read and not trains[splits].any()):
         return view
-    held = np.array([bool(_HELD_OUT.fullmatch(name)) for name in names])
-    for number in np.flatnonzero(held) if whole.splits else ():
+    for number in np.flatnonzero(held):
         held[number] = not _is_named(whole, int((by_row == number).argmax()), names[number], sources)
     if not (unwanted := held[splits]).any():
         return view
@@ -77,9 +99,9 @@ def without_held_out(
     return view.select(~unwanted, left_out)
 
 
-def _may_name(whole: IndexView, split: re.Pattern[str]) -> bool:
+def _may_name(whole: IndexView, part: str) -> bool:
     """Searching the keys' bytes takes a fraction of the time that looking at each key does."""
-    pattern = re.compile((split.pattern + _FOLLOWS).encode())
+    pattern = re.compile(part.encode())
     return any(pattern.search(bytes(characters(piece)).lower()) for piece in whole.column("key"))
 
 
@@ -98,12 +120,14 @@ def _is_named(whole: IndexView, row: int, split: str, sources: Sequence[Any]) ->
     """Whether a source spells it out below the folder where the keys start, as `{train,test}/*` does."""
     base = plain_path(base_of(whole.record(row)))
     paths = (plain_path(source) for source in sources if isinstance(source, str))
-    word = re.compile(rf"(?<![^/{{,]){re.escape(split)}(?![a-zA-Z0-9])")
+    word = re.compile(rf"(?<![a-zA-Z0-9]){re.escape(split)}(?![a-zA-Z0-9])")
+    if not whole.splits:  # as `["train.csv", "val.csv"]` does
+        return len(sources) > 1 and any(word.search(base_name(path)) for path in paths)
     return any(path.startswith(base) and word.search(path[len(base) :]) for path in paths)
 
 
-def _read_by(where: Sequence[Condition], view: IndexView) -> set[str]:
-    """The columns that the conditions look at. A function is asked about one row that has passed it."""
+def _read_by(where: Sequence[Condition], row: Row) -> set[str]:
+    """The columns that the conditions look at. A function is asked about a `row` that has passed it."""
     read: set[str] = set()
 
     class Watched(Row):
@@ -119,5 +143,5 @@ def _read_by(where: Sequence[Condition], view: IndexView) -> set[str]:
         if isinstance(condition, str):
             read.add(column_name(re.split("[<>=!]", condition)[0]))
         else:
-            condition(Watched(**vars(view.row(0))))
+            condition(Watched(**vars(row)))
     return read

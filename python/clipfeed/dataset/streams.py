@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from clipfeed._native import plan
 from clipfeed.errors import LeftOutWarning, warn
 from clipfeed.index.build import warn_of_captions
 from clipfeed.index.index import Rejected
 from clipfeed.index.options import BuildOptions
-from clipfeed.index.partners import Attached, Audio, Stream, find_partners
+from clipfeed.index.partners import Attached, find_partners
 from clipfeed.index.partners.table import name_of
 from clipfeed.index.view import IndexView
+from clipfeed.streams.kinds import Audio, Stream
 
 
 class Pairing:
@@ -31,7 +31,7 @@ class Pairing:
         for name, stream in streams.items():
             sound, partners = isinstance(stream, Audio), None
             if stream.source and len(view.index) and (not sound or view.shapes()["fps"].any()):
-                partners = find_partners(view.index, str(stream.source), options, sound)
+                partners = find_partners(view.index, str(stream.source), options, stream._reader.probe(name))
                 taken, self._stray[name] = partners.roles(view.index._table)
                 self.taken |= taken
             self._attached[name] = Attached(stream, partners)
@@ -58,8 +58,7 @@ class Pairing:
                 left_out.append(Rejected(key, f"{key}: its {name}: {why}"))
             view = view.select(usable, left_out)
             view = replace(view, unpaired=view.unpaired + len(before) - len(view))
-            if isinstance(stream, Stream) and stream.kind != "reference":
-                view = _covered(view, name, self._attached[name])
+            view = stream._reader.fit(view, name, partners)
         return replace(view, streams={**view.streams, **self._attached})
 
 
@@ -74,7 +73,7 @@ def report(view: IndexView, lacking: tuple[Rejected, ...]) -> None:
     """In place of the index's warnings, which count the partners as samples."""
     _warn_of_left_out(view, (*lacking, *view.rejected))
     if not view.captions:
-        empty = int((view.pick(view.index._table.values("text", np.int64)) == 0).sum())
+        empty = int((view.stored("text", np.int64) == 0).sum())
         warn_of_captions(view.index, empty, len(view))
 
 
@@ -85,25 +84,3 @@ def _warn_of_left_out(view: IndexView, left_out: tuple[Rejected, ...]) -> None:
             f"`clipfeed plan`). The first: {left_out[0].reason}",
             LeftOutWarning,
         )
-
-
-def _covered(view: IndexView, name: str, attached: Attached) -> IndexView:
-    """Keeps the windows to the partners' time. A still covers any."""
-    assert attached.partners
-    kinds = {"num_frames": np.int32, "duration": np.float64}
-    frames, seconds = (view.pick(attached.partners.values(x, kind)) for x, kind in kinds.items())
-    own_frames, own_seconds = (view.pick(view.index._table.values(x, kind)) for x, kind in kinds.items())
-    moves = frames > 1
-    if (
-        retimed := moves & (frames == own_frames) & (abs(seconds - own_seconds) * frames > own_seconds)
-    ).any():
-        first = attached.partners.record(view.position(int(retimed.argmax())))
-        warn(
-            f"{view.name}: {retimed.sum():,} files of the stream {name} have as many frames as their video, "
-            "but at another rate. They are aligned by time, not by frame number. "
-            f"The first: {name_of(first)}"
-        )
-    if not (short := moves & (seconds < own_seconds - plan.TIME_SLACK)).any():
-        return view
-    until = np.where(short, seconds - plan.TIME_SLACK, np.inf)
-    return replace(view, until=until if view.until is None else np.minimum(until, view.until))

@@ -1,8 +1,8 @@
 """What a video, image or latent says about itself."""
 
-from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clipfeed._native import clip
 from clipfeed.errors import ClipfeedError
@@ -13,8 +13,8 @@ from clipfeed.index.paths import suffix
 from clipfeed.index.record import Record
 from clipfeed.index.signatures import file_signature
 from clipfeed.index.tables.captions import read_captions
-from clipfeed.media.audio import describe_sound, verify_sound
-from clipfeed.media.containers import open_video
+from clipfeed.media.audio import AUDIO_SUFFIXES, describe_sound, verify_sound
+from clipfeed.media.containers import MEDIA_SUFFIXES, open_video
 from clipfeed.media.containers.base import Video
 from clipfeed.media.containers.demuxed import SeekableVideo
 from clipfeed.media.containers.mp4 import Mp4Video
@@ -26,29 +26,38 @@ from clipfeed.storage.source import ByteSource
 if TYPE_CHECKING:
     from clipfeed.formats.tensors import StoredTensor
 
-SOUND = "sound"  #: in place of a layout, for a file of which only the sound is wanted
 _HEAD_BYTES = 4096  # beside a packet table, a header serves only to recognise the file
+
+
+class Probe(NamedTuple):
+    """How the index examines one kind of file."""
+
+    name: str  #: in signatures, so that a file is examined again for another kind
+    examine: Callable[[ByteSource, bool], Record]  #: of the bytes, and whether to verify all of them
+    suffixes: Sequence[Collection[str]]  #: what a `*` may find, the preferred first
+    #: The record of a table's cell that holds the data itself, or None if it is a path.
+    inline: Callable[[Any], Record | None] = lambda _: None
 
 
 def file_job(
     key: str,
     file: Entry,
-    layout: str,
+    probe: Probe,
     embeddings: Entry | None,
     sidecars: Sequence[Entry],
     texts: Sequence[str],
     encoding: str | None = None,
 ) -> Job:
-    """A sample in a file of its own. It is a latent if it has a `layout`."""
-    signature = file_signature(file, layout, embeddings, sidecars, texts, encoding if sidecars else None)
+    """A sample in a file of its own."""
+    signature = file_signature(file, probe.name, embeddings, sidecars, texts, encoding if sidecars else None)
     beside = embeddings.location if embeddings else ""
-    examine = partial(_examine_file, file.location, layout, beside, sidecars, texts, encoding)
+    examine = partial(_examine_file, file.location, probe, beside, sidecars, texts, encoding)
     return Job(key, signature, examine, file.location, beside)
 
 
 def _examine_file(
     location: str,
-    layout: str,
+    probe: Probe,
     embeddings: str,
     sidecars: Sequence[Entry],
     texts: Sequence[str],
@@ -56,7 +65,7 @@ def _examine_file(
     verify: bool,
 ) -> list[Record]:
     with open_source(location) as source:
-        record = examine_sample(source, layout, verify)
+        record = examine_sample(source, probe, verify)
     if embeddings:
         from clipfeed.formats.tensors import describe_tensors
 
@@ -70,18 +79,24 @@ def _examine_file(
     return [record._replace(text=text, extra=extra)]
 
 
-def examine_sample(source: ByteSource, layout: str, verify: bool) -> Record:
-    if layout == SOUND:
-        record = _examine_sound(source, verify)
-    else:
-        record = _examine_latent(source, layout, verify) if layout else examine_video(source, verify)
+def examine_sample(source: ByteSource, probe: Probe, verify: bool) -> Record:
+    record = probe.examine(source, verify)
     size = record.header_size or min(source.size, clip.DIGESTED_BYTES)
     return record._replace(header_size=size, digest=clip.digest(source, record.header_offset, size))
 
 
-def layout_for(name: str, layout: str) -> str:
-    """The `layout` if the name is a latent's, or else none."""
-    return layout if suffix(name) in LATENT_SUFFIXES else ""
+def is_latent(name: str) -> bool:
+    return suffix(name) in LATENT_SUFFIXES
+
+
+def probe_for(name: str, layout: str) -> Probe:
+    """For a sample's own file. `layout` is the order of a latent's axes."""
+    return latent_probe(layout) if is_latent(name) else VIDEO
+
+
+@cache
+def latent_probe(layout: str) -> Probe:
+    return Probe(layout, partial(_examine_latent, layout), [LATENT_SUFFIXES])
 
 
 def examine_video(source: ByteSource, verify: bool) -> Record:
@@ -128,7 +143,7 @@ def _shortcut(video: Video) -> Record:
     return Record(packets=table, header_size=min(_HEAD_BYTES, video.source.size) if table else 0)
 
 
-def _examine_latent(source: ByteSource, layout: str, verify: bool) -> Record:
+def _examine_latent(layout: str, source: ByteSource, verify: bool) -> Record:
     from clipfeed.formats.tensors import describe_tensors  # imports torch, which videos do without
 
     tensors = describe_tensors(source)
@@ -152,3 +167,7 @@ def _check_tensors(source: ByteSource, tensors: Iterable["StoredTensor"]) -> Non
 
     if not all(read_tensor(source, tensor).double().isfinite().all() for tensor in tensors):
         raise ClipfeedError(f"{source.name}: holds values that are NaN or infinite")
+
+
+VIDEO = Probe("", examine_video, [MEDIA_SUFFIXES])
+AUDIO = Probe("sound", _examine_sound, [AUDIO_SUFFIXES, MEDIA_SUFFIXES])

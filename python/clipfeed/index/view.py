@@ -85,6 +85,10 @@ class IndexView:
         """Each sample's value, from one for each row of the index."""
         return by_row if self.rows is None else by_row[self.rows]
 
+    def stored(self, name: str, dtype: Any) -> NDArray[Any]:
+        """Each sample's number in a field of its whole file's record; for text and bytes, their length."""
+        return self.pick(self.index._table.values(name, dtype))
+
     def position(self, sample: int) -> int:
         """The sample's row in the index."""
         return self.index._resolve(sample) if self.rows is None else int(self.rows[sample])
@@ -139,12 +143,16 @@ class IndexView:
         if name in _SHAPES and not whole_rows:
             yield from_numpy(self.shapes()[name].astype(np.int64 if _SHAPES[name] is np.int32 else float))
             return
+        yield from self._by_sample(self._pieces(name), None if whole_rows else name)
+
+    def _by_sample(self, pieces: Iterable[Any], name: str | None = None) -> Iterator[Any]:
+        """From pieces of a column of the index. With its `name`, a range gets its own item of a list."""
         row = sample = 0
-        for piece in self._pieces(name):
+        for piece in pieces:
             first, row = row, row + len(piece)
             if self.rows is not None:
                 end = int(self.rows.searchsorted(np.int32(row)))
-                if name in self.by_range and not whole_rows:
+                if name and name in self.by_range:
                     piece = self._items_of(name, piece, first, range(sample, end))
                 else:
                     piece = piece.take(from_numpy(self.rows[sample:end] - first))
@@ -176,9 +184,10 @@ class IndexView:
         """Enough to say why the fingerprint has changed. It leaves out the captions, which are large."""
 
         def digest(*names: str) -> int:
+            table = self.index._table
             if self.rows is None:
-                return _crc(x for name in names for x in self.index._table.raw(name))
-            return zlib.crc32(str([_crc_of_cells(self.column(name, True)) for name in names]).encode())
+                return _crc(x for name in names for x in table.raw(name))
+            return zlib.crc32(str([_crc_of_cells(self._by_sample(table.column(x))) for x in names]).encode())
 
         return {
             "samples": len(self),
@@ -198,7 +207,7 @@ class IndexView:
         if name == "has_audio" and name not in self.index.columns:
             known = table.version > 1
             return (from_numpy(lengths(x) > 0) if known else pa.nulls(len(x)) for x in table.column("sound"))
-        return table.column(name if name in Record._fields else extras.PREFIX + name)
+        return table.column(name if name in ROW_FIELDS else extras.PREFIX + name)
 
     def _items_of(self, name: str, cells: Any, first: int, samples: range) -> Any:
         """`cells` are those of the index's rows from the `first` on."""
@@ -251,7 +260,7 @@ class _Shapes(Mapping[str, NDArray[Any]]):
         return len(_SHAPES)
 
     def _stored(self, name: str) -> NDArray[Any]:
-        return self._view.pick(self._view.index._table.values(name, _SHAPES[name]))
+        return self._view.stored(name, _SHAPES[name])
 
 
 def _crc(parts: Iterable[Any], first: int = 0) -> int:

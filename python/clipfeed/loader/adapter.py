@@ -15,26 +15,27 @@ from torch.utils.data import Dataset, get_worker_info
 from clipfeed.collate import Batch, Sample
 from clipfeed.errors import warn
 from clipfeed.loader.batch import assemble
-from clipfeed.loader.clips import Clip, ClipReader
 from clipfeed.loader.device import PassDevice
 from clipfeed.loader.exchange import SharedRequest, read_shared
 from clipfeed.loader.faults import FailureBudget, LoaderStats
 from clipfeed.loader.pipeline import Pipeline
+from clipfeed.loader.source import ClipSource
+from clipfeed.loader.spec import Clip
 from clipfeed.media.decoders.cuda import bound
 from clipfeed.plan.schedule import ClipRequest, EpochRun
 from clipfeed.storage.retry import patience
+from clipfeed.streams.kinds import DATASET_NUMBER
 
-_DATASET = "dataset_number"  # tells `collate` whose samples it has
 _cleanups: WeakKeyDictionary[Pipeline, Any] = WeakKeyDictionary()  # of each loader's latest folder
 
 
 class ClipDataset(Dataset[Sample]):
-    def __init__(self, readers: Sequence[ClipReader], stats: LoaderStats) -> None:
-        self._readers, self._options, self._stats = readers, readers[0].options, stats
+    def __init__(self, sources: Sequence[ClipSource], stats: LoaderStats) -> None:
+        self._sources, self._options, self._stats = sources, sources[0].options, stats
         self._budgets: dict[tuple[int, str], FailureBudget] = {}  # that of the latest pass
 
     def __len__(self) -> int:
-        return sum(len(reader.stream.view) for reader in self._readers)
+        return sum(len(source.view) for source in self._sources)
 
     def __getitem__(self, request: SharedRequest) -> Sample:
         return self.__getitems__([request])[0]
@@ -42,25 +43,25 @@ class ClipDataset(Dataset[Sample]):
     def __getitems__(self, requests: Sequence[SharedRequest]) -> list[Sample]:
         if not all(isinstance(request, SharedRequest) for request in requests):
             raise TypeError("this dataset is indexed by the loader's batch_sampler, not by numbers")
-        reader = self._readers[dataset := requests[0].request.dataset]
+        source = self._sources[dataset := requests[0].request.dataset]
         with patience(self._options.timeout), PassDevice(requests[0].device, self._stats).reading():
-            free = [read_shared(reader, request, wait=False) for request in requests]
+            free = [read_shared(source, request, wait=False) for request in requests]
             waited = (
-                clip or read_shared(reader, x, wait=True) for clip, x in zip(free, requests, strict=True)
+                clip or read_shared(source, x, wait=True) for clip, x in zip(free, requests, strict=True)
             )
             clips = list(filter(None, waited))
         self._count(requests[0], clips)
-        mark = {_DATASET: dataset} if len(self._readers) > 1 else {}
-        return [clip.sample | {"repeat": clip.repeat} | mark for clip in map(reader.transform, clips)]
+        mark = {DATASET_NUMBER: dataset} if len(self._sources) > 1 else {}
+        return [clip.sample | {"repeat": clip.repeat} | mark for clip in map(source.reader.transform, clips)]
 
     def collate(self, samples: Sequence[Sample]) -> Batch:
         clips = [
-            Clip({k: v for k, v in s.items() if k not in ("repeat", _DATASET)}, s["repeat"], {})
+            Clip({k: v for k, v in s.items() if k not in ("repeat", DATASET_NUMBER)}, s["repeat"], {})
             for s in samples
         ]
         # Pinning needs CUDA, which a forked worker cannot use, and does not survive the way to the trainer.
         return assemble(
-            self._readers[samples[0].get(_DATASET, 0)],
+            self._sources[samples[0].get(DATASET_NUMBER, 0)],
             clips,
             {},
             self._options.pin_memory and not get_worker_info(),
@@ -121,7 +122,7 @@ def _requests(pipeline: Pipeline, run: EpochRun) -> Iterator[list[SharedRequest]
     for step in run.steps:
         if step not in families:
             first = run.batch(step)
-            pictures = 1 + len(pipeline.readers[first[0].dataset].attached)  # at most
+            pictures = len(pipeline.sources[first[0].dataset].reader.streams)  # at most
             each = pictures * len(first) * math.prod(options.shape(*first[0].bucket)) * options.dtype.itemsize
             later = [at for at in run.family(step)[1:] if at not in families and shares[first[0].dataset]]
             family = {step: first} | {at: run.batch(at) for at in later[: options.prefetch_bytes // each]}

@@ -1,15 +1,19 @@
 """Checks that all ranks follow one plan.
 
-Rank 0 may make its loader, and look at a batch, while the others wait for it. So the check runs beside a
-pass, and waits for the others only when the pass is over.
+Rank 0 may make its loader, and look at some batches, while the others wait for it. So the check runs beside a
+pass, and waits for the others only when the pass is over. Ranks with the same plan meet under its digest,
+whatever else they have looked at. Those with different plans learn it from the meeting of their n-th loaders.
 """
 
+import hashlib
+import itertools
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.loader.meeting import Meeting
+from clipfeed.loader.meeting import Meeting, wait_until
 from clipfeed.loader.options import RunOptions
 from clipfeed.plan.schedule import EpochRun
 from clipfeed.plan.state import differences
@@ -19,44 +23,78 @@ T = TypeVar("T")
 
 _ALONE = "Every rank must iterate over the loader. Give rank=0, world_size=1 to one that a single rank uses"
 _AHEAD = (
-    "This rank left the last epoch early and has gone on to the next, but that one has not. "
+    "A rank left the last epoch early and has gone on to the next, but another has not. "
     "Call set_epoch before each epoch"
 )
+_ALWAYS_CHECKED = 64  # steps, after which the store is asked ever more seldom
+
+_made = itertools.count()
+_unmet: dict[str, Meeting] = {}  # by the digest of a plan
 
 
 class Agreement:
     def __init__(self, description: dict[str, Any], options: RunOptions) -> None:
         self.description = json.loads(json.dumps(description | {"replicas": options.replicas}))
-        self._timeout, self._settled = options.timeout, options.rank is not None
-        self._checks_epochs = not self._settled
-        self._meeting: Meeting | None = None
+        self._timeout = options.timeout
+        self._number = next(_made) if options.rank is None else None
+        self._meetings: tuple[Meeting, Meeting] | None = None
+        self._store: Any = None  # of the ranks that have agreed
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_meeting": None}
+        return vars(self) | {"_meetings": None, "_store": None}
 
     def beside(self, run: EpochRun, batches: Iterable[T]) -> Iterator[T]:
-        if not process_group():
+        if self._number is None or not process_group():
             yield from batches
             return
-        moved_on = Meeting(f"epoch {run.origin.epoch}") if run.skips and self._checks_epochs else None
-        for batch in batches:
-            yield batch
-            del batch
-            self._compare(wait=False)
-            if moved_on:
-                moved_on.has_met()
-        self._compare(wait=True)
+        moved_on = Meeting(f"epoch {run.origin.epoch}") if run.left_after else None
+        left, told = f"left epoch {run.origin.epoch - 1}", False
+        try:
+            for batch in batches:
+                yield batch
+                del batch
+                self._compare()
+                if self._store is not None:
+                    self._check_nobody_left(run)
+                if moved_on and not moved_on.has_met() and self._store is not None and not told:
+                    self._store.set(left, str(run.left_after))
+                    told = True
+        finally:
+            if told:
+                with suppress(RuntimeError):  # the store may have gone with its rank
+                    self._store.set(left, "")
+        wait_until(self._compare, self._timeout, self._absence)
         if moved_on:
             moved_on.wait(self._timeout, _AHEAD)
 
-    def _compare(self, wait: bool) -> None:
-        if self._settled:
-            return
-        self._meeting = self._meeting or Meeting("loader", self.description)
-        if wait:
-            self._meeting.wait(self._timeout, _ALONE)
-        met = self._meeting.has_met()
-        for rank, theirs in self._meeting.differing.items():
+    def _compare(self) -> bool:
+        """Whether the ranks have agreed. It does not wait."""
+        if self._store is not None:
+            return True
+        digest = hashlib.sha256(json.dumps(self.description, sort_keys=True).encode()).hexdigest()
+        if not self._meetings:
+            _unmet[digest] = _unmet.get(digest) or Meeting(f"plan {digest}")
+            self._meetings = _unmet[digest], Meeting(f"loader {self._number}", self.description)
+        same, nth = self._meetings
+        nth.has_met()
+        if same.has_met():
+            self._store = same.store
+            _unmet.pop(digest, None)
+            return True
+        for rank, theirs in nth.differing.items():
             problems = "; ".join(differences(self.description, theirs, f"on rank {rank}"))
             raise ClipfeedError(f"the ranks' indexes or settings differ: {problems}")
-        self._settled = met
+        return False
+
+    def _absence(self) -> str:
+        assert self._meetings
+        return self._meetings[0].absence(self._timeout, _ALONE)
+
+    def _check_nobody_left(self, run: EpochRun) -> None:
+        """Such as rank 0 after a preview of a few batches, which would then train on another epoch."""
+        step, key = run.handed_out, f"left epoch {run.origin.epoch}"
+        if step > _ALWAYS_CHECKED and step.bit_count() > 1:
+            return
+        with suppress(RuntimeError):
+            if self._store.check([key]) and int(self._store.get(key) or step) < step:
+                raise ClipfeedError(_AHEAD)

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 
 from clipfeed.collate import CONCATENATE, STACK, Batch
-from clipfeed.loader.clips import Clip, ClipReader
 from clipfeed.loader.device import PassDevice
+from clipfeed.loader.source import ClipSource
+from clipfeed.loader.spec import Clip
 from clipfeed.media.writer import as_array
 from clipfeed.plan.schedule import ClipRequest
 from clipfeed.streams.base import Arrays, Shapes, Tensors
@@ -18,16 +19,16 @@ class PendingBatch:
     """It is allocated in the trainer's thread, where each call of torch may cost a wait for the GIL."""
 
     def __init__(
-        self, reader: ClipReader, requests: list[ClipRequest], shapes: Shapes, device: PassDevice
+        self, source: ClipSource, requests: list[ClipRequest], shapes: Shapes, device: PassDevice
     ) -> None:
-        self.requests, self._reader, options = requests, reader, reader.options
+        self.requests, self._source, options = requests, source, source.options
         # The mode is this thread's alone, and the workers must write.
         with torch.inference_mode(False), device.working():
             self._tensors = {
                 name: options.empty((len(requests), *shape), dtype, options.pin_memory)
                 for name, (shape, dtype) in shapes.items()
             }
-        self.nbytes, self.device = reader.batch_bytes(requests, shapes), device
+        self.nbytes, self.device = source.batch_bytes(requests, shapes), device
         self.finished: object = None  #: on a GPU, the event that follows the result
         self.failures: dict[str, str] = {}
         self.result: Batch = {}
@@ -43,10 +44,10 @@ class PendingBatch:
 
     def slots(self, slot: int, written: bool = False) -> Tensors:
         """If a job has `written` them and no transform will look, the whole tensors stand for their slots."""
-        if written and not self._reader.options.transform:
+        if written and not self._source.options.transform:
             self._slots[slot] = self._tensors
         else:
-            place = slice(slot, slot + 1) if self._reader.stream.batch_axis else slot
+            place = slice(slot, slot + 1) if self._source.stream.batch_axis else slot
             self._slots[slot] = {name: tensor[place] for name, tensor in self._tensors.items()}
         return self._slots[slot]
 
@@ -61,20 +62,20 @@ class PendingBatch:
         filled = {
             name: tensor
             for name, tensor in self._tensors.items()
-            if not self._reader.options.transform
+            if not self._source.options.transform
             and all(clip.sample.get(name) is self._slots[slot][name] for slot, clip in enumerate(clips))
         }
         self._tensors, self._slots, self._arrays = {}, {}, {}
-        self.result = assemble(self._reader, clips, filled, self._reader.options.pin_memory)
+        self.result = assemble(self._source, clips, filled, self._source.options.pin_memory)
         self.finished = self.device.finished()
 
 
-def assemble(reader: ClipReader, clips: Sequence[Clip], filled: Tensors, pin_memory: bool) -> Batch:
+def assemble(source: ClipSource, clips: Sequence[Clip], filled: Tensors, pin_memory: bool) -> Batch:
     """The clips lie in the `filled` tensors already. Their other values are joined."""
     samples = [dict(clip.sample) for clip in clips]
-    for stream in reader.streams:
+    for stream in source.reader.streams:
         stream.pad(samples)
     samples = [sample | dict.fromkeys(filled) for sample in samples]
-    collator = CONCATENATE if reader.stream.batch_axis else STACK
-    batch = reader.stream.arrange(collator.collate(samples, pin_memory) | filled)
+    collator = CONCATENATE if source.stream.batch_axis else STACK
+    batch = source.stream.arrange(collator.collate(samples, pin_memory) | filled)
     return batch | {"repeat": torch.from_numpy(np.array([clip.repeat for clip in clips], bool))}

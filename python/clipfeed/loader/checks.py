@@ -10,7 +10,6 @@ from clipfeed._native.plan import TIME_SLACK
 from clipfeed.errors import ClipfeedError, ImpossibleClipError, LeftOutWarning, warn
 from clipfeed.index.index import Rejected
 from clipfeed.index.lists import as_captions
-from clipfeed.index.partners import Stream
 from clipfeed.index.partners.table import name_of
 from clipfeed.index.tables.columns import column_name
 from clipfeed.index.view import IndexView
@@ -34,7 +33,7 @@ def unbucketed(view: IndexView, planner: Planner) -> Iterator[Rejected]:
 def _shortest_partner(view: IndexView, sample: int) -> str:
     until = view.extent(sample).until
     for name, (stream, partners) in view.streams.items() if until < np.inf else ():
-        if partners and isinstance(stream, Stream) and stream.kind != "reference":
+        if partners and stream._reader.is_moving:
             record = partners.record(view.position(sample))
             if record.duration - TIME_SLACK == until:
                 return f"; its {name}, {name_of(record)}, ends at {record.duration:g} s"

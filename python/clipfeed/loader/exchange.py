@@ -11,7 +11,8 @@ from typing import NamedTuple
 import torch
 from filelock import FileLock
 
-from clipfeed.loader.clips import Clip, ClipReader
+from clipfeed.loader.source import ClipSource
+from clipfeed.loader.spec import Clip
 from clipfeed.plan.schedule import ClipRequest
 from clipfeed.storage.atomic import atomic_write
 
@@ -30,19 +31,19 @@ class SharedRequest(NamedTuple):
         return self.family[self.step]
 
 
-def read_shared(reader: ClipReader, shared: SharedRequest, wait: bool) -> Clip | None:
+def read_shared(source: ClipSource, shared: SharedRequest, wait: bool) -> Clip | None:
     """None if another worker is at this video, unless told to `wait` for it."""
     if len(shared.family) > 1 and Path(shared.folder).is_dir():
         lock = FileLock(Path(shared.folder, f"{min(shared.family) % _LOCKS}-{shared.slot}.lock"))
         try:
-            held = lock.acquire(timeout=(reader.options.timeout or -1) if wait else 0)
+            held = lock.acquire(timeout=(source.options.timeout or -1) if wait else 0)
         except OSError:  # a time-out among them
             if not wait:
                 return None
         else:
             with held:
-                return _take(shared) or _read_family(reader, shared)
-    return reader.read([shared.request])[0]
+                return _take(shared) or _read_family(source, shared)
+    return source.read([shared.request])[0]
 
 
 def _path(shared: SharedRequest, step: int) -> Path:
@@ -57,8 +58,8 @@ def _take(shared: SharedRequest) -> Clip | None:
     return None
 
 
-def _read_family(reader: ClipReader, shared: SharedRequest) -> Clip:
-    read = reader.read(list(shared.family.values()))
+def _read_family(source: ClipSource, shared: SharedRequest) -> Clip:
+    read = source.read(list(shared.family.values()))
     clips = dict(zip(shared.family, read, strict=True))
     mine = clips.pop(shared.step)
     with suppress(OSError, RuntimeError):  # torch's error for a full disk, which only costs time

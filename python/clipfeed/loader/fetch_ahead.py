@@ -2,8 +2,8 @@
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 
-from clipfeed.loader.clips import ClipReader
 from clipfeed.loader.reading import Reading, RemoteSample
+from clipfeed.loader.source import ClipSource
 from clipfeed.loader.threads import Workers
 from clipfeed.plan.schedule import ClipRequest, EpochRun, Strand, strands
 from clipfeed.storage.overlap import REQUESTS_AT_ONCE
@@ -16,9 +16,9 @@ def bytes_of(media: Iterable[RemoteSample | None]) -> int:
 
 
 class FetchAhead:
-    def __init__(self, readers: Sequence[ClipReader], threads: bool) -> None:
-        self._readers = readers
-        self.workers = Workers(REQUESTS_AT_ONCE * threads, readers[0].options.timeout, "clipfeed-fetch")
+    def __init__(self, sources: Sequence[ClipSource], threads: bool) -> None:
+        self._sources = sources
+        self.workers = Workers(REQUESTS_AT_ONCE * threads, sources[0].options.timeout, "clipfeed-fetch")
         self.fetched: dict[Step, list[RemoteSample | None]] = {}  #: for each slot
 
     @property
@@ -54,5 +54,5 @@ class FetchAhead:
             self.workers.add(clips + busy)
 
     def readings(self, family: list[list[ClipRequest]]) -> list[tuple[Strand, Reading]]:
-        reader = self._readers[family[0][0].dataset]
-        return [(strand, reader.begin(strand.requests)) for strand in strands(family, reader.tiled)]
+        source = self._sources[family[0][0].dataset]
+        return [(strand, source.begin(strand.requests)) for strand in strands(family, source.tiled)]

@@ -36,7 +36,7 @@ class VideoLoader(Resumable):
         self.buckets = list(dict.fromkeys(self._pipeline.mixture.buckets))
         self.num_workers, self.stats = self._pipeline.num_workers, self._pipeline.stats
         #: With `batch_sampler` and `collate_fn`, the arguments that give torch's DataLoader the same plan.
-        self.dataset = ClipDataset(self._pipeline.readers, self.stats)
+        self.dataset = ClipDataset(self._pipeline.sources, self.stats)
         self.collate_fn = self.dataset.collate
 
     @classmethod

@@ -11,7 +11,7 @@ import math
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch.distributed as dist
@@ -44,11 +44,10 @@ class Meeting:
         return next(self._steps, True)
 
     def wait(self, timeout: float | None, advice: str) -> None:
-        deadline, pause = time.monotonic() + (timeout or math.inf), 0.001
-        while not self.has_met():
-            if time.monotonic() > deadline:
-                raise ClipfeedError(f"rank {self._absent[0]} has not come within {timeout:g} s. {advice}")
-            time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+        wait_until(self.has_met, timeout, lambda: self.absence(timeout, advice))
+
+    def absence(self, timeout: float | None, advice: str) -> str:
+        return f"rank {self._absent[0]} has not come within {timeout:g} s. {advice}"
 
     def _join(self) -> Iterator[bool]:
         rank = dist.get_rank()
@@ -76,6 +75,15 @@ class Meeting:
     def _hear(self, rank: int, theirs: Any) -> None:
         if theirs != self._mine:
             self.differing[rank] = theirs
+
+
+def wait_until(is_done: Callable[[], bool], timeout: float | None, failure: Callable[[], str]) -> None:
+    deadline, pause = time.monotonic() + (timeout or math.inf), 0.001
+    while not is_done():
+        if time.monotonic() > deadline:
+            raise ClipfeedError(failure())
+        pause = min(2 * pause, _LONGEST_PAUSE)
+        time.sleep(pause)
 
 
 def _within(prefix: str) -> Any:

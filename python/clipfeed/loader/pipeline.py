@@ -16,23 +16,29 @@ from clipfeed.index.index import Rejected
 from clipfeed.index.view import IndexView
 from clipfeed.loader import accelerate, checks
 from clipfeed.loader.agreement import Agreement
-from clipfeed.loader.clips import ClipReader
 from clipfeed.loader.columns import choose_columns
 from clipfeed.loader.device import PassDevice
 from clipfeed.loader.faults import FailureBudget, LoaderStats
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.ranks import Ranks
 from clipfeed.loader.read_ahead import ReadAhead
+from clipfeed.loader.source import ClipSource
 from clipfeed.plan.mixing import Mixture
 from clipfeed.plan.planner import Planner
 from clipfeed.plan.schedule import EpochRun, Schedule
 from clipfeed.plan.state import States
 from clipfeed.properties import cached_property
 from clipfeed.ranks import find_local_rank
-from clipfeed.streams import READERS
+from clipfeed.streams.base import StreamReader
+from clipfeed.streams.latents import LatentReader
+from clipfeed.streams.video import VideoReader
 from clipfeed.system import usable_cores
 
 T = TypeVar("T")
+READERS: dict[str, type[StreamReader]] = {
+    "video": VideoReader,
+    "latent": LatentReader,
+}  #: by `IndexView.kind`
 
 
 class Part(NamedTuple):
@@ -40,7 +46,7 @@ class Part(NamedTuple):
 
     view: IndexView
     planner: Planner
-    clips: ClipReader
+    clips: ClipSource
 
 
 class Pipeline:
@@ -55,19 +61,22 @@ class Pipeline:
             for view, x in zip(views, own, strict=True)
         ]
         streams = [READERS[view.kind](view, its) for view, its in zip(views, own, strict=True)]
-        planners = [Planner(x.view.shapes(), x.options, x.resizes) for x in streams]
+        planners = [
+            Planner(view.shapes(), x.options, x.resizes) for view, x in zip(views, streams, strict=True)
+        ]
         self.mixture = Mixture(planners, [dataset._share for dataset in datasets])
         self.states = States(self.mixture, views)
         self._agreement = Agreement({"samples": sum(map(len, views)), **self.states.settings}, options)
         self.schedule = Schedule(self.mixture, self.ranks.share)
-        for stream, planner, its in zip(streams, planners, own, strict=True):
-            checks.check_usable(stream.view, planner, named=len(datasets) > 1)
+        for view, stream, planner, its in zip(views, streams, planners, own, strict=True):
+            checks.check_usable(view, planner, named=len(datasets) > 1)
             checks.check_clip_sizes(planner, options)
-            checks.refuse_unused_captions(stream.view, its)
-            checks.warn_of_stills(stream.view, planner)
+            checks.refuse_unused_captions(view, its)
+            checks.warn_of_stills(view, planner)
             stream.decoders = self.stats.decoders
-        self.readers = list(map(ClipReader, streams, own, choose_columns(streams, options.columns)))
-        self.parts = list(map(Part, views, planners, self.readers))
+        columns = choose_columns(views, streams, options.columns)
+        self.sources = list(map(ClipSource, views, streams, own, columns))
+        self.parts = list(map(Part, views, planners, self.sources))
         self._between: ReadAhead | None = None  # of the next epoch, between two passes
         cores = min(16, max(1, usable_cores() // find_local_rank()[1]))
         self.num_workers = cores if options.num_workers is None else options.num_workers
@@ -112,7 +121,7 @@ class Pipeline:
         ahead, self._between = self._between, None
         device = PassDevice(self.options.device, self.stats)
         if not (ahead and ahead.num_workers == num_workers and ahead.has_read_ahead(run, device)):
-            ahead = ReadAhead(self.readers, self.stats, num_workers, self.schedule.run_from, device)
+            ahead = ReadAhead(self.sources, self.stats, num_workers, self.schedule.run_from, device)
 
         batches = self.hand_out(run, itertools.starmap(budget.counted, ahead.batches(run)))
         try:

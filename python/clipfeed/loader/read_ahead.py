@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from clipfeed.collate import Batch
 from clipfeed.errors import StorageError, warn
 from clipfeed.loader.batch import PendingBatch
-from clipfeed.loader.clips import ClipReader
 from clipfeed.loader.device import PassDevice
 from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.fetch_ahead import FetchAhead, Step, bytes_of
+from clipfeed.loader.source import ClipSource
 from clipfeed.loader.tasks import Task
 from clipfeed.loader.threads import Workers
 from clipfeed.plan.schedule import EpochRun, strands
@@ -29,14 +29,14 @@ class ReadAhead:
 
     def __init__(
         self,
-        readers: Sequence[ClipReader],
+        sources: Sequence[ClipSource],
         stats: LoaderStats,
         num_workers: int,
         plan: Callable[[Position], EpochRun],
         device: PassDevice,
         clips_per_worker: int = 3,
     ) -> None:
-        self._readers, self._options, self._stats, self._plan = readers, readers[0].options, stats, plan
+        self._sources, self._options, self._stats, self._plan = sources, sources[0].options, stats, plan
         self.num_workers, self._device, self._wanted = num_workers, device, clips_per_worker * num_workers
         self.following: EpochRun | None = None  #: the next epoch, once it is being read
         self._reset()
@@ -70,7 +70,7 @@ class ReadAhead:
 
     def _reset(self) -> None:
         self._workers = Workers(self.num_workers, self._options.timeout)
-        self._fetching = FetchAhead(self._readers, bool(self.num_workers))
+        self._fetching = FetchAhead(self._sources, bool(self.num_workers))
         self._pending: dict[Step, tuple[PendingBatch, list[Task]]] = {}
         self._each = 0  # the bytes of the latest batch
         self._remote = False  # whether any sample has been
@@ -110,7 +110,7 @@ class ReadAhead:
         if not self.num_workers or not self._options.prefetch_bytes:
             return
         windows, clips, wanted = run.mixture.most_windows, 0, self._wanted
-        if self._remote and not all(x.stream.resizes for x in self._readers):
+        if self._remote and not all(x.stream.resizes for x in self._sources):
             wanted = max(wanted, REQUESTS_AT_ONCE)  # latents are fetched straight into the batch
         steps = self._ahead(run, first)
         for count, (later, step) in enumerate(steps):
@@ -137,12 +137,12 @@ class ReadAhead:
     def _start(self, run: EpochRun, step: int, begun: bool, due: bool) -> bool:
         """Start a batch together with the later ones that show the same videos."""
         epoch, requests = run.origin.epoch, run.batch(step)
-        reader, fetched = self._readers[requests[0].dataset], self._fetching.fetched
+        source, fetched = self._sources[requests[0].dataset], self._fetching.fetched
         with patience(self._options.timeout):  # a latent's shapes may take a request
-            shapes = reader.shapes(requests[0].sample, requests[0].bucket)
-        each = self._each = reader.batch_bytes(requests, shapes)
+            shapes = source.shapes(requests[0].sample, requests[0].bucket)
+        each = self._each = source.batch_bytes(requests, shapes)
         steps = [at for at in run.family(step) if (epoch, at) not in self._pending]
-        if reader.tiled:  # two families take turns, and the next is read meanwhile
+        if source.tiled:  # two families take turns, and the next is read meanwhile
             steps = steps[: max(1, self._options.prefetch_bytes // 3 // max(1, each))]
         free = self._room()
         if self._pending:  # the first comes before the decoders of large videos, and those before the rest
@@ -157,16 +157,16 @@ class ReadAhead:
             free -= 2 * bytes_of(reading.remote for _, reading in self._fetching.readings(family))
         room = free // each if each else 0
         if due:
-            self._warn_if_too_large(reader, each)
+            self._warn_if_too_large(source, each)
         elif room < least:
             return False
         del family[max(1, room) :], steps[max(1, room) :]
-        batches, tasks = [PendingBatch(reader, own, shapes, self._device) for own in family], []
+        batches, tasks = [PendingBatch(source, own, shapes, self._device) for own in family], []
         self._pending |= {(epoch, at): (batch, []) for at, batch in zip(steps, batches, strict=True)}
-        for places, _ in strands(family, reader.tiled):
+        for places, _ in strands(family, source.tiled):
             first, slot = places[0]
             media = fetched.get((epoch, steps[first]))
-            tasks.append(Task(reader, [(batches[i], at) for i, at in places], media[slot] if media else None))
+            tasks.append(Task(source, [(batches[i], at) for i, at in places], media[slot] if media else None))
             for i, _ in places:
                 self._pending[epoch, steps[i]][1].append(tasks[-1])
         for at in steps:
@@ -181,9 +181,9 @@ class ReadAhead:
             task.start(self._workers, self._fetching.workers)
         return True
 
-    def _warn_if_too_large(self, reader: ClipReader, nbytes: int) -> None:
-        if self.num_workers and 0 < self._options.prefetch_bytes < nbytes and not reader.warned_of_size:
-            reader.warned_of_size = True
+    def _warn_if_too_large(self, source: ClipSource, nbytes: int) -> None:
+        if self.num_workers and 0 < self._options.prefetch_bytes < nbytes and not source.warned_of_size:
+            source.warned_of_size = True
             warn(
                 f"one batch takes {nbytes:,} bytes, and prefetch_bytes is {self._options.prefetch_bytes:,}, "
                 "so it is not read ahead and the trainer waits for it; raise prefetch_bytes"

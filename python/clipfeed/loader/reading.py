@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from clipfeed._native import clip
 from clipfeed.index.record import Record
-from clipfeed.plan.schedule import ClipRequest
-from clipfeed.plan.windows import WindowRandomness
+from clipfeed.loader.spec import ClipSpec
 from clipfeed.storage.source import ByteSource
 from clipfeed.streams.base import StreamReader
 from clipfeed.streams.media import RemoteMedia
@@ -37,12 +36,14 @@ class RemoteSample:
 
 
 class Reading(NamedTuple):
-    requests: Sequence[ClipRequest]
-    record: Record
-    draws: Sequence[WindowRandomness]
+    specs: Sequence[ClipSpec]
     attached: Sequence[Attachment]
     job: clip.Job | None = None
     remote: RemoteSample | None = None
+
+    @property
+    def record(self) -> Record:
+        return self.specs[0].records[0]
 
     @property
     def jobs(self) -> list[clip.Follower | None]:

@@ -2,15 +2,20 @@
 
 import threading
 import time
+from collections.abc import Sequence
 
 from clipfeed._native import clip
+from clipfeed.errors import attempt
 from clipfeed.index.record import Record
 from clipfeed.loader.batch import PendingBatch
-from clipfeed.loader.clips import Clip, ClipReader
+from clipfeed.loader.clips import Outcome
 from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.reading import Reading, RemoteSample
+from clipfeed.loader.source import ClipSource
+from clipfeed.loader.spec import Clip, ClipSpec
 from clipfeed.loader.threads import Workers
 from clipfeed.storage.urls import local_path
+from clipfeed.streams.base import Tensors
 
 _DECODER_BYTES_PER_PIXEL = 20  # 170 MB at 4K
 _ORDINARY_PIXELS = 1920 * 1088
@@ -29,17 +34,18 @@ class Task:
     """It passes the fetchers if it is remote or packed, then the workers, and the trainer collects it."""
 
     def __init__(
-        self, reader: ClipReader, places: list[tuple[PendingBatch, int]], remote: RemoteSample | None
+        self, source: ClipSource, places: list[tuple[PendingBatch, int]], remote: RemoteSample | None
     ) -> None:
-        self._reader, self._places = reader, places
-        reading = reader.begin([batch.requests[slot] for batch, slot in places], remote)
+        self._source, self._places = source, places
+        self._requests = [batch.requests[slot] for batch, slot in places]
+        reading = source.begin(self._requests, remote)
         self._reading: Reading | None = reading
         self.key, self.remote = reading.record.key, reading.remote
         self.memory = max(map(decoder_bytes, [reading.record, *(each.record for each in reading.attached)]))
         self.is_local = not self.remote and local_path(reading.record.location) is not None
-        self._job = reading.job if reader.options.device.type == "cpu" else None
+        self._job = reading.job if source.options.device.type == "cpu" else None
         if self._job:
-            reader.aim(reading, [batch.arrays(slot) for batch, slot in places])
+            source.reader.aim(reading, [batch.arrays(slot) for batch, slot in places])
         self.done = clip.Event()
         self.error: BaseException | None = None
         self._clips: list[Clip] = []
@@ -87,7 +93,7 @@ class Task:
         self._decode(workers)
 
     def _decode(self, workers: Workers) -> None:
-        alone = self._reader.options.transform is None and self._reading and all(self._reading.jobs)
+        alone = self._source.options.transform is None and self._reading and all(self._reading.jobs)
         self._ticket = workers.new_ticket()  # before the trainer can collect it
         workers.submit(self._work, self._job, self.done if alone else None, self.memory, self._ticket)
 
@@ -104,22 +110,31 @@ class Task:
     def _deliver(self, reading: Reading) -> bool:
         if not self._clips:
             began, written = time.perf_counter(), all(job and job.succeeded for job in reading.jobs)
-            self._clips = self._reader.finish(
-                reading, [batch.slots(slot, written) for batch, slot in self._places]
-            )
+            self._clips = self._read(reading, [batch.slots(slot, written) for batch, slot in self._places])
             self._seconds.decoding_seconds = time.perf_counter() - began
-        if self._reader.options.transform:
+        if self._source.options.transform:
             with self._lock:
                 if not self._epoch_begun:
                     self._held_back = True
                     return False
             began = time.perf_counter()
-            self._clips = list(map(self._reader.transform, self._clips))
+            self._clips = list(map(self._source.reader.transform, self._clips))
             self._seconds.transforming_seconds = time.perf_counter() - began
         for (batch, slot), read in zip(self._places, self._clips, strict=True):
             batch.fill(slot, read)
         self._places, self._clips = [], []
         return True
+
+    def _read(self, reading: Reading, slots: list[Tensors]) -> list[Clip]:
+        """What the jobs have written. Otherwise the clips are decoded here, with stand-ins if need be."""
+        reader = self._source.reader
+
+        def decode(specs: Sequence[ClipSpec], place: slice) -> Outcome:
+            is_own = specs[0].records[0] == reading.record  # a stand-in has other files
+            files = reading.files if is_own else [None] * len(reader.streams)
+            return attempt(reader.decode, specs, slots[place], files)
+
+        return reader.collect(reading, slots) or self._source.read_or_replace(self._requests, decode)
 
     def _fail(self, error: BaseException) -> None:
         self.error = error  # the trainer's thread raises it when the batch is due

@@ -84,8 +84,8 @@ class EpochRun:
     ended: bool = False
     closed: bool = False  #: whether its loop is over, perhaps early
     counts_ahead: bool = False  #: whether its caller takes batches that the trainer may never ask for
-    follows: Literal["running", "left", None] = None  #: the pass before it, if that was unfinished
-    skips: bool = False  #: whether it began a new epoch because that pass was left early
+    follows: Literal["running", "look", None] = None  #: the pass before it, if that was one of these
+    left_after: int = 0  #: if it began a new epoch because the pass before was left early, that one's batches
 
     @property
     def is_finished(self) -> bool:
@@ -203,9 +203,12 @@ class Schedule:
         if earlier and not self._chosen and not earlier.is_finished and earlier is not self._held:
             if not earlier.handed_out:
                 run.follows = earlier.follows
-            else:
-                run.follows = "left" if earlier.closed else "running"
-            run.skips = earlier.is_spent and earlier.closed
+            elif not earlier.closed:
+                run.follows = "running"
+            elif earlier.handed_out == 1 or earlier.counts_ahead:
+                run.follows = "look"
+            if earlier.is_spent and earlier.closed:
+                run.left_after = earlier.handed_out
         self._run = run
         return run
 

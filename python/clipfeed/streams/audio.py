@@ -10,7 +10,7 @@ import torch
 from clipfeed._native import FormatError, clip
 from clipfeed.collate import Sample, padded
 from clipfeed.errors import VideoError
-from clipfeed.index.partners import Audio, Partners
+from clipfeed.index.probing import AUDIO, Probe
 from clipfeed.index.ranges import count_frames
 from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
@@ -22,36 +22,38 @@ from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness
 from clipfeed.storage.source import ByteSource
 from clipfeed.storage.urls import local_path
-from clipfeed.streams.base import OpenStream, Shapes, StreamOptions, StreamReader, Tensors
+from clipfeed.streams.base import AttachedReader, OpenStream, Shapes, StreamOptions, Tensors
+from clipfeed.streams.kinds import Audio
 from clipfeed.streams.media import RemoteMedia, RemoteSound, Shown, as_opened, is_fetched, open_media
 
 _MOST_BYTES = 1 << 30  # of one clip
 
 
-class AudioReader(StreamReader):
+class AudioReader(AttachedReader):
     """Clips of one batch may differ in length, so their sound is collated and has no slot."""
 
-    name, resizes, batch_axis = "audio", True, False
-
-    def __init__(
-        self, view: IndexView, options: StreamOptions, audio: Audio, partners: Partners | None
-    ) -> None:
-        super().__init__(view, options)
-        self._audio, self._partners, self.shares_file = audio, partners, not partners
+    def __init__(self, view: IndexView, options: StreamOptions, name: str) -> None:
+        super().__init__(view, options, name)
+        self._audio: Audio = view.streams[name].stream
+        self.shares_file = not view.streams[name].partners
         sound_library()  # it raises now if it ever will
 
-    def record(self, sample: int) -> Record:
+    @classmethod
+    def probe(cls, name: str) -> Probe:
+        return AUDIO
+
+    def record(self, view: IndexView, sample: int) -> Record:
         """It has the `fps` and the `num_frames` of what the windows are drawn from."""
-        video, options = self.view.record(sample), self.options
-        record = self._partners.record(self.view.position(sample)) if self._partners else video
-        frames = int(count_frames(video.num_frames, video.fps, self.view.extent(sample)))
+        video, options = view.record(sample), self.options
+        record = video if self.shares_file else super().record(view, sample)
+        frames = int(count_frames(video.num_frames, video.fps, view.extent(sample)))
         return record._replace(fps=options.fps or video.fps / options.stride, num_frames=frames)
 
-    def shapes(self, sample: int, bucket: Bucket) -> Shapes:
+    def shapes(self, view: IndexView, sample: int, bucket: Bucket) -> Shapes:
         return {}
 
-    def loose_bytes(self, sample: int, bucket: Bucket) -> int:
-        return min(self._bytes(self.record(sample), bucket), _MOST_BYTES)
+    def loose_bytes(self, view: IndexView, sample: int, bucket: Bucket) -> int:
+        return min(self._bytes(self.record(view, sample), bucket), _MOST_BYTES)
 
     def follower(
         self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]

@@ -15,7 +15,8 @@ from clipfeed._native import clip
 from clipfeed._native.plan import nearest_frames
 from clipfeed.arguments import whole_number
 from clipfeed.collate import Batch, Sample
-from clipfeed.index.partners.options import Audio, check_audio, parse_audio
+from clipfeed.index.partners import Partners
+from clipfeed.index.probing import Probe
 from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
 from clipfeed.media.clip import PixelOptions
@@ -24,6 +25,7 @@ from clipfeed.plan.options import Bucket, PlanOptions
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness
 from clipfeed.storage.source import ByteSource
 from clipfeed.streams.frame_cache import local_folder
+from clipfeed.streams.kinds import Audio, check_audio, parse_audio
 from clipfeed.streams.media import RemoteMedia, Shown
 
 Tensors = dict[str, torch.Tensor]
@@ -55,7 +57,10 @@ class OpenStream(NamedTuple):
 
 
 class StreamReader(ABC):
-    """Says its shapes first, so that a batch is allocated once, and then fills its slots from any thread."""
+    """Says its shapes first, so that a batch is allocated once, and then fills its slots from any thread.
+
+    It keeps no view, so that it can be sent to a process that has no index.
+    """
 
     resizes: ClassVar[bool]  #: whether any sample can take any bucket's shape
     batch_axis: ClassVar[bool]  #: whether a sample's tensors start with an axis of length one
@@ -63,23 +68,23 @@ class StreamReader(ABC):
     shares_file = False  #: whether it reads the video's own
 
     def __init__(self, view: IndexView, options: StreamOptions) -> None:
-        self.view, self.options = view, options
-        self.needs_times = False  #: whether the batch shows the frames' times
+        self.options = options
+        self.needs_times = bool(view.ranges or view.streams)  #: whether anything uses the frames' times
         self.decoders: set[str] = set()  #: those that have been used
 
     @classmethod
     def default_start(cls, options: StreamOptions) -> Literal["random", "head"]:
         return "random"
 
-    def record(self, sample: int) -> Record:
+    def record(self, view: IndexView, sample: int) -> Record:
         """That of the file which it reads for a sample."""
-        return self.view.record(sample)
+        return view.record(sample)
 
     @abstractmethod
-    def shapes(self, sample: int, bucket: Bucket) -> Shapes:
+    def shapes(self, view: IndexView, sample: int, bucket: Bucket) -> Shapes:
         """The tensors of one clip, without a batch axis."""
 
-    def loose_bytes(self, sample: int, bucket: Bucket) -> int:
+    def loose_bytes(self, view: IndexView, sample: int, bucket: Bucket) -> int:
         """Of a clip's tensors that have no slot."""
         return 0
 
@@ -130,3 +135,28 @@ class StreamReader(ABC):
     def arrange(self, batch: Batch) -> Batch:
         """The collated batch, as the trainer gets it."""
         return batch
+
+
+class AttachedReader(StreamReader):
+    """A stream that is cut to its video's windows. `kinds.py` lists them."""
+
+    resizes, batch_axis = True, False
+    is_moving: ClassVar[bool] = False  #: whether its files may be videos, which bound the windows
+
+    def __init__(self, view: IndexView, options: StreamOptions, name: str) -> None:
+        self.name = name
+        super().__init__(view, options)
+
+    @classmethod
+    @abstractmethod
+    def probe(cls, name: str) -> Probe:
+        """How the index examines the files of the stream of this name."""
+
+    @classmethod
+    def fit(cls, view: IndexView, name: str, partners: Partners) -> IndexView:
+        """The view with only what the partners can go with. Each of its samples has one."""
+        return view
+
+    def record(self, view: IndexView, sample: int) -> Record:
+        partners = view.streams[self.name].partners
+        return partners.record(view.position(sample)) if partners else view.record(sample)

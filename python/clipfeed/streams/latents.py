@@ -10,7 +10,7 @@ import torch
 
 from clipfeed import buffers
 from clipfeed.collate import Batch, Sample, gather_embeddings, pad_to_longest, varying_axes
-from clipfeed.errors import ClipfeedError, StorageError, on_bad_sample, printable
+from clipfeed.errors import ClipfeedError, StorageError, attempt, printable
 from clipfeed.formats.tensors import read_tensor
 from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
@@ -53,6 +53,8 @@ class LatentReader(StreamReader):
             raise ValueError("latents have no times, so their segments need segment_unit='frames'")
         self._shapes: Shapes = {}
         self._columns: list[str] = []
+        spread = np.unique(np.linspace(0, len(view) - 1, min(len(view), _SURVEYED)).astype(int))
+        self._surveyed = list(map(view.record, spread.tolist()))
 
     @classmethod
     def default_start(cls, options: StreamOptions) -> Literal["random", "head"]:
@@ -78,9 +80,10 @@ class LatentReader(StreamReader):
             )
         return self._columns
 
-    def shapes(self, sample: int, bucket: Bucket) -> Shapes:
+    def shapes(self, view: IndexView, sample: int, bucket: Bucket) -> Shapes:
         """The index knows neither dtypes nor embeddings, so the first readable header gives them."""
-        if not self._shapes and isinstance(stored := self._header(self._columns, sample), Stored):
+        stored = None if self._shapes else attempt(_header, view.record(sample), self._columns)
+        if isinstance(stored, Stored):
             self._shapes = {name: (x.tensor.shape, x.tensor.dtype) for name, x in stored.parts.items()}
         own = self._shapes["video"][0][1:] if self._shapes else None
         return {  # a tensor that is as large as its latent follows the bucket too
@@ -140,21 +143,18 @@ class LatentReader(StreamReader):
         return axes
 
     def _survey(self, columns: Sequence[str]) -> list[Stored | ClipfeedError]:
-        samples = np.unique(np.linspace(0, len(self.view) - 1, _SURVEYED).astype(int)).tolist()
-
-        def look(sample: int) -> Stored | ClipfeedError:
+        def look(record: Record) -> Stored | ClipfeedError:
             try:
-                return self._header(columns, sample)
+                return attempt(_header, record, columns)
             except StorageError as error:  # raised when its batch is due
                 return error
 
-        return list(overlapped(look, samples))
+        return list(overlapped(look, self._surveyed))
 
-    def _header(self, columns: Sequence[str], sample: int) -> Stored | ClipfeedError:
-        errors: list[ClipfeedError] = []
-        with on_bad_sample(errors.append), open_stored(self.view.record(sample), columns) as stored:
-            return stored
-        return errors[0]
+
+def _header(record: Record, columns: Sequence[str]) -> Stored:
+    with open_stored(record, columns) as stored:
+        return stored
 
 
 def _read(stored: Stored, window: Window, slots: Tensors) -> Sample:

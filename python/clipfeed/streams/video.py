@@ -49,7 +49,7 @@ class VideoReader(StreamReader):
                 options.frame_cache, options.frame_cache_bytes, options.fit, options, self.is_mask
             )
 
-    def shapes(self, sample: int, bucket: Bucket) -> Shapes:
+    def shapes(self, view: IndexView, sample: int, bucket: Bucket) -> Shapes:
         return {
             self.name: (
                 self.options.shape(*self._shape(bucket), 1 if self.is_mask else 3),
@@ -101,8 +101,7 @@ class VideoReader(StreamReader):
 
     @contextmanager
     def open(self, record: Record, file: ByteSource | None = None) -> Iterator[OpenStream]:
-        options, view = self.options, self.view
-        timed = self.needs_times or options.fps or options.start == "keyframe" or view.ranges or view.streams
+        timed = self.needs_times or self.options.fps or self.options.start == "keyframe"
         with _open(record, file) as video:
             if isinstance(video, SequentialVideo) and not timed:  # it would take a decode to count
                 timeline = steady_timeline(record)

@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.formats.parquet.row_groups import column_chunk
+from clipfeed.formats.parquet.row_groups import MOST_GROWTH, column_chunk
 from clipfeed.storage.source import ByteSource, Cursor
 
-_ALWAYS_ALLOWED, _MOST_GROWTH = 256 << 20, 1000
+_ALWAYS_ALLOWED = 256 << 20
 _VALUE_BYTES = 16
 _BATCH_BYTES = 64 << 20
 
@@ -25,7 +25,7 @@ def unpacked_size(source: ByteSource, metadata: Any, paths: Collection[str]) -> 
         for column in columns
     ]
     stored = min(source.size, sum(chunk.total_compressed_size for _, _, chunk in chunks))
-    limit, total = _ALWAYS_ALLOWED + _MOST_GROWTH * stored, 0
+    limit, total = _ALWAYS_ALLOWED + MOST_GROWTH * stored, 0
     for size in _sizes(source, metadata, chunks):
         if (total := total + size) > limit:
             raise ClipfeedError(

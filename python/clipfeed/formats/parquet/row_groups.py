@@ -16,6 +16,8 @@ from clipfeed.storage.memo import remembered
 from clipfeed.storage.source import ByteSource, Cursor
 
 MAX_GROUP_BYTES = 1 << 30
+MOST_GROWTH = 1000  #: of bytes when they are unpacked
+_ALWAYS_ALLOWED = 64 << 20
 _CACHE_BYTES = 1 << 30
 _VALUE_BYTES = 48  # what Python spends on each
 _FOOTER_GROWTH = 10  # when it is parsed
@@ -72,19 +74,22 @@ def read_values(source: ByteSource, metadata: Any, column: int, group: int) -> V
     """`column` counts the schema's leaves. A value is None where it, or its struct, is null."""
     chunk, values, nbytes = column_chunk(source, metadata, column, group), Values(), 0
     stated = max(1, chunk.total_uncompressed_size, chunk.total_compressed_size)
+    limit = min(
+        MAX_GROUP_BYTES, _ALWAYS_ALLOWED + MOST_GROWTH * min(source.size, chunk.total_compressed_size)
+    )
     too_large = VideoError(
-        f"{source.name}: row group {group} unpacks past the limit of {MAX_GROUP_BYTES >> 20:,} MiB; "
+        f"{source.name}: row group {group} unpacks past the limit of {limit >> 20:,} MiB; "
         "write smaller row groups, or the media without compression and dictionary"
     )
-    if stated > MAX_GROUP_BYTES:
+    if stated > limit:
         raise too_large
     # A dictionary may give the same large value to every row, so few are made before they are counted.
-    rows = min(1024, max(1, MAX_GROUP_BYTES // 4 // stated))
+    rows = min(1024, max(1, limit // 4 // stated))
     file, path = open_parquet(source, metadata), metadata.schema.column(column).path
     with parquet_errors(source.name):
         for batch in file.iter_batches(rows, [group], [path], use_threads=False):
             array = batch.column(0)
-            if (nbytes := nbytes + array.nbytes + _VALUE_BYTES * len(array)) > MAX_GROUP_BYTES:
+            if (nbytes := nbytes + array.nbytes + _VALUE_BYTES * len(array)) > limit:
                 raise too_large
             values += (array.flatten()[0] if pa.types.is_struct(array.type) else array).to_pylist()
     if len(values) != metadata.row_group(group).num_rows:

@@ -23,7 +23,7 @@ from clipfeed.index import extras
 from clipfeed.index.discovery.media_column import Columns, find_columns
 from clipfeed.index.jobs import Job
 from clipfeed.index.options import SourceOptions
-from clipfeed.index.probing import examine_sample
+from clipfeed.index.probing import VIDEO, examine_sample
 from clipfeed.index.record import Record
 from clipfeed.index.signatures import parquet_signature
 from clipfeed.index.tables.columns import column_name, column_names, encode_extra, take_text
@@ -104,7 +104,7 @@ def _examine_group(
         with on_bad_sample(errors.append):
             if not stored.size:
                 raise ClipfeedError(f"{sample.name}: its row holds no bytes, and other rows do")
-            record = examine_sample(sample, "", verify)
+            record = examine_sample(sample, VIDEO, verify)
             return record._replace(text=row.text, extra=row.extra, member=row.member, **stored._asdict())
         return Record(member=row.member, offset=stored.offset, reason=str(errors[0]))
 

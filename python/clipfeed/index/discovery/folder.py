@@ -25,7 +25,7 @@ from clipfeed.index.jobs import Chunk, Found, unavailable
 from clipfeed.index.options import SourceOptions
 from clipfeed.index.parallel import map_in_order
 from clipfeed.index.paths import base_name, short_names, suffix
-from clipfeed.index.probing import file_job, layout_for
+from clipfeed.index.probing import file_job, is_latent, probe_for
 from clipfeed.index.record import Record
 from clipfeed.index.tables.captions import SIDECAR_SUFFIXES
 from clipfeed.index.tables.columns import NotAManifest
@@ -118,7 +118,7 @@ def unlisted_folder(url: str) -> str | None:
 def find_in_files(locations: list[str], options: SourceOptions) -> list[Found]:
     chosen = list(zip(short_names(locations), locations, strict=True))
     for location in locations if options.latents else ():
-        if not layout_for(location, options.layout):
+        if not is_latent(location):
             raise ClipfeedError(f"{redact(location)}: not a latent")
     spellings = [*SIDECAR_SUFFIXES, ".TXT", ".JSON", ".caption.txt"]
     beside = {
@@ -148,8 +148,8 @@ def _sample(
     embeddings: Entry | None = None,
 ) -> Found:
     captions = sidecars_of(caption_stems(name), sidecars) if sidecars else ()
-    layout = layout_for(name, options.layout)
-    job = file_job(name, entry, layout, embeddings, captions, options.texts, options.encoding)
+    probe = probe_for(name, options.layout)
+    job = file_job(name, entry, probe, embeddings, captions, options.texts, options.encoding)
     return job._replace(text=listed.find(name)) if listed and not captions else job
 
 

@@ -6,7 +6,7 @@ from clipfeed.errors import ClipfeedError
 from clipfeed.index.discovery.files import stat_all
 from clipfeed.index.jobs import Found
 from clipfeed.index.options import SourceOptions
-from clipfeed.index.probing import file_job
+from clipfeed.index.probing import file_job, latent_probe
 from clipfeed.index.record import Record
 from clipfeed.index.snapshot import read_bytes
 from clipfeed.index.tables.columns import NotAManifest, Rows
@@ -66,6 +66,6 @@ def find_in_id_list(location: str, options: SourceOptions) -> list[Found]:
         if faults := [entry for entry in stats if isinstance(entry, Record)]:
             found.append(faults[0]._replace(key=key, location=three[0], embeddings=three[1]))
         else:
-            layout = options.latent_layout or "TCHW"
-            found.append(file_job(key, stats[0], layout, stats[1], stats[2:], texts, options.encoding))
+            probe = latent_probe(options.latent_layout or "TCHW")
+            found.append(file_job(key, stats[0], probe, stats[1], stats[2:], texts, options.encoding))
     return found

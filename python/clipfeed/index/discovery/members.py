@@ -13,6 +13,7 @@ from clipfeed.index.discovery.files import stat_all
 from clipfeed.index.discovery.shards import examine_member
 from clipfeed.index.jobs import Found, Job, unavailable
 from clipfeed.index.parallel import map_in_order
+from clipfeed.index.probing import Probe
 from clipfeed.index.record import Record
 from clipfeed.index.signatures import member_signature
 from clipfeed.storage.locations import Entry
@@ -46,7 +47,7 @@ class ArchiveMembers:
         if len(self._faults) == len(archives) > 0 and not self._by_base:
             raise ClipfeedError(self._faults[0])
 
-    def job(self, key: str, written_path: str, layout: str) -> Found:
+    def job(self, key: str, written_path: str, probe: Probe) -> Found:
         """Matches the whole path inside an archive, or else its end, or else the base name."""
         path = _spelled(written_path)
         namesakes = self._by_base.get(_base(path), [])
@@ -67,8 +68,8 @@ class ArchiveMembers:
             rivals = ", but other rows have that name too" if len(found) == 1 else ""
             return Record(key, reason=f"ambiguous: {written_path} may be {places}{rivals}")
         _, archive, member = found[0]
-        signature = member_signature(archive, member.name, layout)
-        return Job(key, signature, partial(_examine, archive, member, layout), archive.location)
+        signature = member_signature(archive, member.name, probe.name)
+        return Job(key, signature, partial(_examine, archive, member, probe), archive.location)
 
     def _list(self, archive: Entry) -> tuple[dict[str, AnyMember], str]:
         """Of members with one name, the last counts."""
@@ -83,9 +84,9 @@ class ArchiveMembers:
         return {}, str(errors[0])
 
 
-def _examine(archive: Entry, member: AnyMember, layout: str, verify: bool) -> list[Record]:
+def _examine(archive: Entry, member: AnyMember, probe: Probe, verify: bool) -> list[Record]:
     with open_archive(archive) as source:
-        record = examine_member(source, member, layout, verify)
+        record = examine_member(source, member, probe, verify)
     return [record._replace(location=archive.location)]
 
 

@@ -13,7 +13,7 @@ from clipfeed.index.arrays import TEXT, Columns, array_of
 from clipfeed.index.discovery.files import is_sample
 from clipfeed.index.multimap import Numbers
 from clipfeed.index.options import SourceOptions
-from clipfeed.index.probing import layout_for
+from clipfeed.index.probing import is_latent
 from clipfeed.index.tables.cells import SPACES
 from clipfeed.index.tables.columns import (
     EMBEDDING_COLUMNS,
@@ -80,9 +80,9 @@ class Roles:
         """None where the table has none for any row, or the row is no latent."""
         if not (names := self._embeddings[:1]):
             return [None] * len(paths)
-        rows, layout = _rows(places, columns, names), self._options.layout
+        rows = _rows(places, columns, names)
         found = [
-            tidy_path(row.pop(names[0], None)) if layout_for(path, layout) else None
+            tidy_path(row.pop(names[0], None)) if is_latent(path) else None
             for (_, row), path in zip(rows, paths, strict=True)
         ]
         _put_back(rows, columns, names)

@@ -20,7 +20,7 @@ from clipfeed.index.latents import LATENT_SUFFIXES
 from clipfeed.index.multimap import Numbers
 from clipfeed.index.parallel import map_in_order
 from clipfeed.index.paths import base_name, shared_length, suffix
-from clipfeed.index.probing import file_job
+from clipfeed.index.probing import VIDEO, file_job, latent_probe
 from clipfeed.index.record import Record
 from clipfeed.index.tables.columns import extra_name
 from clipfeed.index.tables.table import Table
@@ -112,22 +112,23 @@ class _Finder:
         if not path:
             return Record(f"{base_name(self._table.name)}:{place}", reason=f"{where(place)}: names no file")
         key = plain_path(path)[self._shared_length() :] if is_absolute(path) else path
-        location, layout = locations[path], self._options.layout if ending in LATENT_SUFFIXES else ""
-        if self._options.latents and not layout:
+        location = locations[path]
+        probe = latent_probe(self._options.layout) if ending in LATENT_SUFFIXES else VIDEO
+        if self._options.latents and probe is VIDEO:
             return Record(key, location=location, reason=f"{where(place)}: {path} is not a latent")
-        if layout and beside == "":
+        if probe is not VIDEO and beside == "":
             return Record(
                 key, location=location, reason=f"{where(place)}: names no embeddings, and other rows do"
             )
         if self._members and beside:
             return Record(key, reason=f"{where(place)}: embeddings are not read from archives; unpack them")
         if self._members:
-            return self._members.job(key, path, layout)
+            return self._members.job(key, path, probe)
         file, embeddings = entries[location], entries[locations[beside]] if beside else None
         for entry in (file, embeddings):
             if isinstance(entry, Record):
                 return Record(key, location=location, reason=f"{entry.reason} ({where(place)})")
-        return file_job(key, file, layout, embeddings, (), ())
+        return file_job(key, file, probe, embeddings, (), ())
 
     def _all_paths(self) -> Iterator[str]:
         for rows in self._table.chunks(only=self._roles.paths):

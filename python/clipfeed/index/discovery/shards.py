@@ -24,7 +24,7 @@ from clipfeed.index.discovery.files import (
 from clipfeed.index.jobs import Found, Job
 from clipfeed.index.options import SourceOptions
 from clipfeed.index.paths import short_names, suffix
-from clipfeed.index.probing import examine_sample, layout_for
+from clipfeed.index.probing import VIDEO, Probe, examine_sample, probe_for
 from clipfeed.index.record import Record
 from clipfeed.index.signatures import shard_signature
 from clipfeed.index.tables.captions import read_captions
@@ -81,7 +81,7 @@ def holds_media(location: str, options: SourceOptions) -> bool:
 def examine_member(
     archive: ByteSource,
     member: AnyMember,
-    layout: str,
+    probe: Probe,
     verify: bool,
     sidecars: Sequence[AnyMember] = (),
     texts: Sequence[str] = (),
@@ -91,10 +91,9 @@ def examine_member(
     errors: list[ClipfeedError] = []
     with on_bad_sample(errors.append), unpacking(unpacked_bytes(member)):
         source, stored = open_member(archive, member)
-        record = examine_sample(source, layout, verify)
-        if (
-            verify or source.size <= _SMALL or (record.num_frames == 1 and not layout)
-        ):  # an image is read whole
+        record = examine_sample(source, probe, verify)
+        is_image = probe is VIDEO and record.num_frames == 1  # which has been read whole
+        if verify or source.size <= _SMALL or is_image:
             check_member(source, member)
         text, extra = read_captions(map(partial(_sidecar, archive), sidecars), texts, encoding)
         return record._replace(
@@ -131,7 +130,7 @@ def _examine_shard(
             if cut and (len(sidecars) < most_sidecars or (not sidecars and member is samples[-1][0])):
                 return refuse(member, "its caption may be lost, as the shard is truncated")
             return examine_member(
-                source, member, layout_for(member.name, layout), verify, sidecars, texts, encoding
+                source, member, probe_for(member.name, layout), verify, sidecars, texts, encoding
             )
 
         waits = source.remote and not verify

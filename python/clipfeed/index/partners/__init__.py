@@ -1,7 +1,6 @@
 """The files that a stream pairs with an index's samples: a second index, with a row for each sample."""
 
 from clipfeed.index.partners.build import find_partners
-from clipfeed.index.partners.options import Audio, Stream
 from clipfeed.index.partners.table import Attached, Partners
 
-__all__ = ["Attached", "Audio", "Partners", "Stream", "find_partners"]
+__all__ = ["Attached", "Partners", "find_partners"]

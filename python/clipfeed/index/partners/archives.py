@@ -1,7 +1,7 @@
 """Partners in the archive that holds their video. It is listed only if some job has no result yet."""
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from clipfeed.formats.archives import AnyMember, list_archive
@@ -10,6 +10,7 @@ from clipfeed.index.discovery.members import open_archive
 from clipfeed.index.discovery.shards import examine_member
 from clipfeed.index.jobs import Job
 from clipfeed.index.partners.patterns import Listing, Wanted, why_not_one
+from clipfeed.index.probing import Probe
 from clipfeed.index.record import Record
 from clipfeed.index.signatures import partner_signature
 from clipfeed.media.containers import MEDIA_SUFFIXES
@@ -21,26 +22,26 @@ _VIDEOS = MEDIA_SUFFIXES - IMAGE_SUFFIXES
 
 
 class ArchiveSearch:
-    def __init__(self, archive: Entry, layout: str, kinds: Sequence[Collection[str]]) -> None:
-        self._archive, self._layout, self._kinds = archive, layout, kinds
+    def __init__(self, archive: Entry, probe: Probe) -> None:
+        self._archive, self._probe = archive, probe
         self._lock = threading.Lock()
         self._listing: Listing[AnyMember] | None = None
 
     def job(self, video: Record, wanted: Sequence[Wanted]) -> Job:
         """A second `wanted` is by WebDataset's key, which ends at the first dot."""
-        signature = partner_signature(self._archive, video.member, list(map(str, wanted)), self._layout)
+        signature = partner_signature(self._archive, video.member, list(map(str, wanted)), self._probe.name)
         return Job(video.key, signature, partial(self._examine, video.member, wanted), self._archive.location)
 
     def _examine(self, own: str, wanted: Sequence[Wanted], verify: bool) -> list[Record]:
         with open_archive(self._archive) as source:
             listing = self._list(source)
-            found = listing.matches(wanted[0], self._kinds, listing.get(own))
+            found = listing.matches(wanted[0], self._probe.suffixes, listing.get(own))
             # `1.video.mp4` goes with `1.mask.png`, unless `1.mp4` does.
             if not found and not listing.matches(Wanted(split_first_dot(own)[0] + ".", "*"), [_VIDEOS], None):
-                found = listing.matches(wanted[-1], self._kinds, listing.get(own))
+                found = listing.matches(wanted[-1], self._probe.suffixes, listing.get(own))
             if len(found) != 1:
                 return [Record(reason=why_not_one(f"{source.name}/{wanted[0]}", found))]
-            record = examine_member(source, found.popitem()[1], self._layout, verify)
+            record = examine_member(source, found.popitem()[1], self._probe, verify)
         return [record._replace(location=self._archive.location)]
 
     def _list(self, source: ByteSource) -> Listing[AnyMember]:

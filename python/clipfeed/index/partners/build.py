@@ -12,23 +12,26 @@ from clipfeed.index.index import Index
 from clipfeed.index.options import BuildOptions
 from clipfeed.index.partners.search import PartnerSearch, column_of
 from clipfeed.index.partners.table import Partners
+from clipfeed.index.probing import AUDIO, VIDEO, Probe
 from clipfeed.index.signatures import cache_name
 from clipfeed.index.stored import read_table
 from clipfeed.index.table import IndexTable
 from clipfeed.storage import hosts
 
 
-def find_partners(index: Index, source: str, options: BuildOptions, sound: bool = False) -> Partners:
+def find_partners(index: Index, source: str, options: BuildOptions, probe: Probe = VIDEO) -> Partners:
     """Only files that are new or changed are opened. `options` are those that built the index."""
     hosts.name(source)
-    by_column = column_of(index._table, source) is not None
-    return Partners(_PartnerBuild(index, source, options, sound).run(), by_column)
+    by_column = column_of(index._table, source, probe) is not None
+    return Partners(_PartnerBuild(index, source, options, probe).run(), by_column)
 
 
 class _PartnerBuild(Build):
-    def __init__(self, index: Index, source: str, options: BuildOptions, sound: bool) -> None:
-        self._table, self._source, self._sound = index._table, source, sound
-        stream = cache_name([source], {"sound": sound})
+    def __init__(self, index: Index, source: str, options: BuildOptions, probe: Probe) -> None:
+        self._table, self._source, self._probe = index._table, source, probe
+        # The names of stored files follow from these.
+        kind = {"sound": probe is AUDIO} if probe in (VIDEO, AUDIO) else {"probe": probe.name}
+        stream = cache_name([source], kind)
         beside = options.index_path and f"{options.index_path}.{stream[:16]}.partners"
         super().__init__(index, replace(options, index_path=beside, root=None))
         self._name(stream, f"{stream}-{cache_name([name_of(index)], {})}")
@@ -47,7 +50,7 @@ class _PartnerBuild(Build):
 
     def _discover(self, sources: list[Any], share: slice) -> Iterator[Any]:
         search = Search(self._options, self.workspace.spool, share, self._progress.expect)
-        return PartnerSearch(self._table, self._source, self._sound, search).chunks()
+        return PartnerSearch(self._table, self._source, self._probe, search).chunks()
 
     def _others(self) -> Iterator[IndexTable]:
         return itertools.chain([self._table] * (self._table.version > 1), super()._others())

@@ -1,6 +1,6 @@
 """Partners that are files, or folders of frames."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from clipfeed.errors import StorageError
@@ -10,8 +10,9 @@ from clipfeed.index.discovery.frame_folders import frames_job
 from clipfeed.index.jobs import Found, unavailable
 from clipfeed.index.partners.patterns import Listing, Wanted, why_not_one
 from clipfeed.index.paths import absolute, base_name, short_names, suffix
-from clipfeed.index.probing import SOUND, file_job
+from clipfeed.index.probing import VIDEO, Probe, file_job
 from clipfeed.index.record import Record
+from clipfeed.media.containers import MEDIA_SUFFIXES
 from clipfeed.storage.locations import Entry, is_folder
 from clipfeed.storage.urls import is_remote, join, parent, redact
 
@@ -28,9 +29,9 @@ class Sought(NamedTuple):
 
 
 class FolderSearch:
-    def __init__(self, layout: str, kinds: Sequence[Collection[str]], texts: Sequence[str]) -> None:
+    def __init__(self, probe: Probe, texts: Sequence[str]) -> None:
         """With the index's own `texts`, a file that it has probed as a sample is not opened again."""
-        self._layout, self._kinds, self._texts = layout, kinds, texts
+        self._probe, self._texts = probe, texts
         self._listings: dict[str, Listing[Entry] | str] = {}
 
     def jobs(self, sought: Sequence[Sought]) -> list[Found]:
@@ -44,12 +45,12 @@ class FolderSearch:
             entry = self._match(video, parent(location), wanted._replace(path=wanted.path.rpartition("/")[2]))
         else:
             entry = entries[location]
-            may_be_folder = self._layout != SOUND and not any(suffix(location) in x for x in self._kinds)
+            may_be_folder = self._probe is VIDEO and suffix(location) not in MEDIA_SUFFIXES
             if may_be_folder and (frames := frames_job(video.key, location, video.fps or None)):
                 return frames
         if isinstance(entry, Record):
             return entry._replace(key=video.key)
-        return file_job(video.key, entry, self._layout, None, (), self._texts)
+        return file_job(video.key, entry, self._probe, None, (), self._texts)
 
     def _match(self, video: Record, folder: str, wanted: Wanted) -> Entry | Record:
         if folder not in self._listings:
@@ -58,7 +59,7 @@ class FolderSearch:
         if isinstance(listing, str):
             return Record(reason=f"missing: {place}: {listing}")
         own = listing.get(base_name(video.location)) if parent(absolute(video.location)) == folder else None
-        found = listing.matches(wanted, self._kinds, own)
+        found = listing.matches(wanted, self._probe.suffixes, own)
         return found.popitem()[1] if len(found) == 1 else Record(reason=why_not_one(place, found))
 
 

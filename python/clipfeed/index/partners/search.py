@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -19,24 +20,23 @@ from clipfeed.index.partners.archives import ArchiveSearch
 from clipfeed.index.partners.folders import FolderSearch, Sought
 from clipfeed.index.partners.patterns import Wanted
 from clipfeed.index.paths import base_name, suffix
-from clipfeed.index.probing import SOUND
+from clipfeed.index.probing import AUDIO, Probe
 from clipfeed.index.record import Record
 from clipfeed.index.relocation import base_of
 from clipfeed.index.table import IndexTable
 from clipfeed.index.tables.columns import column_name, extra_name
-from clipfeed.media.audio import AUDIO_SUFFIXES
-from clipfeed.media.containers import MEDIA_SUFFIXES
 from clipfeed.media.containers.frames import FRAMES
 from clipfeed.storage.names import split_first_dot, split_suffix
 from clipfeed.storage.urls import is_url, parent
 
 
-def column_of(table: IndexTable, source: str) -> str | None:
+def column_of(table: IndexTable, source: str, probe: Probe) -> str | None:
     """None if the source is a pattern."""
     columns = table.about["columns"]
     if (name := source if source in columns else extra_name(column_name(source))) in columns:
         return name
-    if "{" in source or "*" in source or "/" in source or suffix(source) in MEDIA_SUFFIXES | AUDIO_SUFFIXES:
+    is_file = any(suffix(source) in x for x in (*probe.suffixes, *AUDIO.suffixes))
+    if "{" in source or "*" in source or "/" in source or is_file:
         return None
     raise ValueError(
         printable(
@@ -47,11 +47,10 @@ def column_of(table: IndexTable, source: str) -> str | None:
 
 
 class PartnerSearch:
-    def __init__(self, table: IndexTable, source: str, sound: bool, search: Search) -> None:
-        self._table, self._source, self._column = table, source, column_of(table, source)
-        self._layout, self._expect = SOUND * sound, search.expect
-        self._kinds = [AUDIO_SUFFIXES, MEDIA_SUFFIXES] if sound else [MEDIA_SUFFIXES]
-        self._folders = FolderSearch(self._layout, self._kinds, search.options.texts)
+    def __init__(self, table: IndexTable, source: str, probe: Probe, search: Search) -> None:
+        self._table, self._source, self._column = table, source, column_of(table, source, probe)
+        self._probe, self._expect = probe, search.expect
+        self._folders = FolderSearch(probe, search.options.texts)
         self._archives: dict[str, ArchiveSearch | Record] = {}
         self._roots: dict[str, ArchiveMembers] = {}
 
@@ -66,7 +65,7 @@ class PartnerSearch:
                 extras.values_of(batch[extras.PREFIX + self._column]) if self._column else [None] * len(rows)
             )
             self._open({video.location for video in videos if video.member})
-            found = list(map(self._locate, rows, videos, map(tidy_path, cells)))
+            found = list(map(self._locate, rows, videos, cells))
             files = iter(self._folders.jobs([x for x in found if isinstance(x, Sought)]))
             yield Chunk(
                 [next(files) if isinstance(x, Sought) else x for x in found],
@@ -81,17 +80,18 @@ class PartnerSearch:
         self._archives = {at: x for at, x in self._archives.items() if at in locations}
         new = (at for at in locations - self._archives.keys() if suffix(at) != ".parquet")
         for at, entry in stat_all(new).items():
-            self._archives[at] = (
-                entry if isinstance(entry, Record) else ArchiveSearch(entry, self._layout, self._kinds)
-            )
+            self._archives[at] = entry if isinstance(entry, Record) else ArchiveSearch(entry, self._probe)
 
-    def _locate(self, row: int, video: Record, path: str) -> Found | Sought:
-        if self._layout == SOUND and video.num_frames == 1:
+    def _locate(self, row: int, video: Record, cell: Any) -> Found | Sought:
+        if self._probe is AUDIO and video.num_frames == 1:
             return Record(video.key)  # a still is silent
         if not self._column:
             name = posixpath.basename(video.member) or base_name(video.location)
             stems = name if video.packing == FRAMES else split_suffix(name)[0], split_first_dot(name)[0]
             return self._beside(video, [Wanted.from_pattern(self._source, stem) for stem in stems])
+        if inline := self._probe.inline(cell):
+            return inline._replace(key=video.key)
+        path = tidy_path(cell)
         if not path:
             return Record(video.key, reason=f"missing: the column {self._column!r} names no file")
         folder = self._table.folder(row)
@@ -100,7 +100,7 @@ class PartnerSearch:
         if is_shard(folder) and not is_url(path):
             if folder not in self._roots:
                 self._roots[folder] = ArchiveMembers.named_by(folder, self._all_paths())
-            return self._roots[folder].job(video.key, path, self._layout)
+            return self._roots[folder].job(video.key, path, self._probe)
         return Sought(video, folder or base_of(video), Wanted(path))
 
     def _beside(self, video: Record, wanted: list[Wanted]) -> Found | Sought:

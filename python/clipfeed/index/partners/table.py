@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from clipfeed.index import extras
 from clipfeed.index.arrays import BINARY, numbers
 from clipfeed.index.index import Index, Rejected
-from clipfeed.index.partners.options import Audio, Stream
 from clipfeed.index.record import Record
 from clipfeed.index.table import IndexTable
 from clipfeed.storage.urls import redact
@@ -83,7 +82,7 @@ class Partners:
 
 
 class Attached(NamedTuple):
-    stream: Stream | Audio
+    stream: Any  #: a `Stream` or an `Audio`
     partners: Partners | None  #: none for the video's own sound
 
 

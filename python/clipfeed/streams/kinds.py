@@ -1,15 +1,26 @@
-"""`Stream` and `Audio`: what the user asks to have beside each clip."""
+"""`Stream` and `Audio`, with which users ask for streams, and the reader of each kind."""
 
 import os
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from clipfeed.arguments import check_choice, frame_size, whole_number
 from clipfeed.index.partners.patterns import check_source
 
-Kind = Literal["aligned", "mask", "reference"]
-_TAKEN = ("video", "text", "key", "frame_indices", "repeat", "audio", "has_audio", "dataset_number")
+if TYPE_CHECKING:
+    from clipfeed.streams.base import AttachedReader
+
+#: By name, since a reader imports torch, which indexing does without.
+KINDS = {
+    "aligned": "clipfeed.streams.paired:AlignedReader",
+    "mask": "clipfeed.streams.paired:MaskReader",
+    "reference": "clipfeed.streams.paired:ReferenceReader",
+}
+BATCH_KEYS = ("video", "text", "key", "frame_indices", "repeat")  #: every batch has these
+DATASET_NUMBER = "dataset_number"  #: tells `collate_fn` whose samples it has
+_TAKEN = (*BATCH_KEYS, DATASET_NUMBER, "audio", "has_audio")
 
 
 @dataclass(frozen=True)
@@ -26,12 +37,12 @@ class Stream:
 
     source: str | os.PathLike[str]
     _: KW_ONLY
-    kind: Kind = "aligned"
+    kind: str = "aligned"
     size: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "source", check_source(self.source))
-        check_choice("kind", self.kind, Kind)
+        check_choice("kind", self.kind, Literal[tuple(KINDS)])
         if self.size is None:
             return
         if self.kind != "reference":
@@ -44,6 +55,10 @@ class Stream:
     def _settings(self) -> list[Any]:
         """What states and caches know of it beside its files, which may be found in any way."""
         return [self.kind, *(self.size or ())]
+
+    @property
+    def _reader(self) -> "type[AttachedReader]":
+        return cast("type[AttachedReader]", resolve_name(KINDS[self.kind]))
 
 
 @dataclass(frozen=True)
@@ -70,6 +85,10 @@ class Audio:
     @property
     def _settings(self) -> list[Any]:
         return [self.sample_rate, self.channels]
+
+    @property
+    def _reader(self) -> "type[AttachedReader]":
+        return cast("type[AttachedReader]", resolve_name("clipfeed.streams.audio:AudioReader"))
 
 
 def check_streams(name: str, given: Any) -> dict[str, Stream]:

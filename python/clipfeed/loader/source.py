@@ -1,0 +1,116 @@
+"""From the plan's requests to specs, and to stand-ins for bad samples. It is the last to see the index."""
+
+from collections.abc import Callable, Sequence
+
+from clipfeed.errors import ClipfeedError
+from clipfeed.index.record import Record
+from clipfeed.index.view import IndexView
+from clipfeed.loader.clips import ClipReader, Outcome
+from clipfeed.loader.columns import Columns
+from clipfeed.loader.device import slot_bytes
+from clipfeed.loader.faults import too_many_failures
+from clipfeed.loader.options import LoaderOptions
+from clipfeed.loader.reading import Reading, RemoteSample
+from clipfeed.loader.spec import Clip, ClipSpec
+from clipfeed.plan.captions import draw_caption, draws_captions
+from clipfeed.plan.options import Bucket
+from clipfeed.plan.schedule import ClipRequest
+from clipfeed.plan.windows import draw
+from clipfeed.streams.base import Shapes, StreamReader
+
+#: Reads specs, which stand for the requests at this place among a sample's.
+Read = Callable[[Sequence[ClipSpec], slice], Outcome]
+
+
+class ClipSource:
+    """For one dataset, with that dataset's options. The requests of one call are windows of one sample."""
+
+    def __init__(
+        self, view: IndexView, stream: StreamReader, options: LoaderOptions, columns: Columns
+    ) -> None:
+        self.view, self.stream, self.columns = view, stream, columns
+        self.options = options
+        attached = [x.stream._reader(view, options, name) for name, x in view.streams.items()]
+        for reader in attached:
+            reader.decoders = stream.decoders
+        self.reader = ClipReader([stream, *attached], self.options)
+        self.tiled, self.warned_of_size = options.start == "tile", False
+
+    def shapes(self, sample: int, bucket: Bucket) -> Shapes:
+        """Of a clip's slots."""
+        shapes: Shapes = {}
+        for stream in self.reader.streams:
+            shapes |= stream.shapes(self.view, sample, bucket)
+        return shapes
+
+    def own_shapes(self, request: ClipRequest) -> Shapes:
+        """Those to allocate for a clip that is in no batch yet. A latent's stand-in may have others."""
+        return self.shapes(request.sample, request.bucket) if self.stream.resizes else {}
+
+    def loose_bytes(self, sample: int, bucket: Bucket) -> int:
+        """What a clip takes beside its slots."""
+        return sum(stream.loose_bytes(self.view, sample, bucket) for stream in self.reader.attached)
+
+    def batch_bytes(self, requests: Sequence[ClipRequest], shapes: Shapes) -> int:
+        loose = sum(self.loose_bytes(x.sample, x.bucket) for x in requests) if self.reader.attached else 0
+        return slot_bytes(self.options, len(requests), shapes) + loose
+
+    def caption(self, request: ClipRequest, record: Record) -> str:
+        if request.caption is not None:
+            return request.caption
+        if not draws_captions(self.view, self.options):
+            return record.text
+        return draw_caption(
+            self.view, self.options, request.epoch, request.sample, record.key, request.window
+        )
+
+    def specs(self, requests: Sequence[ClipRequest]) -> list[ClipSpec]:
+        sample, options = requests[0].sample, self.options
+        records = tuple([stream.record(self.view, sample) for stream in self.reader.streams])
+        record, extent = records[0], self.view.extent(sample)
+        shape = self._shape(sample, requests[0].bucket)
+        return [
+            ClipSpec(
+                records,
+                shape,
+                draw(options, request.epoch, record.key, request.window, extent, options.interpolation),
+                self.caption(request, record),
+                self.columns.of(sample, record),
+                "times" in self.columns.others,
+                request.repeat,
+            )
+            for request in requests
+        ]
+
+    def begin(self, requests: Sequence[ClipRequest], remote: RemoteSample | None = None) -> Reading:
+        return self.reader.begin(self.specs(requests), remote)
+
+    def read(self, requests: Sequence[ClipRequest]) -> list[Clip]:
+        """In memory of their own, and on the calling thread."""
+        shapes = self.own_shapes(requests[0])
+        return self.read_or_replace(requests, lambda specs, _: self.reader.read(specs, shapes))
+
+    def read_or_replace(self, requests: Sequence[ClipRequest], read: Read) -> list[Clip]:
+        if len(requests) > 1:
+            clips = read(self.specs(requests), slice(None))
+            if not isinstance(clips, ClipfeedError):
+                return clips
+        # Each window by itself, so that results do not depend on the grouping.
+        return [self._first_good(request, slice(i, i + 1), read) for i, request in enumerate(requests)]
+
+    def _first_good(self, request: ClipRequest, place: slice, read: Read) -> Clip:
+        failures: dict[str, str] = {}
+        for sample in request.candidates(lambda x: self._shape(x, request.bucket) == request.bucket):
+            clips = read(self.specs([request._replace(sample=sample)]), place)
+            if not isinstance(clips, ClipfeedError):
+                return clips[0]._replace(repeat=True, failures=failures) if failures else clips[0]
+            if self.options.on_error == "raise":
+                raise clips
+            failures[self.view.record(sample).key] = str(clips)
+        raise too_many_failures("no stand-in for a bad sample could be read", failures)
+
+    def _shape(self, sample: int, bucket: Bucket) -> Bucket:
+        if self.stream.resizes:
+            return bucket
+        own = self.view.record(sample)
+        return Bucket(own.width, own.height, min(own.num_frames, bucket.frames))

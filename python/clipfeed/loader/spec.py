@@ -1,0 +1,27 @@
+"""What goes to a worker, and what comes back."""
+
+from typing import NamedTuple
+
+from clipfeed.collate import Sample
+from clipfeed.index.record import Record
+from clipfeed.plan.options import Bucket
+from clipfeed.plan.windows import WindowRandomness
+
+
+class ClipSpec(NamedTuple):
+    """All that a `ClipReader` needs to read one window of a sample. It is small, and can be pickled."""
+
+    records: tuple[Record, ...]  #: what each stream reads, the video's first
+    shape: Bucket
+    draws: WindowRandomness
+    text: str
+    columns: Sample
+    with_times: bool  #: whether the column `times` is to hold the window's
+    repeat: bool
+
+
+class Clip(NamedTuple):
+    sample: Sample
+    repeat: bool
+    failures: dict[str, str]  #: the keys that were tried first, and what was wrong with them
+    seed: int = 0  #: for the user's transform
