@@ -11,9 +11,10 @@ SHAPE = {"num_frames": 20, "width": 64, "height": 96, "fps": 25.0, "duration": 0
 
 
 def build(manifest, index_path):
-    from clipfeed.index import probing
+    from clipfeed.records.record import Record
+    from clipfeed.sources import files
 
-    probing._examine_file = lambda location, *_: [probing.Record(location=location, **SHAPE)]
+    files._examine_file = lambda *_: [Record(**SHAPE)]
     return start_again(manifest, index_path)
 
 

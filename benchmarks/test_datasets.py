@@ -12,9 +12,9 @@ import pytest
 import torch
 
 from clipfeed import Dataset, VideoLoader, build_index, probe, read_clip
-from clipfeed.index.arrays import BATCH_ROWS, batch_of, columns_of
 from clipfeed.index.stored import VERSION, write_table
 from clipfeed.index.table import IndexTable
+from clipfeed.records.arrays import BATCH_ROWS, batch_of, columns_of
 
 MIX = """
 import json, re, sys, time

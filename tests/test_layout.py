@@ -13,7 +13,8 @@ import pytest
 import clipfeed
 
 LAYERS = [
-    "cli", "compat", "cache", "loader", "dataset", "streams", "plan", "index", "media", "formats", "storage",
+    "cli", "compat", "cache", "loader", "dataset", "streams", "plan", "index", "sources", "records", "media",
+    "formats", "storage",
     "collate", "buffers", "options", "arguments", "ranks", "daemons", "literals", "properties", "system",
     "errors", "secrets", "_native",
 ]  # fmt: skip

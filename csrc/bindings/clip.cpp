@@ -23,21 +23,22 @@ struct HeldJob : Job {
   std::list<HeldClip> clips;
 };
 
-// From a clipfeed.index.record.Record.
-Record to_record(const py::handle& row) {
-  const auto number = [&](const char* name) { return row.attr(name).cast<uint64_t>(); };
-  const py::bytes packets = row.attr("packets");
+// From a clipfeed.records.record.Record.
+Record to_record(const py::handle& record) {
+  const py::object blob = record.attr("blob");
+  const auto number = [&](const char* name) { return blob.attr(name).cast<uint64_t>(); };
+  const py::bytes packets = blob.attr("packets");
   return {number("file_size"),
           number("offset"),
           number("size"),
           number("header_offset"),
           number("header_size"),
           static_cast<uint32_t>(number("digest")),
-          static_cast<uint32_t>(number("num_frames")),
-          static_cast<int>(number("width")),
-          static_cast<int>(number("height")),
+          static_cast<uint32_t>(record.attr("num_frames").cast<uint64_t>()),
+          static_cast<int>(record.attr("width").cast<uint64_t>()),
+          static_cast<int>(record.attr("height").cast<uint64_t>()),
           Bytes(view_of(packets).begin(), view_of(packets).end()),
-          static_cast<uint64_t>(row.attr("signature").cast<int64_t>())};
+          static_cast<uint64_t>(blob.attr("signature").cast<int64_t>())};
 }
 
 void register_decoders(py::module_& m) {

@@ -19,7 +19,7 @@ from .dataset.dataset import Dataset as Dataset
 from .errors import ClipfeedError as ClipfeedError
 from .errors import StorageError as StorageError
 from .errors import VideoError as VideoError
-from .index.build import build_index as build_index
+from .index.api import build_index as build_index
 from .index.index import Index as Index
 from .loader.loader import VideoLoader as VideoLoader
 from .media.clip import read_clip as read_clip

@@ -3,16 +3,13 @@
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from clipfeed import secrets
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_said: ContextVar[dict[str, str] | None] = ContextVar("said", default=None)
 
 
 class ClipfeedError(Exception):
@@ -28,6 +25,10 @@ class VideoError(ClipfeedError):
 
 class ChangedFileError(VideoError):
     """A file is no longer the one that was indexed."""
+
+    @classmethod
+    def of(cls, name: str) -> "ChangedFileError":
+        return cls(f"{name}: it has changed since it was indexed; build the index again")
 
 
 class StorageError(ClipfeedError, OSError):
@@ -56,44 +57,20 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda code: f"\\x{ord(code[0]):02x}", text)
 
 
-def warn(message: str, category: type[Warning] = UserWarning, topic: str = "") -> None:
-    """Warn at the first caller outside this package. While `noting`, a topic gets one warning."""
-    if (said := _said.get()) is not None and said.setdefault(topic or message, message) is not message:
-        return
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the first caller outside this package."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("clipfeed."):
         frame, level = frame.f_back, level + 1
     warnings.warn(printable(message), category, stacklevel=level)
 
 
-@contextmanager
-def noting() -> Iterator[dict[str, str]]:
-    """Gives the warnings of the block, by topic."""
-    said: dict[str, str] = {}
-    token = _said.set(said)
-    try:
-        yield said
-    finally:
-        _said.reset(token)
-
-
-@contextmanager
-def on_bad_sample(handle: Callable[[ClipfeedError], object]) -> Iterator[None]:
-    """Give `handle` an error that is the fault of one sample's bytes, and go on after the block.
+def attempt(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | ClipfeedError:
+    """The result, or the error if that is the fault of one sample's bytes.
 
     Faults of storage and devices are raised. They may pass or strike one rank alone, so skipping would train
     on whatever is still in reach.
     """
-    try:
-        yield
-    except (StorageError, DeviceError):
-        raise
-    except ClipfeedError as error:
-        handle(error)
-
-
-def attempt(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | ClipfeedError:
-    """The result, or the error that `on_bad_sample` would handle."""
     try:
         return call(*args, **kwargs)
     except (StorageError, DeviceError):

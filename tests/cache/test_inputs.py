@@ -111,7 +111,7 @@ def test_a_file_that_was_uploaded_in_parts_is_known_after_a_download(data, monke
     whole = (data / "0.mp4").read_bytes()
     parts = [hashlib.md5(whole[at : at + 1000]).digest() for at in range(0, len(whole), 1000)]
     etag = checksums.number_for(f"md5 {hashlib.md5(b''.join(parts)).hexdigest()}-{len(parts)}")
-    assert checksums.checksum_of(build_index(data)._table[0], {etag, 5}) == etag and len(parts) > 1
+    assert checksums.checksum_of(build_index(data)._table[0].blob, {etag, 5}) == etag and len(parts) > 1
 
 
 def rows_of(data, *labels):

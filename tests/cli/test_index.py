@@ -69,7 +69,7 @@ def test_failures_are_one_line(data, name, message):
 RANK = """
 import os, pathlib
 from clipfeed.cli import main
-from clipfeed.index import probing
+from clipfeed.records import probing
 
 def watch(source, open_video=probing.open_video):
     pathlib.Path(__file__).with_name(f"opened-{os.environ['RANK']}-{os.path.basename(source.name)}").touch()

@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 from clipfeed import ClipfeedError, Dataset, build_index
-from clipfeed.index import probing
+from clipfeed.records import probing
 from tests.dataset.common import FORMATS, clips_of, loader_of
 from tests.media import write_video
 

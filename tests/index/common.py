@@ -8,12 +8,11 @@ from clipfeed import build_index
 from clipfeed.index.view import IndexView
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.plan.windows import Window
-from clipfeed.streams import media
 from clipfeed.streams.latents import LatentReader
 
 
 def open_media(index, sample):
-    return media.open_media(IndexView(index).record(sample))
+    return IndexView(index).record(sample).blob.open()
 
 
 def read_latent(index, sample, start, length):

@@ -42,7 +42,7 @@ def lay_out(tmp_path, clip):
 @pytest.fixture
 def opened(monkeypatch):
     """The names of the videos that builds open, in order."""
-    from clipfeed.index import probing
+    from clipfeed.records import probing
 
     names, open_video = [], probing.open_video
 

@@ -13,8 +13,9 @@ from filelock import FileLock
 
 from clipfeed import ClipfeedError, Index, StorageError, build_index
 from clipfeed.index import build as building
-from clipfeed.index import probing, workspace
-from clipfeed.index.parallel import map_in_order
+from clipfeed.index import workspace
+from clipfeed.records import probing
+from clipfeed.storage.parallel import map_in_order
 from tests.index.common import build, rows
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
@@ -104,7 +105,7 @@ def test_a_file_without_permission_is_tried_again(data, monkeypatch):
 
 KILLED = """
 import os, signal, sys
-from clipfeed.index.build import build_index
+from clipfeed import build_index
 from clipfeed.index import workspace
 
 def write(table, file):
@@ -163,8 +164,8 @@ def test_a_current_index_needs_no_place_to_write(data, tmp_path, monkeypatch):
 
 RANK = """
 import sys
-from clipfeed.index.build import build_index
-from clipfeed.index import probing
+from clipfeed import build_index
+from clipfeed.records import probing
 
 open_video, opened = probing.open_video, []
 probing.open_video = lambda source: opened.append(source) or open_video(source)

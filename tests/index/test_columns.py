@@ -13,12 +13,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from clipfeed import ClipfeedError, Index, build_index
-from clipfeed.index import extras
-from clipfeed.index.arrays import BATCH_ROWS
 from clipfeed.index.keys import Keys
 from clipfeed.index.multimap import Multimap
-from clipfeed.index.tables import cells, json_lines, text
-from clipfeed.index.tables.table import Table
+from clipfeed.records import extras
+from clipfeed.records.arrays import BATCH_ROWS
+from clipfeed.sources.tables import cells, json_lines, text
+from clipfeed.sources.tables.table import Table
 from tests.index.common import build
 from tests.index.test_manifests import AS_SAVED, EXPECTED, UNMARKED, cells_of
 

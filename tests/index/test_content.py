@@ -13,7 +13,7 @@ from tests.servers import serve_http
 
 def contents(source):
     index = build(source)
-    return [index._table[i].content for i in range(len(index))]
+    return [index._table[i].blob.content for i in range(len(index))]
 
 
 def test_it_is_the_same_wherever_the_file_lies(tmp_path):

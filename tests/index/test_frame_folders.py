@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from clipfeed import VideoError, VideoLoader, build_index
-from clipfeed.index.discovery.frame_folders import frames_job
+from clipfeed.sources.frame_folders import frames_job
 from tests.index.common import build, rows
 from tests.index.forms import OPTIONS, check_clips, count_thumbnails, reasons
 from tests.media import write_image

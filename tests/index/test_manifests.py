@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from clipfeed import ClipfeedError, Dataset, build_index
-from clipfeed.index.arrays import batch_of
-from clipfeed.index.discovery.files import is_sample
-from clipfeed.index.tables.delimited import read_delimited
-from clipfeed.index.tables.table import Table
+from clipfeed.records.arrays import batch_of
+from clipfeed.sources.suffixes import is_sample
+from clipfeed.sources.tables.delimited import read_delimited
+from clipfeed.sources.tables.table import Table
 from tests.index.common import build, rows
 
 TABLE = [

@@ -12,8 +12,8 @@ from clipfeed import ClipfeedError, VideoLoader, build_index
 from clipfeed.errors import ChangedFileError
 from clipfeed.formats.parquet import row_groups
 from clipfeed.formats.parquet.pages import value_ranges
-from clipfeed.index.discovery.shards import holds_media, shard_job
-from clipfeed.index.options import SourceOptions
+from clipfeed.sources.options import SourceOptions
+from clipfeed.sources.shards import holds_media, shard_job
 from clipfeed.storage import memo
 from clipfeed.storage.locations import stat
 from clipfeed.storage.source import MemorySource

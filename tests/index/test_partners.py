@@ -8,10 +8,9 @@ import pytest
 
 from clipfeed import Index
 from clipfeed.index.options import BuildOptions
-from clipfeed.index.partners import find_partners
-from clipfeed.index.partners.patterns import check_source
-from clipfeed.index.partners.table import name_of
-from clipfeed.index.probing import AUDIO, VIDEO
+from clipfeed.index.pairing import find_partners
+from clipfeed.records.probing import AUDIO, VIDEO
+from clipfeed.sources.pairing.patterns import check_source
 from tests.index.common import build, write_tar
 from tests.index.test_upgrade import downgrade
 from tests.media import write_image
@@ -25,11 +24,13 @@ def pairs(source, stream, sound=False, **options):
     """For each sample that is no partner itself: its partner's number of frames, or what is wrong."""
     index = build(source, **options)
     partners = find_partners(index, check_source(stream), BuildOptions(**options), AUDIO if sound else VIDEO)
-    taken, stray = partners.roles(index._table)
+    taken, stray = partners.roles(index)
     return {
         row.key: "stray"
         if stray[i]
-        else (record := partners.record(i)).reason or record.num_frames or record.duration
+        else partners.rejection(i).message
+        if not partners.found[i]
+        else partners.record(i).num_frames or partners.record(i).duration
         for i, row in enumerate(index)
         if not taken[i]
     }
@@ -109,12 +110,12 @@ def test_a_columns_paths_start_where_the_manifests_do(lay_out, tmp_path):
     empty = "missing: the column 'control' names no file"
     assert pairs(data, "control") == {"a/v/0.mp4": 6, "a/v/1.mp4": 5, "a/v/2.mp4": empty, "z.mp4": 9}
     index = build(data)
-    claimed = find_partners(index, "control", BuildOptions()).claims(index.rejected, True)
+    claimed = find_partners(index, "control", BuildOptions()).claims(index)
     assert [x.key for x in claimed] == ["a/c/0.mp4"] and len(index.rejected) == 2
 
     moved = shutil.move(data, tmp_path / "moved")
     partners = find_partners(build(index, root=moved), "control", BuildOptions())
-    assert name_of(partners.record(0)) == str(moved / "a/c/0.mp4")
+    assert partners.record(0).blob.name == str(moved / "a/c/0.mp4")
     assert pickle.loads(pickle.dumps(partners)).record(0) == partners.record(0)
 
 

@@ -7,7 +7,7 @@ import torch
 from fsspec.implementations.memory import MemoryFileSystem
 
 from clipfeed import Index, StorageError, build_index
-from clipfeed.index.discovery import shards
+from clipfeed.sources import shards
 from tests.index.common import build, open_media, read_latent, rows, write_tar
 from tests.servers import serve_bucket, serve_http, serve_hub, serve_s3
 

@@ -9,17 +9,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clipfeed import build_index
-from clipfeed.index.discovery.shards import shard_job
-from clipfeed.index.options import SourceOptions
-from clipfeed.index.probing import VIDEO, file_job, latent_probe
-from clipfeed.index.signatures import (
+from clipfeed.options import option
+from clipfeed.records.probing import VIDEO, latent_probe
+from clipfeed.sources.files import file_job, lone_file_jobs
+from clipfeed.sources.options import SourceOptions
+from clipfeed.sources.shards import shard_job
+from clipfeed.sources.signatures import (
     cache_name,
     frames_signature,
     member_signature,
     parquet_signature,
     shard_signature,
 )
-from clipfeed.options import option
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.names import quoted
 
@@ -42,6 +43,10 @@ def test_the_signatures_of_files():
     assert file_job("k", FILE, latent_probe(np.str_("CTHW")), None, (), ()).signature == -7941587106077136729
 
 
+def test_a_manifests_files_have_the_same():
+    assert lone_file_jobs(VIDEO)("k", FILE).signature == file_job("k", FILE, VIDEO, None, (), ()).signature
+
+
 def test_the_signatures_of_shards():
     assert shard_job("k", FILE, SourceOptions()).signature == 6065721938790386297
     options = SourceOptions(latents=True, latent_layout="TCHW", text_column="My Text")
@@ -57,7 +62,7 @@ def test_the_names_of_cached_indexes(lay_out):
     options = {"root": "s3://r", "text_column": "it's", "latents": True, "latent_layout": "TCHW"}
     assert name_of(["s3://b/a", "s3://b/c"], **options) == "47ee83c8de39050c831cd1b7740235bb"
     data = lay_out({"a.mp4": 5})
-    assert Path(build_index(data).path).name == f"{name_of([str(data)])}.v2.arrow"
+    assert Path(build_index(data).path).name == f"{name_of([str(data)])}.v3.arrow"
 
 
 def test_a_new_option_renames_an_index_only_when_it_is_used():

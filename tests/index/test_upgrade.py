@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from clipfeed import Index, VideoLoader
@@ -9,12 +10,12 @@ from tests.index.common import build, write_tar
 from tests.index.test_stored import VERSION_1, write_version_1
 
 
-def downgrade(index, edit=lambda record: record):
+def downgrade(index, edit=lambda row: row):
     """Replace a cached index by the one that the first release would have stored."""
-    records = sorted(map(edit, index._table), key=lambda record: bool(record.reason))
-    columns = dict(zip(VERSION_1, map(list, zip(*records, strict=True)), strict=False))
-    columns |= {name: [x.encode() for x in columns[name]] for name in ("location", "embeddings")}
-    path = index.path.replace(".v2.", ".v1.")
+    stored = pa.ipc.open_file(Path(index.path).read_bytes()).read_all().to_pylist()
+    rows = sorted((edit(row | {"extra": ""}) for row in stored), key=lambda row: bool(row["reason"]))
+    columns = {name: [row[name] for row in rows] for name in VERSION_1}
+    path = index.path.replace(".v3.", ".v1.")
     write_version_1(path, columns=columns, names=[])
     Path(index.path).unlink()
     return Index.open(path)
@@ -29,9 +30,7 @@ def test_verdicts_stay_and_wrong_refusals_go(lay_out, clip, tmp_path, opened, pa
     if packed:
         data = write_tar(tmp_path / "s.tar", [(path.name, path) for path in sorted(data.iterdir())])
     right = build(data, verify=True)
-    old = downgrade(
-        right, lambda record: record._replace(reason="refused") if "odd" in record.key else record
-    )
+    old = downgrade(right, lambda row: row | {"reason": "refused"} if "odd" in row["key"] else row)
     assert len(old) == 1
     new = build(data)
     assert (list(new), new.rejected, new.fingerprint) == (list(right), right.rejected, right.fingerprint)
@@ -43,7 +42,7 @@ def test_verdicts_stay_and_wrong_refusals_go(lay_out, clip, tmp_path, opened, pa
 def test_a_wrong_result_is_corrected_and_its_checkpoint_resumes(lay_out, wrong, steps):
     data = lay_out({f"{i}.mp4": 5 for i in range(4)})
     right = build(data)
-    old = downgrade(right, lambda record: record._replace(**wrong) if record.key == "2.mp4" else record)
+    old = downgrade(right, lambda row: row | wrong if row["key"] == "2.mp4" else row)
     with pytest.warns(UserWarning, match="an earlier release indexed"):
         state = VideoLoader(old, frames=2, batch_size=1).state_dict() | {"segments": [[1, 1]]}
     del state["digests"]

@@ -9,14 +9,14 @@ import pytest
 import torch
 
 from clipfeed import ClipfeedError, VideoError, VideoLoader, build_index
-from clipfeed.formats import packing
+from clipfeed.formats import inflate
 from clipfeed.formats.archives import unread_archive
 from clipfeed.formats.zip import list_zip
-from clipfeed.index.discovery.members import ArchiveMembers
 from clipfeed.loader.clips import ClipReader
+from clipfeed.sources.members import ArchiveMembers
 from clipfeed.storage.locations import stat
 from clipfeed.storage.opening import open_source
-from clipfeed.streams.media import RemoteMedia
+from clipfeed.streams.fetching import RemoteMedia
 from tests.cache.common import flip
 from tests.index.common import build, read_latent, rows, write_tar
 from tests.index.forms import OPTIONS, check_clips, count_thumbnails, reasons, records, write_zip
@@ -127,7 +127,7 @@ def test_deflated_latents(tmp_path):
         (20, "<I", 1 << 20, "not where its directory says"),
         (20, "<I", 50, "CRC-32"),
         (24, "<I", 100, "inflates past the 100 bytes"),
-        (24, "<I", packing.MAX_INFLATED + 1, "past the limit of 512 MiB"),
+        (24, "<I", inflate.MAX_INFLATED + 1, "past the limit of 512 MiB"),
         (38, "<I", 0o120777 << 16, "symbolic link"),
     ],
 )

@@ -9,6 +9,7 @@ from operator import attrgetter
 import pytest
 
 from clipfeed import ClipfeedError, StorageError, VideoError, build_index
+from clipfeed.formats.blob import Blob
 from clipfeed.media.clip import PixelOptions
 from clipfeed.storage import source
 from clipfeed.streams import video as readers
@@ -111,9 +112,9 @@ def test_retries_do_not_multiply(data, monkeypatch):
 
 
 def test_a_stall_ends_in_an_error_that_names_the_file(data, monkeypatch):
-    release, open_media = threading.Event(), readers.open_media
+    release, open_media = threading.Event(), Blob.open
     monkeypatch.setattr(readers, "native_decoders", lambda *_: None)
-    monkeypatch.setattr(readers, "open_media", lambda *args: release.wait() and open_media(*args))
+    monkeypatch.setattr(Blob, "open", lambda *args: release.wait() and open_media(*args))
     with pytest.raises(StorageError, match=r"gave up after 0\.1 s of waiting for 00\.mp4"):
         list(loader_of(data, shuffle=False, timeout=0.1))
     release.set()

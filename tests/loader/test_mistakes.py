@@ -11,7 +11,8 @@ import pytest
 import torch
 
 from clipfeed import ClipfeedError, Dataset, LatentCache, VideoLoader, build_index, read_clip
-from clipfeed.index import probing, progress
+from clipfeed.index import progress
+from clipfeed.records import probing
 from tests.loader.common import loader_of, plain
 from tests.media import write_video
 

@@ -6,7 +6,7 @@ import pytest
 
 from clipfeed import StorageError, build_index, probe
 from clipfeed.loader import read_ahead
-from clipfeed.streams import media
+from clipfeed.streams import fetching as media
 from tests.index.common import write_tar
 from tests.loader.common import loader_of, plain
 from tests.media import remux, write_video

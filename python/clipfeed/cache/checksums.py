@@ -1,57 +1,41 @@
-"""What a sample's bytes are, and which version of its file holds them."""
+"""What a sample's bytes are."""
 
 import hashlib
-import os
 from collections.abc import Collection, Iterator
 
 from clipfeed.cache.keys import number_for
-from clipfeed.index.record import Record
-from clipfeed.media.containers.frames import FRAMES, FrameFiles
-from clipfeed.storage import locations
+from clipfeed.formats.blob import Blob
+from clipfeed.formats.frames import FrameFiles
 from clipfeed.storage.retry import retrying
-from clipfeed.storage.source import storage_errors
 from clipfeed.storage.stores import store_for
-from clipfeed.storage.urls import local_path, redact
-from clipfeed.streams.media import open_media
+from clipfeed.storage.urls import redact
 
 _PART_BYTES = 8 << 20  # in which AWS's tools upload
 
 
-def stamp_of(location: str, is_folder: bool = False) -> str:
-    """Changes with the file, even if its size and modification time are kept. Empty if nothing tells."""
-    if is_folder:
-        return str(number_for([entry[1:] for entry in locations.walk(location)]))
-    if (path := local_path(location)) is None:
-        _, size, stamp = locations.stat(location)
-        return stamp and f"{size} {stamp}"
-    with storage_errors(location):
-        status = os.stat(path)  # noqa: PTH116 (several times quicker than pathlib)
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
-def checksum_of(record: Record, alike: Collection[int]) -> int:
+def checksum_of(blob: Blob, alike: Collection[int]) -> int:
     """A number for all its bytes. It is one of those that are `alike` if the bytes are the same as theirs.
 
     Stores have checksums of several kinds, so a file that may have moved from one is hashed in each kind.
     """
-    stored = _stores_own(record)
+    stored = _stores_own(blob)
     if stored and (not alike or stored in alike):
         return stored
-    kinds = _read(record, every_kind=bool(alike))
+    kinds = _read(blob, every_kind=bool(alike))
     return next((number for number in kinds if number in alike), stored or kinds[0])
 
 
-def _stores_own(record: Record) -> int | None:
-    location = record.location
-    if record.member or record.packing == FRAMES or local_path(location) is not None:
+def _stores_own(blob: Blob) -> int | None:
+    location = blob.location
+    if blob.member or blob.is_folder or blob.path is not None:
         return None
     text = retrying(redact(location), lambda: store_for(location).checksum(location))
     return number_for(text) if text else None
 
 
-def _read(record: Record, every_kind: bool) -> list[int]:
+def _read(blob: Blob, every_kind: bool) -> list[int]:
     sha256, md5, of_parts = hashlib.sha256(), _md5(), []
-    for part in _parts(record):
+    for part in _parts(blob):
         sha256.update(part)
         if every_kind:
             md5.update(part)
@@ -62,11 +46,11 @@ def _read(record: Record, every_kind: bool) -> list[int]:
     return list(map(number_for, texts))
 
 
-def _parts(record: Record) -> Iterator[bytes]:
+def _parts(blob: Blob) -> Iterator[bytes]:
     """Raises if the file is not the one that was indexed."""
-    with open_media(record) as source:
+    with blob.open() as source:
         if isinstance(source, FrameFiles):
-            yield from source.each(range(record.num_frames))
+            yield from source.each(range(len(source.listed["frames"])))
         else:
             yield from (source.read(start, _PART_BYTES) for start in range(0, source.size, _PART_BYTES))
 

@@ -19,7 +19,6 @@ from clipfeed.cache.team import Team
 from clipfeed.cache.writer import Writer
 from clipfeed.collate import Batch
 from clipfeed.errors import ChangedFileError, warn
-from clipfeed.index.partners.table import name_of
 from clipfeed.loader.faults import FAILURES_ALWAYS_ALLOWED, too_many_failures
 from clipfeed.loader.pipeline import Pipeline
 
@@ -107,7 +106,7 @@ class Encoding:
         every = set[int]().union(*needed)
         changed = every - files.unchanged(every)
         for file in changed if report else ():
-            self._changed[file] = files.faults.get(file) or name_of(files.record(file))
+            self._changed[file] = files.faults.get(file) or files.blob(file).name
         return [slot for slot, own in zip(slots, needed, strict=True) if not own & changed]
 
     def _count_failures(self, stock: Stock, failures: dict[int, str], team: Team) -> None:

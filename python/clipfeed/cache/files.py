@@ -3,25 +3,22 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from clipfeed.cache.checksums import checksum_of, stamp_of
+from clipfeed.cache.checksums import checksum_of
 from clipfeed.cache.identity import Numbers
 from clipfeed.cache.keys import number_of_text
 from clipfeed.cache.notes import Notebook
 from clipfeed.cache.team import Team
 from clipfeed.errors import ClipfeedError, StorageError
-from clipfeed.index.parallel import map_in_order
-from clipfeed.index.record import Record
-from clipfeed.index.table import IndexTable
-from clipfeed.media.containers.frames import FRAMES
+from clipfeed.formats.blob import Blob
+from clipfeed.index.view import IndexView
 from clipfeed.storage.faults import is_lasting
-from clipfeed.storage.urls import is_remote, redact
+from clipfeed.storage.parallel import map_in_order
+from clipfeed.storage.urls import is_remote
 
 #: A file as an index has it, the version that was hashed, the index's `content`, the checksum, and when.
 NOTE = np.dtype([(name, "<i8") for name in ("indexed", "version", "content", "checksum", "time")])
@@ -29,62 +26,37 @@ _FIRST_ROUND = 64  # files
 _LONGEST_ROUND = 300  # seconds between two looks at what other ranks have done
 
 
-class _Stamped(NamedTuple):
-    """What a file's version is made of, beside its stamp."""
-
-    location: str
-    is_folder: bool
-    name: str
-    signature: int  #: in place of the stamp, where a server gives none
-
-
 class Files:
     """They are numbered as they are added."""
 
     def __init__(self, notebook: Notebook, read_notes: Callable[[], None]) -> None:
         self._notebook, self._read_notes = notebook, read_notes
-        self._places: list[tuple[IndexTable, int]] = []
-        self._numbers: dict[tuple[bytes, str], int] = {}
+        self._rows: list[tuple[IndexView, int]] = []
+        self._numbers: dict[tuple[str, str], int] = {}
         #: For each file. Until it has been hashed, its version is 0 and its checksum is that of no other.
         self.known: NDArray[np.void] = np.empty(0, NOTE)
         self.faults: dict[int, str] = {}  #: why some could not be hashed
         self.has_looked = False
         self._trusted: list[bool] = []
-        self._stamped: list[_Stamped] = []
+        self._blobs: list[Blob] = []  # without their packet tables, which are large
 
-    def add(self, table: IndexTable, rows: Numbers, refreshed: bool) -> Numbers:
+    def add(self, files: IndexView, rows: Numbers, refreshed: bool) -> Numbers:
         """The numbers of these rows' files. `refreshed` says whether the index may look at files."""
-        places, members = (
-            (x for piece in table.column(y) for x in piece.to_pylist()) for y in ("location", "member")
-        )
-        wanted, numbers, new = (
-            np.isin(np.arange(table.about["samples"]), rows),
-            np.zeros(table.length, int),
-            [],
-        )
-        for row, (file, is_wanted) in enumerate(
-            zip(zip(places, members, strict=True), wanted.tolist(), strict=True)
-        ):
-            if is_wanted and file not in self._numbers:
-                self._numbers[file] = len(self._places)
-                self._places.append((table, row))
-                record = table[row]
-                name = f"{redact(record.location)}\0{record.member}"
-                indexed = number_of_text(f"{record.signature or name} {record.member} {record.content}")
-                self._stamped.append(
-                    _Stamped(
-                        record.location,
-                        record.packing == FRAMES,
-                        f"{name} {record.offset} {record.content}",
-                        record.signature,
-                    )
-                )
-                new.append((indexed, 0, record.content, indexed, 0))
-                # An index has just asked the store about a remote file, but knows less of a local one.
-                self._trusted.append(bool(record.signature) and (is_remote(record.location) or not refreshed))
-            numbers[row] = self._numbers[file] if is_wanted else -1
+        distinct, places = np.unique(rows, return_inverse=True)
+        numbers, new = [], []
+        for row in distinct.tolist():
+            blob = files.record(row).blob
+            numbers.append(self._numbers.setdefault((blob.location, blob.member), len(self._rows)))
+            if numbers[-1] < len(self._rows):
+                continue
+            self._rows.append((files, row))
+            self._blobs.append(blob._replace(packets=b""))
+            indexed = number_of_text(f"{blob.signature or blob.name} {blob.member} {blob.content}")
+            new.append((indexed, 0, blob.content, indexed, 0))
+            # An index has just asked the store about a remote file, but knows less of a local one.
+            self._trusted.append(bool(blob.signature) and (is_remote(blob.location) or not refreshed))
         self.known = np.append(self.known, np.array(new, NOTE))
-        return numbers[rows]
+        return np.array(numbers, int)[places]
 
     def update(self, team: Team, looked_at: Sequence[int] | Numbers = ()) -> None:
         """Find every checksum. Those that are `looked_at` are not taken on the index's word."""
@@ -113,9 +85,9 @@ class Files:
         seen = np.unique(np.concatenate([x[["content", "checksum"]] for x in (self._notes(), self.known)]))
         return ~np.isin(self.known["content"], seen["content"][1:][np.diff(seen["content"]) == 0])
 
-    def record(self, file: int) -> Record:
-        table, row = self._places[file]
-        return table[row]
+    def blob(self, file: int) -> Blob:
+        files, row = self._rows[file]
+        return files.record(row).blob
 
     def _notes(self) -> NDArray[np.void]:
         notes = np.frombuffer(b"".join(self._notebook.on_files()), NOTE)
@@ -123,17 +95,20 @@ class Files:
 
     def _versions(self, files: Numbers) -> list[int]:
         """0 for a file that is not there."""
-        stamp = cache(stamp_of)  # a shard holds many
+        by_location: dict[str, str] = {}  # a shard holds many
 
         def version(file: int) -> int:
-            location, is_folder, name, signature = self._stamped[file]
+            blob = self._blobs[file]
             try:
-                return number_of_text(f"{name} {stamp(location, is_folder) or signature}")
+                if blob.location not in by_location:
+                    by_location[blob.location] = blob.version()
             except StorageError as error:
                 if not is_lasting(error.__cause__):
                     raise
                 self.faults[file] = str(error)
                 return 0
+            found = by_location[blob.location] or blob.signature  # some servers tell no version
+            return number_of_text(f"{blob.name} {blob.offset} {blob.content} {found}")
 
         return list(map_in_order(version, files.tolist(), self._locations(files)))
 
@@ -174,14 +149,14 @@ class Files:
             alike[content].add(number)
 
         def checksum(file: int) -> int | None:
-            record = self.record(file)
+            blob = self.blob(file)
             try:
-                return checksum_of(record, alike.get(record.content, ()))
+                return checksum_of(blob, alike.get(blob.content, ()))
             except ClipfeedError as error:
                 if isinstance(error, StorageError) and not is_lasting(error.__cause__):
                     raise
                 indexed, self.faults[file] = self.known["indexed"][file], str(error)
-                self.known[file] = indexed, 0, record.content, indexed, 0
+                self.known[file] = indexed, 0, blob.content, indexed, 0
                 return None
 
         found: dict[int, int] = {}
@@ -196,7 +171,7 @@ class Files:
             self._note(hashed, versions[hashed], np.array(list(found.values()), np.int64), slice(None))
 
     def _locations(self, files: Numbers) -> Iterable[str]:
-        return (self._stamped[file].location for file in files.tolist())
+        return (self._blobs[file].location for file in files.tolist())
 
     def _note(self, files: Numbers, versions: Numbers, checksums: Numbers, new: Numbers | slice) -> None:
         known = self.known

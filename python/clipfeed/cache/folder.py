@@ -16,11 +16,11 @@ from clipfeed.cache import packs
 from clipfeed.cache.drafts import Draft, encoder_of
 from clipfeed.cache.entries import Entry
 from clipfeed.errors import ClipfeedError, StorageError, warn
-from clipfeed.index.paths import absolute
 from clipfeed.storage import hosts
 from clipfeed.storage.atomic import atomic_write, draft_name, is_in_use_elsewhere, remove_leftovers
 from clipfeed.storage.faults import is_missing
 from clipfeed.storage.locations import read_bytes
+from clipfeed.storage.paths import absolute
 from clipfeed.storage.source import storage_errors
 from clipfeed.storage.urls import join, local_path, redact
 

@@ -76,13 +76,10 @@ class Salts:
         return values
 
     def _add_files(self, view: IndexView, usable: Numbers, refreshed: bool) -> Iterator[Numbers]:
-        rows = view.pick(np.arange(len(view.index)))
-        tables = [(view.index._table, rows)]
-        tables += [(x.index._table, x.places(rows)) for _, (_, x) in sorted(view.streams.items()) if x]
-        for table, places in tables:
-            numbers, has_file = np.full(len(rows), -1), usable & (table.values("size", np.int64)[places] > 0)
+        for files, places in view.files():
+            numbers, has_file = np.full(len(view), -1), usable & (files.stored("size", np.int64)[places] > 0)
             # A look-alike that this loader leaves out may be the one that filled an entry of version 1.
-            wanted, contents = places[has_file], table.values("content", np.int64)
+            wanted, contents = places[has_file], files.stored("content", np.int64)
             alike = np.flatnonzero(np.isin(contents, contents[wanted]))
-            numbers[has_file] = self.files.add(table, np.append(wanted, alike), refreshed)[: len(wanted)]
+            numbers[has_file] = self.files.add(files, np.append(wanted, alike), refreshed)[: len(wanted)]
             yield numbers

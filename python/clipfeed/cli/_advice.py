@@ -9,7 +9,6 @@ from clipfeed.errors import ClipfeedError
 from clipfeed.loader.pipeline import Part, Pipeline
 from clipfeed.media.containers import open_video
 from clipfeed.streams.frame_cache import cache_bytes
-from clipfeed.streams.media import open_media
 from clipfeed.system import usable_cores
 
 _KEEPS_UP = 0.03  # of the time spent waiting
@@ -63,7 +62,7 @@ def _lead_in_share(part: Part) -> float:
     for sample in usable[:: -(-len(usable) // _SAMPLED)]:
         with (
             suppress(ClipfeedError),
-            open_media(part.view.record(sample)) as source,
+            part.view.record(sample).blob.open() as source,
             open_video(source) as video,
         ):
             length, keyframes = (

@@ -8,10 +8,12 @@ import numpy as np
 
 from clipfeed.cli._options import flags, given
 from clipfeed.cli._output import echo_lines, fact_lines, reason_lines, without_secrets
+from clipfeed.index.api import check_captions
 from clipfeed.index.build import Build
 from clipfeed.index.index import Index
 from clipfeed.index.options import BuildOptions
 from clipfeed.index.ranks import build_together, launched_rank
+from clipfeed.index.sources import listed
 from clipfeed.index.view import IndexView
 
 
@@ -28,10 +30,11 @@ def command(source: tuple[str, ...], list_rows: bool, list_rejected: bool, **opt
     if list_rows and list_rejected:
         raise click.UsageError("give --list or --rejected, not both")
     rank = launched_rank()
-    build = Build(source, BuildOptions(progress=not rank, **given(BuildOptions, options)))
+    build = Build(listed(source), BuildOptions(progress=not rank, **given(BuildOptions, options)))
     index = build.run() if rank is None else build_together(build, bool(options["verify"]))
     if index is None or rank:
         return
+    check_captions(build, index)
     if list_rows or list_rejected:
         for item in map(vars, index) if list_rows else (rejected._asdict() for rejected in index.rejected):
             click.echo(without_secrets(json.dumps(item)))

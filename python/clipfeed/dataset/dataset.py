@@ -1,7 +1,6 @@
 """A source, and what is to train of it."""
 
 import copy
-import warnings
 from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import Any, SupportsIndex, cast
@@ -12,19 +11,19 @@ from clipfeed.arguments import real_number
 from clipfeed.dataset.keys import file_hashes
 from clipfeed.dataset.options import Condition, DatasetOptions, SelectionOptions
 from clipfeed.dataset.splits import with_splits, without_held_out
-from clipfeed.dataset.streams import Pairing, report
+from clipfeed.dataset.streams import Attaching, report
 from clipfeed.dataset.unused_ranges import refuse_unused_ranges
 from clipfeed.errors import printable
-from clipfeed.index.build import index_of
-from clipfeed.index.discovery import Sources, listed
+from clipfeed.index.api import index_of
 from clipfeed.index.index import Index, Rejected, Row
 from clipfeed.index.options import BuildOptions
-from clipfeed.index.paths import base_name
+from clipfeed.index.sources import Sources, StoredIndexes, listed
 from clipfeed.index.view import IndexView
 from clipfeed.options import Options, keywords_of
 from clipfeed.plan.captions import caption_choices
 from clipfeed.plan.mixing import Share
 from clipfeed.plan.options import BucketOptions, WindowOptions, random_seed
+from clipfeed.storage.paths import base_name
 from clipfeed.storage.urls import plain_path
 from clipfeed.streams.kinds import Stream
 
@@ -56,14 +55,13 @@ class Dataset:
         sources = listed(source)
         building: dict[str, Any] = {"progress": None, **given(BuildOptions)}
         self._building = BuildOptions(**building)
-        with warnings.catch_warnings():
-            if checked.captions:  # the index knows only the usual columns
-                warnings.filterwarnings("ignore", ".*(no captions among|samples have no caption)")
-            if checked.streams:  # it counts partners as samples
-                warnings.filterwarnings("ignore", ".*samples (have no caption|were left out)")
-            self.index = index_of(
-                source if isinstance(source, Index) else sources, self._building, bool(checked.captions)
-            )
+        # With streams, the index would count their files as samples.
+        self.index = index_of(
+            source if isinstance(source, Index) else sources,
+            self._building,
+            needs_captions=not checked.captions,
+            counts=not checked.streams,
+        )
         self.name = checked.name or _name_of(sources[0])
         self._view = _select(
             IndexView(self.index, self.name, text_columns=checked.texts), sources, checked, self._building
@@ -124,7 +122,7 @@ def _select(
     whole: IndexView, sources: list[Any], options: DatasetOptions, building: BuildOptions
 ) -> IndexView:
     view = whole = with_splits(whole)
-    pairing = Pairing(view, cast("dict[str, Stream]", options.streams or {}), building)
+    attaching = Attaching(view, cast("dict[str, Stream]", options.streams or {}), building)
     # Arrow's compute functions take long to import, so only those who use them do.
     if isinstance(options.captions, dict):
         view = replace(
@@ -133,8 +131,8 @@ def _select(
     if options.segments:
         from clipfeed.dataset.segments import cut
 
-        view = cut(view, options.segments, options.segment_unit == "frames", pairing.taken)
-    view = pairing.without_partners(view)
+        view = cut(view, options.segments, options.segment_unit == "frames", attaching.taken)
+    view = attaching.without_partners(view)
     if isinstance(options.where, list):
         from clipfeed.dataset.where import filtered
 
@@ -142,12 +140,12 @@ def _select(
     view = without_held_out(whole, view, sources, cast("list[Condition]", options.where or []))
     if options.segments is None:
         refuse_unused_ranges(view)
-    paired = pairing.attach(view)
+    paired = attaching.attach(view)
     if options.streams:
         report(paired, paired.left_out[len(view.left_out) :])
     return paired
 
 
 def _name_of(source: Any) -> str:
-    location = source.path if isinstance(source, Index) else source
+    location = source.index.path if isinstance(source, StoredIndexes) and source.index is not None else source
     return base_name(plain_path(location).rstrip("/")) if isinstance(location, str) else "table"

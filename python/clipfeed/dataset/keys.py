@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clipfeed._native import plan
-from clipfeed.index.arrays import characters, lengths
 from clipfeed.index.view import IndexView
+from clipfeed.records.arrays import characters, lengths
 
 
 def file_hashes(view: IndexView, seed: int = 0) -> NDArray[np.uint64]:

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from clipfeed.errors import ClipfeedError, warn
-from clipfeed.index import extras
-from clipfeed.index.arrays import TEXT, lengths, numbers
 from clipfeed.index.lists import as_captions, as_list
 from clipfeed.index.view import IndexView
 from clipfeed.literals import STRING
+from clipfeed.records import extras
+from clipfeed.records.arrays import TEXT, lengths, numbers
 
 _SINGLE, _EMPTY = -1, -2  # in place of a list's length
 _NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 
 from clipfeed.dataset.options import Condition
 from clipfeed.errors import LeftOutWarning, warn
-from clipfeed.index import extras
-from clipfeed.index.arrays import TEXT, characters
 from clipfeed.index.index import Rejected, Row
-from clipfeed.index.paths import base_name
-from clipfeed.index.relocation import base_of
-from clipfeed.index.tables.columns import column_name
 from clipfeed.index.view import IndexView
+from clipfeed.records import extras
+from clipfeed.records.arrays import TEXT, characters
+from clipfeed.sources.tables.columns import column_name
+from clipfeed.storage.paths import base_name
 from clipfeed.storage.urls import plain_path
 
 _TRAIN = r"train(?:ing|val)?"
@@ -118,7 +117,7 @@ def _in_column(whole: IndexView) -> tuple[NDArray[np.int32], list[str]]:
 
 def _is_named(whole: IndexView, row: int, split: str, sources: Sequence[Any]) -> bool:
     """Whether a source spells it out below the folder where the keys start, as `{train,test}/*` does."""
-    base = plain_path(base_of(whole.record(row)))
+    base = plain_path(whole.record(row).base)
     paths = (plain_path(source) for source in sources if isinstance(source, str))
     word = re.compile(rf"(?<![a-zA-Z0-9]){re.escape(split)}(?![a-zA-Z0-9])")
     if not whole.splits:  # as `["train.csv", "val.csv"]` does

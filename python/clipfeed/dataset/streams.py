@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clipfeed.errors import LeftOutWarning, warn
-from clipfeed.index.build import warn_of_captions
+from clipfeed.index.api import warn_of_captions
 from clipfeed.index.index import Rejected
 from clipfeed.index.options import BuildOptions
-from clipfeed.index.partners import Attached, find_partners
-from clipfeed.index.partners.table import name_of
+from clipfeed.index.pairing import find_partners
+from clipfeed.index.partners import Attached
 from clipfeed.index.view import IndexView
 from clipfeed.streams.kinds import Audio, Stream
 
 
-class Pairing:
+class Attaching:
     """Its steps come before and after `where`, which sees no partner and may spare a sample its reason."""
 
     def __init__(self, view: IndexView, streams: Mapping[str, Stream | Audio], options: BuildOptions) -> None:
@@ -32,13 +32,12 @@ class Pairing:
             sound, partners = isinstance(stream, Audio), None
             if stream.source and len(view.index) and (not sound or view.shapes()["fps"].any()):
                 partners = find_partners(view.index, str(stream.source), options, stream._reader.probe(name))
-                taken, self._stray[name] = partners.roles(view.index._table)
+                taken, self._stray[name] = partners.roles(view.index)
                 self.taken |= taken
             self._attached[name] = Attached(stream, partners)
 
     def without_partners(self, view: IndexView) -> IndexView:
-        listed = "folders" in view.index._table.about
-        claims = (x.claims(view.index.rejected, listed) for _, x in self._attached.values() if x)
+        claims = (x.claims(view.index) for _, x in self._attached.values() if x)
         view = replace(view, claimed=view.claimed.union(*claims))
         return view.select(~view.pick(self.taken)) if self.taken.any() else view
 
@@ -50,11 +49,12 @@ class Pairing:
             usable, before = view.pick(partners.found & ~self._stray[name]), view
             left_out = []
             for sample in np.flatnonzero(~usable).tolist():
-                key, record = view.record(sample).key, partners.record(view.position(sample))
-                why = (
-                    record.reason
-                    or f"ambiguous: it would be {name_of(record)}, so this file may be a partner itself"
-                )
+                key, row = view.record(sample).key, view.position(sample)
+                if partners.found[row]:
+                    other = partners.record(row).blob.name
+                    why = f"ambiguous: it would be {other}, so this file may be a partner itself"
+                else:
+                    why = partners.rejection(row).message
                 left_out.append(Rejected(key, f"{key}: its {name}: {why}"))
             view = view.select(usable, left_out)
             view = replace(view, unpaired=view.unpaired + len(before) - len(view))
@@ -63,8 +63,8 @@ class Pairing:
 
 
 def with_audio(view: IndexView, audio: Audio, options: BuildOptions) -> IndexView:
-    pairing = Pairing(view, {"audio": audio}, options)
-    heard = pairing.attach(pairing.without_partners(view))
+    attaching = Attaching(view, {"audio": audio}, options)
+    heard = attaching.attach(attaching.without_partners(view))
     _warn_of_left_out(heard, heard.left_out[len(view.left_out) :])
     return heard
 

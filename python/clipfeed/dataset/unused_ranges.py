@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.index.arrays import TEXT
 from clipfeed.index.view import IndexView
+from clipfeed.records.arrays import TEXT
 
 if TYPE_CHECKING:
     from clipfeed.dataset.times import Pairs

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from clipfeed.formats.packing import Stored, open_stored
+from clipfeed.formats.blob import Blob
 from clipfeed.formats.tar import Member, TruncatedTar, list_members
 from clipfeed.formats.zip import ZipMember, list_zip
 from clipfeed.storage.names import is_hidden
@@ -58,9 +58,14 @@ def _misnamed(source: ByteSource, suspects: list[AnyMember], taken: set[str]) ->
             yield member._replace(name=plain_name(name), refusal=refusal)
 
 
-def open_member(archive: ByteSource, member: AnyMember) -> tuple[ByteSource, Stored]:
-    stored = member.locate(archive) if isinstance(member, ZipMember) else Stored(member.offset, member.size)
-    return open_stored(archive, stored, f"{archive.name}/{member.name}"), stored
+def locate_member(archive: ByteSource, member: AnyMember) -> Blob:
+    """It lacks the archive's location."""
+    blob = (
+        member.locate(archive)
+        if isinstance(member, ZipMember)
+        else Blob(offset=member.offset, size=member.size)
+    )
+    return blob._replace(file_size=archive.size, member=member.name)
 
 
 def check_member(opened: ByteSource, member: AnyMember) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.formats.packing import Stored, deflated
+from clipfeed.formats.blob import Blob, deflated
 from clipfeed.storage.source import ByteSource, Cursor
 
 _TAIL = (64 << 10) + 128  # the end records, behind which may lie a comment
@@ -35,7 +35,7 @@ class ZipMember(NamedTuple):
     written: str  # its name as the directory has it
     refusal: str  # why it cannot be read
 
-    def locate(self, archive: ByteSource) -> Stored:
+    def locate(self, archive: ByteSource) -> Blob:
         """Only the local header tells where the bytes start. Its sizes may be left out, so are not used."""
         name = f"{archive.name}/{self.name}"
         if self.refusal:
@@ -46,7 +46,12 @@ class ZipMember(NamedTuple):
             raise ClipfeedError(
                 f"{name}: the zip archive is damaged: the file is not where its directory says"
             )
-        return Stored(start, self.size, self.packing, self.stored_size if self.packing else 0)
+        return Blob(
+            offset=start,
+            size=self.size,
+            packing=self.packing,
+            stored_size=self.stored_size if self.packing else 0,
+        )
 
     def check(self, opened: ByteSource) -> None:
         crc = 0

@@ -2,18 +2,25 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.index import extras
-from clipfeed.index.arrays import (
+from clipfeed.index.keys import Keys
+from clipfeed.index.results import Results
+from clipfeed.index.secrets import Secrets, in_column
+from clipfeed.index.stored import VERSION
+from clipfeed.index.table import IndexTable
+from clipfeed.records import extras
+from clipfeed.records.arrays import (
     PATHS,
     RECORDS,
+    TEXT,
     Columns,
+    Numbers,
     array_of,
     batch_of,
     characters,
@@ -21,20 +28,17 @@ from clipfeed.index.arrays import (
     from_numpy,
     lengths,
     numbers,
-    pack,
 )
-from clipfeed.index.jobs import Chunk, Job
-from clipfeed.index.keys import Keys
-from clipfeed.index.record import Record
-from clipfeed.index.results import Results
-from clipfeed.index.secrets import Secrets, in_column
-from clipfeed.index.spool import Spool
-from clipfeed.index.stored import FIELDS, VERSION
-from clipfeed.index.table import IndexTable
+from clipfeed.records.columns import to_columns
+from clipfeed.records.record import Result
+from clipfeed.records.spool import Spool
 from clipfeed.secrets import hide, in_text
+from clipfeed.sources.base import Batch
+
+_SLASH = pa.scalar("/", TEXT)
 
 
-class Draft:
+class Assembly:
     def __init__(self, new_spool: Callable[[], Spool], secrets: Secrets) -> None:
         self._new_spool, self._secrets, self._keys = new_spool, secrets, Keys()
         self._folders: list[list[Any]] = [[0, None]]  # see `IndexTable.folder`
@@ -48,37 +52,29 @@ class Draft:
         self._kinds: dict[bool, str] = {}  # a key of a latent, and one of a video
         self._channels: Counter[int] = Counter()
 
-    def add_chunk(self, chunk: Chunk, results: Results) -> None:
-        """The jobs among its items must have their results."""
-        items = chunk.items
-        self._note_folder(chunk.folder)
-        owners, places = results.find(np.array([x.signature * isinstance(x, Job) for x in items], np.int64))
-        if plain := [i for i, item in enumerate(items) if isinstance(item, Record)]:
-            batch = pack([item for item in items if isinstance(item, Record)])
-            held = results.hold(lambda: batch, len(plain))
-            order = np.argsort(owners := np.concatenate([owners, plain]), kind="stable")
-            owners, places = owners[order], np.concatenate([places, held])[order]
-        fields = [
-            name
-            for name in RECORDS.names
-            if name != "key" and not (chunk.listed and name in ("text", "extra"))
-        ]
-        for start in range(0, len(owners), step := results.rows_at_once):
-            self._join(
-                chunk, owners[start : start + step], results.take(places[start : start + step], fields)
-            )
-        if plain:
+    def add(self, batch: Batch, results: Results) -> None:
+        """The batch's jobs must have their results."""
+        self._note_folder(batch.folder)
+        if batch.found is None:
+            self._store(batch.columns | {"key": self._keys.unique(batch.columns["key"])})
+            return
+        signatures = numbers(batch.columns["signature"])
+        rows, places = results.find(signatures)
+        settled = np.flatnonzero(signatures == 0)
+        if len(settled):
+            known = batch_of(to_columns([cast(Result, batch.found[i]) for i in settled.tolist()]))
+            held = results.hold(lambda: known, len(settled))
+            rows, places = np.concatenate([rows, settled]), np.concatenate([places, held])
+            order = np.argsort(rows, kind="stable")
+            rows, places = rows[order], places[order]
+        for start in range(0, len(rows), results.rows_at_once):
+            part = slice(start, start + results.rows_at_once)
+            self._join(batch, rows[part], results.take(places[part], with_extras=not batch.listed))
+        if len(settled):
             results.release(int(held[0]))
 
-    def add_records(self, batch: Any) -> None:
-        """Of a stored index. No later build can tell whether they are current."""
-        self._note_folder("")
-        columns = columns_of(batch)
-        columns["key"] = array_of("key", self._keys.unique(batch["key"].to_pylist()))
-        self._store(columns | {"signature": from_numpy(np.zeros(len(batch), np.int64))})
-
-    def finish(self, root: str | None) -> tuple[IndexTable, list[list[int]]]:
-        """The table, and its columns' checksums."""
+    def finish(self, root: str | None) -> IndexTable:
+        """The table, which has no checksum yet."""
         if len(self._kinds) > 1:
             latent, video = self._kinds[True], self._kinds[False]
             raise ClipfeedError(
@@ -93,7 +89,7 @@ class Draft:
             stored = columns_of(spool[order[number]])
             missing = pa.nulls(sizes[order[number]])
             own = {name: extras.conform(stored.get(name, missing), kind) for name, kind in types.items()}
-            return batch_of({field.name: stored[field.name] for field in FIELDS} | own)
+            return batch_of({name: stored[name] for name in RECORDS.names} | own)
 
         about: dict[str, Any] = {"samples": sum(self._samples.values()), "columns": list(extras.among(types))}
         if len(self._folders) > 1 and True not in self._kinds:
@@ -104,33 +100,26 @@ class Draft:
             about["secrets"] = "rows" if self._secrets.of_rows else "source"
         table = IndexTable(batch, list(sizes.values()), about, VERSION)
         table.about["fingerprint"] = table.fingerprint()
-        return table, table.column_checksums()
+        return table
 
     def _note_folder(self, folder: str | None) -> None:
         folder = folder and self._secrets.hide(folder)
         if folder != self._folders[-1][1]:
             self._folders.append([sum(self._samples.values()), folder])
 
-    def _join(self, chunk: Chunk, owners: Any, columns: Columns) -> None:
-        items, rows = [chunk.items[i] for i in owners.tolist()], from_numpy(owners)
-        keys = [item.key for item in items]
-        if not chunk.listed and characters(columns["member"]):
-            for i, member in enumerate(columns["member"].to_pylist()):
-                keys[i] += f"/{member}" if member and isinstance(items[i], Job) else ""
-        columns["key"] = array_of("key", self._keys.unique(keys))
-        located = from_numpy(lengths(columns["location"]) > 0)
-        for name in PATHS:  # a signed URL may have a new token
-            columns[name] = pc.if_else(
-                located, array_of(name, [getattr(x, name) for x in items]), columns[name]
-            )
-        if chunk.listed:
-            whole = len(owners) == len(chunk.items)
-            columns |= {name: column if whole else column.take(rows) for name, column in chunk.listed.items()}
-        else:
-            columns["text"] = pc.coalesce(array_of("text", [item.text for item in items]), columns["text"])
-            if characters(extra := columns.pop("extra")):
-                columns |= {extras.PREFIX + name: column for name, column in extras.from_json(extra).items()}
-        self._store(columns)
+    def _join(self, batch: Batch, rows: Numbers, probed: Columns) -> None:
+        """What the source says of some rows, with what their files gave."""
+        own = batch.columns
+        if not np.array_equal(rows, np.arange(len(own["key"]))):
+            own = columns_of(batch_of(own).take(from_numpy(rows)))
+        keys = own["key"]
+        if not batch.listed and characters(probed["member"]):
+            inside = from_numpy((lengths(probed["member"]) > 0) & (numbers(own["signature"]) != 0))
+            keys = pc.if_else(inside, pc.binary_join_element_wise(keys, probed["member"], _SLASH), keys)
+        text = pc.coalesce(own["text"], probed["text"]) if own["text"].null_count else own["text"]
+        self._store(
+            probed | own | {"key": self._keys.unique(keys), "text": text, "signature": probed["signature"]}
+        )
 
     def _store(self, columns: Columns) -> None:
         for name in columns:
@@ -142,7 +131,7 @@ class Draft:
         batch = batch_of(columns)
         if bad.any():
             self._rejected[len(self._spool)] = int(bad.sum())
-            self._spool.append(batch.select([field.name for field in FIELDS]).filter(from_numpy(bad)))
+            self._spool.append(batch.select(RECORDS.names).filter(from_numpy(bad)))
             batch = batch.filter(from_numpy(~bad))
         if not len(batch):
             return
@@ -175,4 +164,6 @@ class Draft:
                     f"if the axes are not {layout}, give latent_layout"
                 )
             signatures = from_numpy(np.where(np.isin(signatures, stale), 0, signatures))
-            self._store(columns_of(batch) | {"reason": array_of("reason", reasons), "signature": signatures})
+            codes = pc.if_else(from_numpy(misfits(batch)), pa.scalar("unusable", TEXT), batch["code"])
+            verdicts = {"reason": array_of("reason", reasons), "code": codes, "signature": signatures}
+            self._store(columns_of(batch) | verdicts)

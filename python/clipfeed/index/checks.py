@@ -1,5 +1,7 @@
 """Checksums of the parts of an index, so that a large one is checked as it is read, and opens at once."""
 
+import json
+import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,13 +10,38 @@ import pyarrow as pa
 
 from clipfeed._native import cache as native
 from clipfeed.errors import ClipfeedError
-from clipfeed.index.arrays import cell_bytes
+from clipfeed.records import extras
+from clipfeed.records.arrays import BINARY, TEXT, cell_bytes, columns_of
 
 _STRIPE_ROWS = 1024
+_NAMED = ("samples", "columns", "fingerprint", "former", "root")
 
 
 class DamagedIndex(ClipfeedError):
     """An index whose bytes have changed, which is safe to replace."""
+
+
+def check_columns(schema: Any, about: dict[str, Any], fields: list[Any]) -> None:
+    """Raises `ValueError` unless it has the `fields`, and then the user's own columns."""
+    own = [extras.PREFIX + column for column in about["columns"]]
+    kinds = {pa.null(), pa.bool_(), pa.int64(), pa.float64(), TEXT, BINARY}
+    if (
+        list(schema)[: len(fields)] != fields
+        or schema.names[len(fields) :] != own
+        or set(schema.types) - kinds
+    ):
+        raise ValueError("its columns are not those of its version")
+
+
+def checksum(about: dict[str, Any], batches: Iterable[Any]) -> int:
+    """Of a whole index. It has three sums for each column, whatever the batches."""
+    sums: dict[str, list[int]] = {}
+    for batch in batches:
+        for name, column in columns_of(batch).items():
+            crcs = sums.setdefault(name, [0, 0, 0])
+            for i, data in enumerate(cell_bytes(column, name.startswith(extras.PREFIX))):
+                crcs[i] = zlib.crc32(data, crcs[i])
+    return zlib.crc32(json.dumps([*(about.get(name) for name in _NAMED), list(sums.values())]).encode())
 
 
 def checksums_of(batch: Any) -> list[list[int]]:
@@ -34,16 +61,15 @@ class Checks:
         self._name, self._batches, self._checksums = name, batches, checksums
         self._columns: set[tuple[int, str]] = set()
         self._stripes: set[tuple[int, int]] = set()
-        self.all_passed = False
 
     def column(self, number: int, name: str) -> None:
-        if not self.all_passed and (number, name) not in self._columns:
+        if (number, name) not in self._columns:
             batch = self._batches[number]
             self._compare([batch[name]], self._checksums[number][0][batch.schema.get_field_index(name)])
             self._columns.add((number, name))
 
     def row(self, number: int, row: int) -> None:
-        if not self.all_passed and (number, stripe := row // _STRIPE_ROWS) not in self._stripes:
+        if (number, stripe := row // _STRIPE_ROWS) not in self._stripes:
             columns = _stripe(self._batches[number], stripe * _STRIPE_ROWS)
             self._compare(columns, self._checksums[number][1][stripe])
             self._stripes.add((number, stripe))

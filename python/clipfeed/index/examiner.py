@@ -4,22 +4,25 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from clipfeed import secrets
-from clipfeed.index.arrays import BATCH_ROWS, PATHS, batch_of, columns_of, numbers, pack
-from clipfeed.index.jobs import Chunk, Job
-from clipfeed.index.parallel import map_in_order
+from clipfeed.index import migrate
 from clipfeed.index.progress import Progress
-from clipfeed.index.record import Record
 from clipfeed.index.results import Results
 from clipfeed.index.secrets import in_column
-from clipfeed.index.spool import Spool
 from clipfeed.index.table import IndexTable
-from clipfeed.index.upgrade import keeping_verdicts
 from clipfeed.index.workspace import Workspace
+from clipfeed.records import extras
+from clipfeed.records.arrays import BATCH_ROWS, PATHS, batch_of, from_numpy, lengths, numbers
+from clipfeed.records.columns import to_columns
+from clipfeed.records.record import Rejection, Result
+from clipfeed.records.spool import Spool
+from clipfeed.sources.base import Batch
+from clipfeed.sources.jobs import Job
+from clipfeed.storage.parallel import map_in_order
 
 _UNSAVED_SECONDS = 0.5  # of work that a kill may lose
 
@@ -36,7 +39,7 @@ class Examiner:
         """The `others` are indexes to look in when `old` does not know a job."""
         self._workspace, self._verify, self._progress = workspace, verify, progress
         self._others = iter(()) if verify else others
-        self._run: Callable[[Job], list[Record]] = partial(Job.run, verify=verify)
+        self._run: Callable[[Job], list[Result]] = lambda job: job.run(verify)
         self.results = Results()
         self.journal: Spool | None = None
         self.settled = True  #: whether every result holds until its files change
@@ -44,50 +47,55 @@ class Examiner:
             for number, batch in enumerate(journal):
                 self.results.add(partial(journal.__getitem__, number), numbers(batch["signature"]))
         if old is not None and not verify:
-            if not old.checks:
-                self._run = keeping_verdicts(old)
-            if old.version > 1:
-                self.results.add_index(old)
+            self._run = migrate.keeping_verdicts(old) or self._run
+            self.results.add_index(old)
 
-    def examine(self, chunk: Chunk) -> None:
-        jobs = list({item.signature: item for item in chunk.items if isinstance(item, Job)}.values())
-        while (jobs := self._unknown(jobs)) and (other := next(self._others, None)):
-            self.results.add_index(other)
-        self._progress.advance(len(chunk.items) - len(jobs))
-        if not jobs:
+    def examine(self, batch: Batch) -> None:
+        if batch.found is None:
             return
+        signatures = numbers(batch.columns["signature"])
+        distinct, rows = np.unique(signatures, return_index=True)
+        rows = rows[distinct != 0]
+        while len(rows := rows[self.results.count(signatures[rows]) == 0]):
+            if (other := next(self._others, None)) is None:
+                break
+            self.results.add_index(other)
+        self._progress.advance(len(signatures) - len(rows))
+        if len(rows):
+            self._run_all(cast("list[Job]", [batch.found[row] for row in np.sort(rows).tolist()]))
+
+    def _run_all(self, jobs: list[Job]) -> None:
         self._progress.begin("Verifying" if self._verify else "Indexing")
-        self.journal = self._workspace.journal(self._verify) if self.journal is None else self.journal
+        if self.journal is None:
+            self.journal = self._workspace.journal(self._verify)
         waits = () if self._verify else (job.location for job in jobs)  # verifying mostly decodes
-        records: list[Record] = []
+        results: list[Result] = []
         signatures: list[int] = []
-        saved = -np.inf
+        due = 0.0
         try:
             with closing(map_in_order(self._run, jobs, waits)) as outcomes:
                 for job, outcome in zip(jobs, outcomes, strict=True):
-                    records += outcome
+                    results += outcome
                     signatures += [job.signature] * len(outcome)
-                    self.settled &= bool(outcome[0].signature)
                     self._progress.advance(1)
-                    if time.monotonic() > saved + _UNSAVED_SECONDS or len(records) >= BATCH_ROWS:
-                        self._save(records, signatures)
-                        saved = time.monotonic()
+                    if time.monotonic() > due or len(results) >= BATCH_ROWS:
+                        self._save(results, signatures)
+                        due = time.monotonic() + _UNSAVED_SECONDS
         finally:
-            self._save(records, signatures)
+            self._save(results, signatures)
 
-    def _unknown(self, jobs: list[Job]) -> list[Job]:
-        counts = self.results.count(np.array([job.signature for job in jobs], np.int64))
-        return [jobs[i] for i in np.flatnonzero(counts == 0).tolist()]
-
-    def _save(self, records: list[Record], signatures: list[int]) -> None:
-        """Empties the lists."""
-        if records and self.journal is not None:
-            batch, jobs = _without_secrets(pack(records)), np.array(signatures, np.int64)
-            del records[:], signatures[:]
-            self.journal.append(batch)
-            self.results.add(partial(self.journal.__getitem__, len(self.journal) - 1), jobs)
-
-
-def _without_secrets(batch: Any) -> Any:
-    """The locations come anew from the jobs."""
-    return batch_of(columns_of(batch) | {x: in_column(secrets.hide, batch[x]) for x in (*PATHS, "extra")})
+    def _save(self, results: list[Result], signatures: list[int]) -> None:
+        """Empties the lists. What may pass has no signature in the journal, so a later build looks again."""
+        if not results or self.journal is None:
+            return
+        columns, jobs = to_columns(results), np.array(signatures, np.int64)
+        passing = np.zeros(len(results), bool)
+        for i in np.flatnonzero(lengths(columns["code"])).tolist():
+            passing[i] = cast(Rejection, results[i]).may_pass
+        del results[:], signatures[:]
+        self.settled &= not passing.any()
+        columns["signature"] = from_numpy(np.where(passing, 0, jobs))
+        columns |= {x: in_column(secrets.hide, columns[x]) for x in columns if x.startswith(extras.PREFIX)}
+        # Locations may hold secrets too, and come anew from the jobs.
+        self.journal.append(batch_of({name: x for name, x in columns.items() if name not in PATHS}))
+        self.results.add(partial(self.journal.__getitem__, len(self.journal) - 1), jobs)

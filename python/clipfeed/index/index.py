@@ -11,16 +11,13 @@ from typing import Any, NamedTuple, SupportsIndex, overload
 import numpy as np
 
 from clipfeed.errors import ClipfeedError, printable
-from clipfeed.index.arrays import lengths
-from clipfeed.index.paths import absolute
-from clipfeed.index.record import Record
 from clipfeed.index.stored import read_table
 from clipfeed.index.table import IndexTable
-from clipfeed.index.tables.columns import ROW_FIELDS, column_name
 from clipfeed.properties import cached_property
+from clipfeed.records.arrays import lengths
+from clipfeed.sources.tables.columns import ROW_FIELDS, column_name
 from clipfeed.storage import hosts
-
-_NUMBERS = {name: number for number, name in enumerate(Record._fields)}
+from clipfeed.storage.paths import absolute
 
 
 class Rejected(NamedTuple):
@@ -81,8 +78,7 @@ class Index:
     @cached_property
     def rejected(self) -> list[Rejected]:
         """Every sample that was left out, with its reason."""
-        records = map(self._table.__getitem__, range(self._length, self._table.length))
-        return [Rejected(record.key, record.reason) for record in records]
+        return [Rejected(x.key, x.message) for x in self._table.rejections()]
 
     def __len__(self) -> int:
         return self._length
@@ -116,7 +112,7 @@ class Index:
     def _row(self, i: int, without: Collection[str] = ()) -> Row:
         """The cells that it is to do `without` are None."""
         names = [name for name in ROW_FIELDS if name not in without] if without else ROW_FIELDS
-        *cells, sound, probed = self._table.cells(i, [_NUMBERS[x] for x in (*names, "sound", "header_size")])
+        *cells, sound, probed = self._table.cells(i, (*names, "sound", "header_size"))
         fields = dict.fromkeys(ROW_FIELDS) | dict(zip(names, cells, strict=True))
         row = Row(**fields | {"has_audio": bool(sound) if probed else None} | self._table.extra(i, without))
         row._origin = self._table, i

@@ -1,12 +1,13 @@
 """Makes keys unique, without keeping them all."""
 
-import hashlib
 import re
 import unicodedata
+from typing import Any
 
 import numpy as np
 
 from clipfeed.index.multimap import Multimap
+from clipfeed.records.arrays import array_of, characters
 
 _NUMBERED = re.compile(r"(.*)#([1-9][0-9]{0,17})", re.DOTALL)
 
@@ -19,20 +20,19 @@ class Keys:
         self._uses: dict[str, int] = {}  # of the names that were repeated
         self._numbered: set[str] = set()  # the names that came with such a number
 
-    def unique(self, names: list[str]) -> list[str]:
-        keys = [unicodedata.normalize("NFC", name) for name in names]  # macOS spells accents another way
-        digests = [
-            hashlib.blake2b(key.encode(errors="surrogatepass"), digest_size=8).digest() for key in keys
-        ]
-        hashes = np.frombuffer(b"".join(digests), np.int64)
-        distinct, first = np.unique(hashes, return_index=True)
+    def unique(self, names: Any) -> Any:
+        """Of a column."""
+        keys = names.to_pylist()
+        if not bytes(characters(names)).isascii():  # macOS spells accents another way
+            keys = [unicodedata.normalize("NFC", key) for key in keys]
+        distinct, first = np.unique(np.fromiter(map(hash, keys), np.int64, len(keys)), return_index=True)
         repeated = np.ones(len(keys), bool)
         repeated[first] = self._seen.count(distinct) > 0
         self._seen.add(distinct, first)
-        for i, again in enumerate(repeated.tolist()):
-            if again or "#" in keys[i]:
-                keys[i] = self._number(keys[i], again)
-        return keys
+        numbered = b"#" in bytes(characters(names))
+        for i in range(len(keys)) if numbered else np.flatnonzero(repeated).tolist():
+            keys[i] = self._number(keys[i], bool(repeated[i]))
+        return array_of("key", keys)
 
     def _number(self, name: str, again: bool) -> str:
         if not again:

@@ -1,9 +1,8 @@
 """A growing map from hashes to numbers, at 16 bytes for each entry."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Numbers = NDArray[np.int64]
+from clipfeed.records.arrays import Numbers
 
 
 class Multimap:

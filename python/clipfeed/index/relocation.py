@@ -2,11 +2,10 @@
 
 import os
 
-from clipfeed.index.discovery.shards import is_shard
-from clipfeed.index.record import Record
 from clipfeed.index.table import IndexTable
 from clipfeed.secrets import hide
-from clipfeed.storage.urls import is_http, parent
+from clipfeed.sources.shards import is_shard
+from clipfeed.storage.urls import parent
 
 
 def relocate(table: IndexTable, root: str | None) -> IndexTable:
@@ -21,18 +20,11 @@ def relocate(table: IndexTable, root: str | None) -> IndexTable:
     return table.relocated((_old_root(table), parent(root) if is_shard(root) else root))
 
 
-def base_of(record: Record) -> str:
-    """The record's location without its key. It ends in a separator."""
-    key = record.key.rpartition(f"/{record.member}")[0] if record.member else record.key
-    address = record.location.partition("?")[0] if is_http(record.location) else record.location
-    return address[: len(address.replace(os.sep, "/").rsplit("/", key.count("/") + 1)[0]) + 1]
-
-
 def _old_root(table: IndexTable) -> str:
     """That of the first sample, or the deepest folder above it that holds them all."""
     import pyarrow.compute as pc
 
-    root = base_of(table[0])
+    root = table[0].base
     for piece in table.column("location"):
         ends = pc.min_max(piece)
         root = os.path.commonprefix([root, *(os.fsdecode(ends[x].as_py()) for x in ("min", "max"))])  # noqa: RUF071

@@ -1,19 +1,31 @@
 """The records that jobs have given, by their signatures. They stay in the files that hold them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from clipfeed.index import extras
-from clipfeed.index.arrays import BATCH_ROWS, Columns, batch_of, characters, columns_of, from_numpy, numbers
-from clipfeed.index.multimap import Multimap, Numbers
+from clipfeed.index import migrate
+from clipfeed.index.multimap import Multimap
 from clipfeed.index.table import IndexTable
-from clipfeed.index.upgrade import in_doubt
+from clipfeed.records import extras
+from clipfeed.records.arrays import (
+    BATCH_ROWS,
+    PATHS,
+    RECORDS,
+    Columns,
+    Numbers,
+    batch_of,
+    characters,
+    columns_of,
+    from_numpy,
+    numbers,
+)
 
 _BATCH_BYTES = 64 << 20
+_PROBED = [name for name in RECORDS.names if name not in ("key", *PATHS)]
 
 
 class Results:
@@ -40,6 +52,8 @@ class Results:
 
     def add_index(self, table: IndexTable) -> None:
         """A job that several rows named has its records there several times, with the rejected ones last."""
+        if not migrate.is_reusable(table):
+            return
         parts = [(np.empty(0, np.int64),) * 4]
         for number, batch in enumerate(table.batches()):
             self._measure(batch)
@@ -52,28 +66,26 @@ class Results:
         order = np.lexsort((names, offsets, signatures))
         first = np.ones(len(order), bool)
         first[1:] = np.any([np.diff(x[order]) != 0 for x in (names, offsets, signatures)], 0)
-        first &= ~np.isin(signatures[order], [0, *in_doubt(table)])
+        first &= ~np.isin(signatures[order], [0, *migrate.in_doubt(table)])
         order = np.sort(order[first])
         order = order[np.argsort(offsets[order], kind="stable")]
         self._places.add(signatures[order], places[order])
 
-    def take(self, places: Numbers, fields: Sequence[str]) -> Columns:
+    def take(self, places: Numbers, with_extras: bool) -> Columns:
+        """All that the files gave. The key and the locations are the source's to say."""
         order = np.argsort(places, kind="stable")
-        parts = []
-        for group in np.split(places[order], np.flatnonzero(np.diff(places[order] >> 32)) + 1):
-            stored, rows = columns_of(self._batches[group[0] >> 32]()), from_numpy(group & 0xFFFFFFFF)
-            if "extra" in fields and "extra" not in stored:
-                own = {name: column.take(rows) for name, column in extras.among(stored).items()}
-                parts.append(
-                    {
-                        x: extras.to_json(own, len(rows)) if x == "extra" else stored[x].take(rows)
-                        for x in fields
-                    }
-                )
-            else:
-                parts.append(columns_of(batch_of({name: stored[name] for name in fields}).take(rows)))
-        joined = batch_of({name: pa.concat_arrays([part[name] for part in parts]) for name in fields})
-        return columns_of(joined.take(from_numpy(np.argsort(order))))
+        groups = np.split(places[order], np.flatnonzero(np.diff(places[order] >> 32)) + 1)
+        parts, own = [], []
+        for group in groups:
+            stored = self._batches[group[0] >> 32]()
+            names = [name for name in stored.schema.names if with_extras and name.startswith(extras.PREFIX)]
+            part = columns_of(stored.select([*_PROBED, *names]).take(from_numpy(group & 0xFFFFFFFF)))
+            own.append(extras.narrowed({name: part.pop(name) for name in names}))
+            parts.append(part)
+        joined = {name: pa.concat_arrays([part[name] for part in parts]) for name in _PROBED}
+        joined |= extras.concatenate(own, list(map(len, groups)))
+        taken = columns_of(batch_of(joined).take(from_numpy(np.argsort(order))))
+        return {name: taken.pop(name) for name in _PROBED} | extras.narrowed(taken)
 
     def _measure(self, batch: Any) -> None:
         each = len(characters(batch["packets"])) // max(1, len(batch)) + 1

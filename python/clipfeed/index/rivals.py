@@ -1,9 +1,9 @@
 """Refuses a source in which two columns could both be the caption."""
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.index import extras
 from clipfeed.index.index import Index
-from clipfeed.index.tables.columns import TEXT_COLUMNS, take_text
+from clipfeed.records import extras
+from clipfeed.sources.tables.columns import TEXT_COLUMNS, take_text
 
 
 def refuse_rival_captions(index: Index) -> None:

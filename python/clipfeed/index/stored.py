@@ -1,6 +1,5 @@
 """The index file, which docs/formats.md describes."""
 
-import itertools
 import json
 import mmap
 import os
@@ -11,19 +10,18 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.index import extras
-from clipfeed.index.arrays import BATCH_ROWS, BINARY, RECORDS, TEXT, characters, numbers
-from clipfeed.index.checks import Checks, DamagedIndex, checksums_of
+from clipfeed.index import migrate
+from clipfeed.index.checks import Checks, DamagedIndex, check_columns, checksum, checksums_of
 from clipfeed.index.table import IndexTable
+from clipfeed.records import extras
+from clipfeed.records.arrays import RECORDS
 from clipfeed.storage.locations import read_bytes
 from clipfeed.storage.opening import open_source
 from clipfeed.storage.source import storage_errors
 from clipfeed.storage.urls import local_path, redact
 
-VERSION = 2
+VERSION = 3
 MAGIC = b"ARROW1"
-FIELDS = [field for field in RECORDS if field.name != "extra"]
-_NAMED = ("samples", "columns", "fingerprint", "former", "root")
 
 
 def read_table(location: str, *, check: bool = True, descriptor: int | None = None) -> IndexTable:
@@ -53,46 +51,35 @@ def write_table(table: IndexTable, file: BinaryIO) -> None:
     about = json.dumps({"version": VERSION, **table.about})
     parts = json.dumps([zlib.crc32(about.encode()), list(map(checksums_of, table.batches()))])
     metadata = {"clipfeed.index": about, "clipfeed.parts": parts}
-    with pa.ipc.new_file(file, pa.schema([*FIELDS, *own], metadata)) as writer:
+    with pa.ipc.new_file(file, pa.schema([*RECORDS, *own], metadata)) as writer:
         for batch in table.batches():
             writer.write_batch(batch)
 
 
-def checksum(about: dict[str, Any], column_checksums: list[list[int]]) -> int:
-    return zlib.crc32(json.dumps([*(about.get(name) for name in _NAMED), column_checksums]).encode())
-
-
 def _parse(whole: Any, location: str, check: bool) -> IndexTable:
+    name = redact(location)
     try:
         reader = pa.ipc.open_file(pa.py_buffer(whole))
-        about, version = _about(reader.schema, redact(location))
+        about, version = _about(reader.schema, name)
         batches = [reader.get_batch(number) for number in range(reader.num_record_batches)]
         for batch in batches:
             batch.validate()
-        if version == 1:
-            (batch,), samples = batches, about["samples"]
-            cuts = sorted({*range(0, len(batch), BATCH_ROWS), samples, len(batch)})
-            batches = [batch[start:end] for start, end in itertools.pairwise(cuts)]
+        if version != VERSION:
+            return migrate.opened(reader.schema, batches, about, version)
+        check_columns(reader.schema, about, list(RECORDS))
         table = IndexTable(batches.__getitem__, list(map(len, batches)), about, version)
         if isinstance(whole, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
             table.unmap = lambda: whole.madvise(mmap.MADV_DONTNEED)
-        table.checks = _checks(reader.schema.metadata, batches, redact(location))
-        if check or not table.checks:
-            found = (
-                _first_checksum(about, batch) if version == 1 else checksum(about, table.column_checksums())
-            )
-            if found != about["checksum"]:
-                raise ValueError("its checksum is wrong")
-            if table.checks:
-                table.checks.all_passed = True
+        checks = _checks(reader.schema.metadata, batches, name)
+        if check and checksum(about, table.batches()) != about["checksum"]:
+            raise ValueError("its checksum is wrong")
+        table.checks = None if check else checks
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
-        raise DamagedIndex(f"{redact(location)}: the index is damaged ({error}); build it again") from None
+        raise DamagedIndex(f"{name}: the index is damaged ({error}); build it again") from None
     return table
 
 
-def _checks(metadata: dict[bytes, bytes], batches: list[Any], name: str) -> Checks | None:
-    if b"clipfeed.parts" not in metadata:
-        return None
+def _checks(metadata: dict[bytes, bytes], batches: list[Any], name: str) -> Checks:
     of_about, checksums = json.loads(metadata[b"clipfeed.parts"])
     if of_about != zlib.crc32(metadata[b"clipfeed.index"]):
         raise ValueError("the checksum of its metadata is wrong")
@@ -104,29 +91,10 @@ def _about(schema: Any, name: str) -> tuple[dict[str, Any], int]:
     if b"clipfeed.index" not in metadata:
         raise ClipfeedError(f"{name}: an Arrow file, but not a clipfeed index")
     about = json.loads(metadata[b"clipfeed.index"])
-    if (version := about.pop("version") if isinstance(about, dict) else 0) > VERSION:
+    version = about.pop("version") if isinstance(about, dict) else 0
+    if version > VERSION:
         raise ClipfeedError(
             f"{name}: an index of format version {version}, and this clipfeed reads up to "
             f"{VERSION}; upgrade clipfeed, or build an index at another path"
         )
-    fields = list(schema)
-    if version == 1 and fields == list(RECORDS)[:19]:
-        return about, version
-    own = [extras.PREFIX + column for column in about["columns"]]
-    kinds = {pa.null(), pa.bool_(), pa.int64(), pa.float64(), TEXT, BINARY}
-    if (
-        version == 2
-        and fields[: len(FIELDS)] == FIELDS
-        and schema.names[len(FIELDS) :] == own
-        and kinds >= set(schema.types)
-    ):
-        return about, version
-    raise ValueError("its columns are not those of its version")
-
-
-def _first_checksum(about: dict[str, Any], batch: Any) -> int:
-    crc = zlib.crc32(json.dumps([about[name] for name in _NAMED[:3]]).encode())
-    for column in batch.columns:
-        crc = zlib.crc32(numbers(column).data, crc)
-        crc = zlib.crc32(characters(column), crc) if column.type in (TEXT, BINARY) else crc
-    return crc
+    return about, version

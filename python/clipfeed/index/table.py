@@ -5,52 +5,68 @@ import copy
 import hashlib
 import itertools
 import json
-import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from clipfeed.index import extras
-from clipfeed.index.arrays import (
+from clipfeed.formats.blob import Blob
+from clipfeed.index.checks import Checks
+from clipfeed.index.secrets import Secrets, in_cell, in_column
+from clipfeed.records import extras
+from clipfeed.records.arrays import (
     BINARY,
     PATHS,
     RECORDS,
     TEXT,
+    Columns,
     array_of,
     batch_of,
-    cell_bytes,
     characters,
     columns_of,
     lengths,
     numbers,
     paths_in,
 )
-from clipfeed.index.checks import Checks
-from clipfeed.index.record import Record
-from clipfeed.index.secrets import Secrets, in_cell, in_column
+from clipfeed.records.record import Record, Rejection
 from clipfeed.storage.urls import join, parent, plain_path
 
 _FINGERPRINTED = ("key", "text", "num_frames", "width", "height", "fps", "aspect", "size", "layout")
 _Reader = Callable[[int], Any]
 
 
+class _Readers(NamedTuple):
+    """Each gives a cell of one batch."""
+
+    fields: dict[str, _Reader]
+    blob: list[_Reader]
+    probed: list[_Reader]  #: those of a record's fields that follow its blob
+    extra: dict[str, _Reader]
+
+    @classmethod
+    def of(cls, columns: Columns) -> "_Readers":
+        fields = {name: _field_reader(name, columns[name]) for name in RECORDS.names}
+        probed = [fields[name] for name in Record._fields[3:] if name != "extra"]
+        extra = {name: _extra_reader(column) for name, column in extras.among(columns).items()}
+        return cls(fields, [fields[name] for name in Blob._fields], probed, extra)
+
+
 class IndexTable:
     def __init__(
         self, batch: Callable[[int], Any], sizes: Sequence[int], about: dict[str, Any], version: int
     ) -> None:
+        """`batch` has the columns of the latest version, whatever the `version` of its file."""
         self._stored, self._starts = batch, [0, *itertools.accumulate(sizes)]
         self.about, self.version, self.length = about, version, self._starts[-1]
         self.descriptor: int | None = None  #: of its file, which it keeps even if that is replaced
         self.unmap: Callable[[], None] = lambda: None  #: gives back the file's pages that have been read
         self.moved: tuple[str, str] | None = None  #: the folder that the data has left, and where it is now
         self.secrets: Secrets | None = None  #: if it was stored without some
-        self.checks: Checks | None = None  #: none in a file of an earlier release, which is checked whole
+        self.checks: Checks | None = None  #: unless it has been checked whole
         self._texts: dict[tuple[int, str], tuple[Any, memoryview]] = {}
-        self._readers: dict[int, tuple[list[_Reader], dict[str, _Reader]]] = {}
+        self._readers: dict[int, _Readers] = {}
 
     def relocated(self, moved: tuple[str, str] | None) -> "IndexTable":
         table = copy.copy(self)
@@ -58,28 +74,16 @@ class IndexTable:
         return table
 
     def batch(self, number: int) -> Any:
-        """With the columns of the latest version."""
         stored = self._stored(number)
-        if self.version > 1 and not (self.checks or self.moved or self.secrets):
+        if not (self.checks or self.moved or self.secrets):
             return stored
-        if self.version > 1:
-            return batch_of({name: self._column(name, number) for name in stored.schema.names})
-        columns = columns_of(stored)
-        own = dict.fromkeys(self.about["columns"], pa.nulls(len(stored))) | extras.from_json(columns["extra"])
-        blank = {
-            x: array_of(x, [y] * len(stored)) for x, y in Record._field_defaults.items() if x not in columns
-        }
-        columns |= blank | {extras.PREFIX + name: own[name] for name in self.about["columns"]}
-        del columns["extra"]
-        return batch_of(columns | {name: self._column(name, number) for name in PATHS})
+        return batch_of({name: self._column(name, number) for name in stored.schema.names})
 
     def batches(self, rejected: bool = True) -> Iterator[Any]:
         return self._each(self.batch, rejected)
 
     def column(self, name: str) -> Iterator[Any]:
         """A field or an extra column of the samples, in pieces."""
-        if self.version == 1 and name not in RECORDS.names[:19]:
-            return (batch[name] for batch in self.batches(rejected=False))
         return self._each(partial(self._column, name), False)
 
     def values(self, name: str, dtype: DTypeLike) -> NDArray[Any]:
@@ -108,52 +112,46 @@ class IndexTable:
                 digest.update(data)
         return digest.hexdigest()
 
-    def column_checksums(self) -> list[list[int]]:
-        """For each column: of which cells are missing, of its numbers or lengths, and of its text."""
-        sums: dict[str, list[int]] = {}
-        for batch in self._each(self._stored, True):
-            for name, column in columns_of(batch).items():
-                crcs = sums.setdefault(name, [0, 0, 0])
-                for i, data in enumerate(cell_bytes(column, name.startswith(extras.PREFIX))):
-                    crcs[i] = zlib.crc32(data, crcs[i])
-        return list(sums.values())
-
     def __getitem__(self, i: int) -> Record:
         return self.record(i)
 
     def record(self, i: int, with_text: bool = True) -> Record:
-        (fields, _), row = self._find(i)
-        fields = fields if with_text else [fields[0], lambda _: "", *fields[2:]]
-        record = Record(*[read(row) for read in fields])
-        if self.moved or self.secrets:
-            return record._replace(
-                location=self._follow(record.location), embeddings=self._follow(record.embeddings)
-            )
-        return record
+        readers, row = self._find(i)
+        blob = Blob._make([read(row) for read in readers.blob])
+        key, text = readers.fields["key"](row), readers.fields["text"](row) if with_text else ""
+        record = Record(key, text, blob, *[read(row) for read in readers.probed])
+        if not (self.moved or self.secrets):
+            return record
+        blob = blob._replace(location=self._follow(blob.location))
+        return record._replace(blob=blob, embeddings=self._follow(record.embeddings))
+
+    def rejection(self, i: int) -> Rejection:
+        record, (code, reason) = self[i], self.cells(i, ["code", "reason"])
+        return Rejection(code, reason, record.blob, record.key, may_pass=not record.blob.signature)
+
+    def rejections(self) -> Iterator[Rejection]:
+        return map(self.rejection, range(self.about["samples"], self.length))
 
     def __iter__(self) -> Iterator[Record]:
         return map(self.__getitem__, range(self.length))
 
-    def cells(self, i: int, fields: Sequence[int]) -> list[Any]:
-        """Some fields of a record, by their numbers."""
-        (readers, _), row = self._find(i)
-        return [readers[field](row) for field in fields]
+    def cells(self, i: int, fields: Sequence[str]) -> list[Any]:
+        readers, row = self._find(i)
+        return [readers.fields[name](row) for name in fields]
 
     def text_at(self, name: str, i: int) -> memoryview:
         """The bytes of a cell, which are not copied."""
         number = bisect.bisect(self._starts, i) - 1
         if (number, name) not in self._texts:
-            column = self.batch(number)[name] if self.version == 1 else self._column(name, number)
+            column = self._column(name, number)
             self._texts[number, name] = numbers(column).data, memoryview(column.buffers()[2] or b"")
         (ends, text), row = self._texts[number, name], i - self._starts[number]
         return text[ends[row] : ends[row + 1]]
 
     def extra(self, i: int, without: Collection[str] = ()) -> dict[str, Any]:
         """The cells of the columns that it is to do `without` are None."""
-        (fields, own), row = self._find(i)
-        if self.version == 1:
-            return dict.fromkeys(self.about["columns"]) | dict(json.loads(fields[2](row) or "{}"))
-        cells = {name: None if name in without else read(row) for name, read in own.items()}
+        readers, row = self._find(i)
+        cells = {name: None if name in without else read(row) for name, read in readers.extra.items()}
         if self.secrets:
             return {name: _revealed(self.secrets, cell) for name, cell in cells.items()}
         return cells
@@ -173,7 +171,7 @@ class IndexTable:
         return np.repeat(free, np.diff([*starts, self.about["samples"]]))
 
     def _folders(self) -> list[tuple[int, str | None]]:
-        return [(0, "" if self.version == 1 else None), *self.about.get("folders", ())]
+        return [(0, None), *self.about.get("folders", ())]
 
     def _each(self, batch: Callable[[int], Any], rejected: bool) -> Iterator[Any]:
         end = self.length if rejected else self.about["samples"]
@@ -191,16 +189,12 @@ class IndexTable:
             return in_column(self.secrets.reveal, column)
         return column
 
-    def _find(self, i: int) -> tuple[tuple[list[_Reader], dict[str, _Reader]], int]:
+    def _find(self, i: int) -> tuple[_Readers, int]:
         number = bisect.bisect(self._starts, i) - 1
         if self.checks:
             self.checks.row(number, i - self._starts[number])
         if number not in self._readers:
-            columns = columns_of(self._stored(number))
-            self._readers[number] = (
-                [_field_reader(columns.get(name), blank) for name, blank in Record._field_defaults.items()],
-                {name: _extra_reader(column) for name, column in extras.among(columns).items()},
-            )
+            self._readers[number] = _Readers.of(columns_of(self._stored(number)))
         return self._readers[number], i - self._starts[number]
 
     def _follow(self, location: str) -> str:
@@ -216,15 +210,13 @@ def _revealed(secrets: Secrets, cell: Any) -> Any:
     return in_cell(secrets.reveal, cell) if isinstance(cell, str) else cell
 
 
-def _field_reader(column: Any, blank: Any) -> _Reader:
+def _field_reader(name: str, column: Any) -> _Reader:
     """Straight from Arrow's buffers, which is quicker than through its scalars."""
-    if column is None:
-        return lambda _: blank
     items: Any = numbers(column).data  # gives Python's numbers
-    if not isinstance(blank, str | bytes):
+    if column.type not in (TEXT, BINARY):
         return items.__getitem__  # type: ignore[no-any-return]
     text = memoryview(column.buffers()[2] or b"")
-    if isinstance(blank, bytes):
+    if column.type == BINARY and name not in PATHS:
         return lambda i: bytes(text[items[i] : items[i + 1]])
     return lambda i: str(text[items[i] : items[i + 1]], "utf-8", "surrogateescape")
 

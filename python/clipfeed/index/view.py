@@ -13,15 +13,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from clipfeed.errors import printable
-from clipfeed.index import extras
-from clipfeed.index.arrays import TEXT, cell_bytes, from_numpy, lengths
 from clipfeed.index.index import Index, Rejected, Row
 from clipfeed.index.lists import Items, as_captions, as_list
 from clipfeed.index.partners import Attached
 from clipfeed.index.ranges import Extent, Ranges, count_frames
-from clipfeed.index.record import Record
-from clipfeed.index.tables.columns import ROW_FIELDS, TEXT_COLUMNS, column_name
 from clipfeed.properties import cached_property
+from clipfeed.records import extras
+from clipfeed.records.arrays import TEXT, cell_bytes, from_numpy, lengths, numbers
+from clipfeed.records.record import Record
+from clipfeed.sources.tables.columns import ROW_FIELDS, TEXT_COLUMNS, column_name
 
 _SHAPES = dict.fromkeys(("num_frames", "width", "height"), np.int32) | dict.fromkeys(
     ("fps", "duration", "aspect"), np.float64
@@ -98,6 +98,19 @@ class IndexView:
         row = self.position(sample)
         record = self.index._table.record(row, "text" not in self.by_range or not self.by_range["text"][row])
         return record._replace(key=self.ranges.key(sample, record.key)) if self.ranges else record
+
+    def files(self) -> Iterator[tuple["IndexView", NDArray[Any]]]:
+        """For the video and each stream's partners: all such files, and each sample's among them."""
+        rows = self.pick(np.arange(len(self.index)))
+        yield IndexView(self.index), rows
+        for _, (_, partners) in sorted(self.streams.items()):
+            if partners:
+                yield IndexView(partners.index), partners.places(rows)
+
+    @property
+    def former(self) -> dict[str, Any]:
+        """The `fingerprint` that an earlier release gave the same data, if it was wrong about some files."""
+        return dict(self.index._table.about.get("former", {}))
 
     def keys(self) -> list[str]:
         """Those of all its records."""
@@ -205,8 +218,7 @@ class IndexView:
         if name == "split" and self.splits:
             return iter([pa.array(self.splits[1], TEXT).take(from_numpy(self.splits[0]))])
         if name == "has_audio" and name not in self.index.columns:
-            known = table.version > 1
-            return (from_numpy(lengths(x) > 0) if known else pa.nulls(len(x)) for x in table.column("sound"))
+            return map(_has_audio, table.column("sound"), table.column("header_size"))
         return table.column(name if name in ROW_FIELDS else extras.PREFIX + name)
 
     def _items_of(self, name: str, cells: Any, first: int, samples: range) -> Any:
@@ -261,6 +273,11 @@ class _Shapes(Mapping[str, NDArray[Any]]):
 
     def _stored(self, name: str) -> NDArray[Any]:
         return self._view.stored(name, _SHAPES[name])
+
+
+def _has_audio(sound: Any, header_size: Any) -> Any:
+    """Unknown where the file was not examined in full."""
+    return pa.array(lengths(sound) > 0, mask=numbers(header_size) == 0)
 
 
 def _crc(parts: Iterable[Any], first: int = 0) -> int:

@@ -10,9 +10,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from clipfeed.errors import StorageError
-from clipfeed.index.spool import Spool
 from clipfeed.index.stored import VERSION, write_table
 from clipfeed.index.table import IndexTable
+from clipfeed.records.spool import Spool
 from clipfeed.storage.atomic import atomic_write, draft_name, remove_leftovers
 
 

@@ -10,12 +10,11 @@ from clipfeed._native.plan import TIME_SLACK
 from clipfeed.errors import ClipfeedError, ImpossibleClipError, LeftOutWarning, warn
 from clipfeed.index.index import Rejected
 from clipfeed.index.lists import as_captions
-from clipfeed.index.partners.table import name_of
-from clipfeed.index.tables.columns import column_name
 from clipfeed.index.view import IndexView
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.media.clip import CLIP_LIMIT, PixelOptions
 from clipfeed.plan.planner import Planner
+from clipfeed.sources.tables.columns import column_name
 
 _ROWS_LOOKED_AT = 64
 _LIKE_CAPTIONS = re.compile(
@@ -36,7 +35,7 @@ def _shortest_partner(view: IndexView, sample: int) -> str:
         if partners and stream._reader.is_moving:
             record = partners.record(view.position(sample))
             if record.duration - TIME_SLACK == until:
-                return f"; its {name}, {name_of(record)}, ends at {record.duration:g} s"
+                return f"; its {name}, {record.blob.name}, ends at {record.duration:g} s"
     return ""
 
 
@@ -58,7 +57,7 @@ def check_usable(view: IndexView, planner: Planner, named: bool) -> None:
             f"`clipfeed plan`). The first: {next(unbucketed(view, planner)).reason}",
             LeftOutWarning,
         )
-    if not view.record(0).header_size:
+    if not view.record(0).blob.header_size:
         warn(f"{view.index.path}: an earlier release indexed these files, and misread some; index them again")
 
 

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 from clipfeed.errors import printable
 from clipfeed.index.index import Row
-from clipfeed.index.partners.table import name_of
-from clipfeed.index.record import Record
-from clipfeed.index.tables.columns import column_name
 from clipfeed.index.view import IndexView
+from clipfeed.records.record import Record
+from clipfeed.sources.tables.columns import column_name
 from clipfeed.streams.base import StreamReader
 from clipfeed.streams.kinds import BATCH_KEYS
 
@@ -33,7 +32,7 @@ class Columns(NamedTuple):
 
     def _other(self, name: str, record: Record) -> Any:
         if name == "path":
-            return name_of(record)
+            return record.blob.name
         return self.view.name if name == "dataset" else None
 
 

@@ -11,12 +11,12 @@ from typing import Any
 from clipfeed.dataset.dataset import Dataset
 from clipfeed.dataset.options import DatasetOptions
 from clipfeed.errors import printable
-from clipfeed.index.discovery.rows import locate
-from clipfeed.index.paths import absolute
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.options import Options, spell
+from clipfeed.sources.rows import locate
 from clipfeed.storage import hosts
 from clipfeed.storage.locations import read_bytes
+from clipfeed.storage.paths import absolute
 from clipfeed.storage.urls import parent, redact
 
 if sys.version_info >= (3, 11):

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from clipfeed.collate import Batch
 from clipfeed.dataset.dataset import Dataset, as_datasets
-from clipfeed.index.discovery import Sources
+from clipfeed.index.sources import Sources
 from clipfeed.loader.adapter import BatchSampler, ClipDataset
 from clipfeed.loader.config import read_config
 from clipfeed.loader.options import LoaderOptions

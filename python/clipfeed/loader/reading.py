@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from clipfeed._native import clip
-from clipfeed.index.record import Record
 from clipfeed.loader.spec import ClipSpec
+from clipfeed.records.record import Record
 from clipfeed.storage.source import ByteSource
 from clipfeed.streams.base import StreamReader
-from clipfeed.streams.media import RemoteMedia
+from clipfeed.streams.fetching import RemoteMedia
 
 
 class Attachment(NamedTuple):

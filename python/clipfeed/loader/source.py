@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
 from clipfeed.loader.clips import ClipReader, Outcome
 from clipfeed.loader.columns import Columns
@@ -16,6 +15,7 @@ from clipfeed.plan.captions import draw_caption, draws_captions
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.schedule import ClipRequest
 from clipfeed.plan.windows import draw
+from clipfeed.records.record import Record
 from clipfeed.streams.base import Shapes, StreamReader
 
 #: Reads specs, which stand for the requests at this place among a sample's.

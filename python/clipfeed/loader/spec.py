@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from clipfeed.collate import Sample
-from clipfeed.index.record import Record
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import WindowRandomness
+from clipfeed.records.record import Record
 
 
 class ClipSpec(NamedTuple):

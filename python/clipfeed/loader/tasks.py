@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from clipfeed._native import clip
 from clipfeed.errors import attempt
-from clipfeed.index.record import Record
 from clipfeed.loader.batch import PendingBatch
 from clipfeed.loader.clips import Outcome
 from clipfeed.loader.faults import LoaderStats
@@ -14,7 +13,7 @@ from clipfeed.loader.reading import Reading, RemoteSample
 from clipfeed.loader.source import ClipSource
 from clipfeed.loader.spec import Clip, ClipSpec
 from clipfeed.loader.threads import Workers
-from clipfeed.storage.urls import local_path
+from clipfeed.records.record import Record
 from clipfeed.streams.base import Tensors
 
 _DECODER_BYTES_PER_PIXEL = 20  # 170 MB at 4K
@@ -42,7 +41,7 @@ class Task:
         self._reading: Reading | None = reading
         self.key, self.remote = reading.record.key, reading.remote
         self.memory = max(map(decoder_bytes, [reading.record, *(each.record for each in reading.attached)]))
-        self.is_local = not self.remote and local_path(reading.record.location) is not None
+        self.is_local = not self.remote and reading.record.blob.path is not None
         self._job = reading.job if source.options.device.type == "cpu" else None
         if self._job:
             source.reader.aim(reading, [batch.arrays(slot) for batch, slot in places])

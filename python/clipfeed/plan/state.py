@@ -75,8 +75,7 @@ class States:
         each = list(map(describe, mixture.planners, views, mixture.shares))
         data = [view.index.fingerprint for view in views]
         self.settings: dict[str, Any] = {"data": data[0], **each[0]}
-        # The fingerprint that an earlier release gave the same data, if it was wrong about some files.
-        self._former = views[0].index._table.about.get("former", {}) if len(views) == 1 else {}
+        self._former = views[0].former if len(views) == 1 else {}
         if len(views) > 1:
             self.settings = {"data": _brief(data), "datasets": len(views)} | {
                 name if name in _OF_ALL_DATASETS else f"{name} of dataset {number}": value

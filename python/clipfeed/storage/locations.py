@@ -40,11 +40,7 @@ def read_bytes(location: str) -> bytes:
 def stat(location: str) -> Entry:
     """If the file is missing, the `StorageError`'s cause is a `FileNotFoundError`."""
     if (path := local_path(location)) is not None:
-        try:
-            status = os.stat(path)  # noqa: PTH116 (several times quicker than pathlib)
-        except OSError:
-            with storage_errors(location):  # only here, as it costs as much as the call
-                raise
+        status = _status(location, path)
         return Entry(location, status.st_size, str(status.st_mtime_ns))
     store = store_for(location)
     size, stamp = retrying(redact(location), lambda: store.stat(location))
@@ -53,6 +49,23 @@ def stat(location: str) -> Entry:
         with open_source(location) as source:
             size = source.size
     return Entry(location, size, stamp)
+
+
+def version_of(location: str) -> str:
+    """Unlike an entry's stamp, it changes even if an edit keeps the size and the time. It may be empty."""
+    if (path := local_path(location)) is None:
+        _, size, stamp = stat(location)
+        return stamp and f"{size} {stamp}"
+    status = _status(location, path)
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def _status(location: str, path: str) -> os.stat_result:
+    try:
+        return os.stat(path)  # noqa: PTH116 (several times quicker than pathlib)
+    except OSError:
+        with storage_errors(location):  # only here, as it costs as much as the call
+            raise
 
 
 def is_folder(location: str) -> bool:

@@ -41,6 +41,8 @@ def group_files(
 
 def quoted(name: str) -> str:
     """The name in ASCII and in quotes, as stored hashes spell it."""
+    if name.isascii() and name.isprintable() and "'" not in name and "\\" not in name:
+        return f"'{name}'"
     escaped = codecs.unicode_escape_encode(name)[0].decode()
     if "'" not in name:
         return f"'{escaped}'"

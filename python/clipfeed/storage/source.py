@@ -5,7 +5,7 @@ import mmap
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
@@ -176,3 +176,26 @@ class Cursor(io.RawIOBase):
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
+
+
+class Unpacked(ByteSource):
+    """Bytes that are made at the first read, and kept."""
+
+    def __init__(self, name: str, size: int, make: Callable[[], bytes]) -> None:
+        self.name, self.size, self._make = name, size, make
+        self._data: bytes | None = None
+        self._lock = threading.Lock()
+
+    @classmethod
+    def of(cls, name: str, data: bytes) -> "Unpacked":
+        return cls(name, len(data), lambda: data)
+
+    @property
+    def held(self) -> int:
+        return len(self._data or b"")
+
+    def _read(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            if self._data is None:
+                self._data = self._make()
+            return self._data[offset : offset + size]

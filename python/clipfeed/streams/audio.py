@@ -10,9 +10,7 @@ import torch
 from clipfeed._native import FormatError, clip
 from clipfeed.collate import Sample, padded
 from clipfeed.errors import VideoError
-from clipfeed.index.probing import AUDIO, Probe
 from clipfeed.index.ranges import count_frames
-from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
 from clipfeed.media.audio import read_sound, sound_library
 from clipfeed.media.containers import open_video
@@ -20,11 +18,12 @@ from clipfeed.media.containers.demuxer import FORMATS
 from clipfeed.media.containers.sound import Sound
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness
+from clipfeed.records.probing import AUDIO, Probe
+from clipfeed.records.record import Record
 from clipfeed.storage.source import ByteSource
-from clipfeed.storage.urls import local_path
 from clipfeed.streams.base import AttachedReader, OpenStream, Shapes, StreamOptions, Tensors
+from clipfeed.streams.fetching import RemoteMedia, RemoteSound, Shown, as_opened
 from clipfeed.streams.kinds import Audio
-from clipfeed.streams.media import RemoteMedia, RemoteSound, Shown, as_opened, is_fetched, open_media
 
 _MOST_BYTES = 1 << 30  # of one clip
 
@@ -68,12 +67,12 @@ class AudioReader(AttachedReader):
         if record.sound and not track:
             return None
         return clip.SoundJob(
-            sound_library(), local_path(record.location) or "", as_opened(record), track, self.shares_file,
+            sound_library(), record.blob.path or "", as_opened(record), track, self.shares_file,
             self._audio.channels, self._audio.sample_rate, self._samples(record, shape),
         )  # fmt: skip
 
     def remote(self, record: Record, shape: Bucket, windows: int, shown: Shown) -> RemoteMedia | None:
-        if self.shares_file or not is_fetched(record):
+        if self.shares_file or record.blob.is_in_place:
             return None
         return RemoteSound(record, windows * self._samples(record, shape) / self._audio.sample_rate)
 
@@ -101,7 +100,7 @@ class AudioReader(AttachedReader):
             )
         outs = [np.zeros((audio.channels, self._samples(record, shape)), np.float32) for _ in windows]
         if sound or self._is_unknown(record):
-            with open_media(record, file) as source:
+            with record.blob.open(file) as source:
                 if not sound:
                     with open_video(source) as video:
                         sound = video.sound
@@ -109,8 +108,8 @@ class AudioReader(AttachedReader):
         return [slot | _tensors(out, sound) for slot, out in zip(slots, outs, strict=True)]
 
     def _is_unknown(self, record: Record) -> bool:
-        """The first release did not look at the sound."""
-        return self.shares_file and not record.header_size
+        """Whether the index has not looked for it."""
+        return self.shares_file and not record.blob.header_size
 
     def _samples(self, record: Record, shape: Bucket) -> int:
         frames = record.num_frames if self.options.sampling == "even" else shape.frames

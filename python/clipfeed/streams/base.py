@@ -16,17 +16,17 @@ from clipfeed._native.plan import nearest_frames
 from clipfeed.arguments import whole_number
 from clipfeed.collate import Batch, Sample
 from clipfeed.index.partners import Partners
-from clipfeed.index.probing import Probe
-from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
 from clipfeed.media.clip import PixelOptions
 from clipfeed.options import option
 from clipfeed.plan.options import Bucket, PlanOptions
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness
+from clipfeed.records.probing import Probe
+from clipfeed.records.record import Record
 from clipfeed.storage.source import ByteSource
+from clipfeed.streams.fetching import RemoteMedia, Shown
 from clipfeed.streams.frame_cache import local_folder
 from clipfeed.streams.kinds import Audio, check_audio, parse_audio
-from clipfeed.streams.media import RemoteMedia, Shown
 
 Tensors = dict[str, torch.Tensor]
 Arrays = dict[str, np.ndarray]

@@ -18,8 +18,7 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 from clipfeed._native import clip
-from clipfeed.errors import StorageError, on_bad_sample, printable, warn
-from clipfeed.index.record import Record
+from clipfeed.errors import StorageError, attempt, printable, warn
 from clipfeed.media.clip import PixelOptions, decode_into
 from clipfeed.media.containers.base import Video
 from clipfeed.media.framing import Fit, Framing
@@ -27,6 +26,7 @@ from clipfeed.media.info import Display, Orientation
 from clipfeed.media.writer import ClipWriter
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.planner import Planner
+from clipfeed.records.record import Record
 from clipfeed.storage.atomic import draft_name, is_in_use_elsewhere
 from clipfeed.storage.queries import unsigned
 from clipfeed.storage.urls import is_url
@@ -75,7 +75,7 @@ class FrameCache:
             and path not in self._refused
             and entry_bytes(record.num_frames, size, shape.frames)
         )
-        job.use_cache(path, frame_entries.identity(record), required=bool(wanted))
+        job.use_cache(path, frame_entries.identity(record.blob), required=bool(wanted))
 
     def add(
         self,
@@ -94,13 +94,11 @@ class FrameCache:
             self._folder.mkdir(parents=True, exist_ok=True)
             with FileLock(path.with_suffix(".lock"), timeout=0):
                 try:
-                    identity, frames = (
-                        frame_entries.identity(record),
-                        frame_entries.read_version_1(path, record),
-                    )
+                    identity = frame_entries.identity(record.blob)
+                    stored = frame_entries.read_version_1(path, record)
                     if self._claim(path, draft, nbytes):
-                        frames = frames or self._decode(record, size, open_video, used)
-                        if frames:
+                        frames = stored or attempt(self._decode, record, size, open_video, used)
+                        if isinstance(frames, Frames):
                             frame_entries.write(draft, identity, frames)
                             draft.replace(path)
                             made = True
@@ -124,8 +122,8 @@ class FrameCache:
     def _entry(self, record: Record, shape: Bucket) -> tuple[Path, tuple[int, int]]:
         size, options = scaled_size(record.aspect, shape, self._fit), self._options
         parts = [
-            unsigned(record.location),
-            record.member,
+            unsigned(record.blob.location),
+            record.blob.member,
             *size,
             self._framing.interpolation,
             options.decoder,
@@ -170,7 +168,7 @@ class FrameCache:
         open_video: Callable[[], AbstractContextManager[Video]],
         used: set[str],
     ) -> Frames | None:
-        with on_bad_sample(lambda _: None), open_video() as video:
+        with open_video() as video:
             info = video.info
             if info.num_frames != record.num_frames:
                 return None

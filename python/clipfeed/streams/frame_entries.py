@@ -6,6 +6,7 @@ import os
 import struct
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clipfeed._native import clip
-from clipfeed.index.record import Record
-from clipfeed.storage.urls import local_path
+from clipfeed.errors import StorageError
+from clipfeed.formats.blob import Blob
+from clipfeed.records.record import Record
+from clipfeed.storage.locations import version_of
 from clipfeed.system import reserve
 
 _FIRST_HEADER = struct.Struct(">8sQ4I")
@@ -31,17 +34,14 @@ def most_bytes(num_frames: Any, size: Any) -> Any:
     return num_frames * (3 * size[0] * size[1] + 20) + 40
 
 
-def identity(record: Record) -> int:
-    """Changes when the file does, even if the index has not been refreshed."""
-    found = _as_indexed(record)
-    if (path := local_path(record.location)) is None:
-        return found
-    try:
-        status = os.stat(path)  # noqa: PTH116 (several times quicker than pathlib)
-    except OSError:  # reading it will say why
-        return found
-    stamp = hashlib.blake2b(b"%d %d" % (status.st_mtime_ns, status.st_ctime_ns), digest_size=8)
-    return found ^ int.from_bytes(stamp.digest(), "little")
+def identity(blob: Blob) -> int:
+    """Changes when a local file does, even if the index has not been refreshed."""
+    version = ""
+    if blob.path is not None:
+        with suppress(StorageError):  # reading it will say why
+            version = version_of(blob.location)
+    digest = hashlib.blake2b(version.encode(), digest_size=8).digest()
+    return _as_indexed(blob) ^ int.from_bytes(digest, "little")
 
 
 def new_pixels(folder: Path, num_frames: int, size: tuple[int, int]) -> NDArray[np.uint8]:
@@ -70,7 +70,7 @@ def read_version_1(path: Path, record: Record) -> Frames | None:
         head = file.read(_FIRST_HEADER.size).ljust(_FIRST_HEADER.size)
         magic, stored, width, height, count, keys = _FIRST_HEADER.unpack(head)
         whole = len(head) + 4 * keys + count * (8 + 3 * width * height) == os.fstat(file.fileno()).st_size
-        if (magic, stored, count) != (b"clipfrm1", _as_indexed(record), record.num_frames) or not whole:
+        if (magic, stored, count) != (b"clipfrm1", _as_indexed(record.blob), record.num_frames) or not whole:
             return None
         times = np.frombuffer(file.read(8 * count), ">f8").tolist()
         keyframes = np.frombuffer(file.read(4 * keys), ">u4").tolist()
@@ -78,5 +78,5 @@ def read_version_1(path: Path, record: Record) -> Frames | None:
         return Frames(times, keyframes, pixels) if file.readinto(pixels.data) == pixels.nbytes else None
 
 
-def _as_indexed(record: Record) -> int:
-    return (record.signature ^ record.digest ^ record.size << 32) % 2**64
+def _as_indexed(blob: Blob) -> int:
+    return (blob.signature ^ blob.digest ^ blob.size << 32) % 2**64

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from clipfeed.arguments import check_choice, frame_size, whole_number
-from clipfeed.index.partners.patterns import check_source
+from clipfeed.sources.pairing.patterns import check_source
 
 if TYPE_CHECKING:
     from clipfeed.streams.base import AttachedReader

@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from clipfeed.errors import ClipfeedError, StorageError
+from clipfeed.errors import ChangedFileError, ClipfeedError, StorageError
 from clipfeed.formats.tensors import StoredTensor, describe_tensors
-from clipfeed.index.latents import EMBEDDINGS, LTX_FOLDERS, find_embeddings, find_latent, plain_name
-from clipfeed.index.record import Record
+from clipfeed.records.latents import EMBEDDINGS, LTX_FOLDERS, find_embeddings, find_latent, plain_name
+from clipfeed.records.record import Record
 from clipfeed.storage.faults import is_missing
 from clipfeed.storage.opening import open_source
 from clipfeed.storage.source import ByteSource
-from clipfeed.streams.media import changed, open_media
 
 
 class Part(NamedTuple):
@@ -37,12 +36,12 @@ class NoSuchTensor(ClipfeedError):
 def open_stored(record: Record, columns: Sequence[str] = ()) -> Iterator[Stored]:
     """The latent is [C,T,H,W], under "video"."""
     with ExitStack() as stack:
-        source = beside = stack.enter_context(open_media(record))
+        source = beside = stack.enter_context(record.blob.open())
         own = texts = describe_tensors(source)
         whole = find_latent(own, source.name)
         latent = _upright(whole, record)
         if latent.shape != (record.channels, record.num_frames, record.height, record.width):
-            raise changed(source)
+            raise ChangedFileError.of(source.name)
         if record.embeddings:
             beside = stack.enter_context(open_source(record.embeddings))
             texts = describe_tensors(beside)
@@ -86,11 +85,11 @@ def _beside_latent(part: Part, record: Record, batched: bool) -> Part:
 
 def _in_ltx_folder(record: Record, name: str, stack: ExitStack) -> Part | None:
     """LTX keeps `audio_latents/a.pt` and the like beside `latents/a.pt` and `conditions/a.pt`."""
-    root = posixpath.commonprefix([record.location, record.embeddings])
-    if not LTX_FOLDERS.fullmatch(name) or not record.location.startswith("latents", len(root)):
+    root = posixpath.commonprefix([record.blob.location, record.embeddings])
+    if not LTX_FOLDERS.fullmatch(name) or not record.blob.location.startswith("latents", len(root)):
         return None
     try:
-        source = stack.enter_context(open_source(root + name + record.location[len(root + "latents") :]))
+        source = stack.enter_context(open_source(root + name + record.blob.location[len(root + "latents") :]))
     except StorageError as error:
         if is_missing(error.__cause__):
             return None

@@ -12,11 +12,11 @@ from clipfeed import buffers
 from clipfeed.collate import Batch, Sample, gather_embeddings, pad_to_longest, varying_axes
 from clipfeed.errors import ClipfeedError, StorageError, attempt, printable
 from clipfeed.formats.tensors import read_tensor
-from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window
 from clipfeed.properties import cached_property
+from clipfeed.records.record import Record
 from clipfeed.storage.overlap import overlapped
 from clipfeed.storage.source import ByteSource
 from clipfeed.streams.base import OpenStream, Shapes, StreamOptions, StreamReader, Tensors

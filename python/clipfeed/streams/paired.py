@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 from clipfeed._native.plan import TIME_SLACK
 from clipfeed.errors import warn
 from clipfeed.index.partners import Partners
-from clipfeed.index.partners.table import name_of
-from clipfeed.index.probing import VIDEO, Probe
-from clipfeed.index.record import Record
 from clipfeed.index.view import IndexView
 from clipfeed.media.framing import Framing
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness
+from clipfeed.records.probing import VIDEO, Probe
+from clipfeed.records.record import Record
 from clipfeed.streams.base import AttachedReader, StreamOptions
 from clipfeed.streams.video import Choice, VideoReader
 
@@ -45,7 +44,7 @@ class AlignedReader(_PictureReader):
             warn(
                 f"{view.name}: {retimed.sum():,} files of the stream {name} have as many frames as their "
                 "video, but at another rate. They are aligned by time, not by frame number. "
-                f"The first: {name_of(first)}"
+                f"The first: {first.blob.name}"
             )
         short = moves & (seconds < own_seconds - TIME_SLACK)
         if not short.any():

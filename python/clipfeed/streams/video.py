@@ -7,31 +7,27 @@ from functools import partial
 import numpy as np
 
 from clipfeed._native import clip, plan
-from clipfeed.index.record import Record
+from clipfeed.errors import ChangedFileError
 from clipfeed.index.view import IndexView
 from clipfeed.media.clip import decode_into
 from clipfeed.media.containers import open_video
 from clipfeed.media.containers.base import Video, video_errors
 from clipfeed.media.containers.demuxed import SequentialVideo
-from clipfeed.media.containers.frames import FRAMES
 from clipfeed.media.decoders.choice import names_of, native_decoders
 from clipfeed.media.framing import Framing
 from clipfeed.media.writer import ClipWriter
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness, rule
+from clipfeed.records.record import Record
 from clipfeed.storage.source import ByteSource
-from clipfeed.storage.urls import local_path
 from clipfeed.streams.base import Arrays, OpenStream, Shapes, StreamOptions, StreamReader, Tensors
-from clipfeed.streams.frame_cache import FrameCache
-from clipfeed.streams.media import (
+from clipfeed.streams.fetching import (
     RemoteFrames,
     RemoteMedia,
     Shown,
     as_opened,
-    changed,
-    is_fetched,
-    open_media,
 )
+from clipfeed.streams.frame_cache import FrameCache
 
 Choice = plan.WindowRule | list[int]  #: a job's frames; none if its leader's times choose them
 
@@ -58,8 +54,8 @@ class VideoReader(StreamReader):
         }
 
     def job(self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]) -> clip.Job | None:
-        path = local_path(record.location)
-        maybe_mp4 = record.num_frames > 1 and not (path and record.packets)
+        path = record.blob.path
+        maybe_mp4 = record.num_frames > 1 and not (path and record.blob.packets)
         # With no decoders, a job still fetches and copies from the cache.
         decoders = native_decoders(self.options, maybe_mp4) or clip.Decoders(None, None, False, False)
         windows = [
@@ -72,9 +68,9 @@ class VideoReader(StreamReader):
 
     def remote(self, record: Record, shape: Bucket, windows: int, shown: Shown) -> RemoteMedia | None:
         options, frames = self.options, self._shape(shape).frames
-        if record.packing == FRAMES:
+        if record.blob.is_folder:
             return RemoteFrames(record, frames * windows, shown)
-        if not is_fetched(record):
+        if record.blob.is_in_place:
             return None
         if windows > 1 or options.sampling == "even":  # they are spread out
             span = list(shown(steady_timeline(record)))
@@ -108,7 +104,7 @@ class VideoReader(StreamReader):
             elif video.info.num_frames == record.num_frames:
                 timeline = Timeline(video.info.times, video.info.keyframes)
             else:
-                raise changed(video.source)
+                raise ChangedFileError.of(video.source.name)
             yield OpenStream(timeline, partial(self._read, record, video, timeline))
 
     def _read(
@@ -132,7 +128,7 @@ class VideoReader(StreamReader):
         try:
             self.decoders |= decode_into(video, writers, self.options)
         except IndexError:
-            raise changed(video.source) from None
+            raise ChangedFileError.of(video.source.name) from None
         return list(slots)
 
     # A partner's reader has its own answers to these.
@@ -160,11 +156,11 @@ def steady_timeline(record: Record) -> Timeline:
 
 @contextmanager
 def _open(record: Record, file: ByteSource | None) -> Iterator[Video]:
-    with open_media(record, file) as source:
+    with record.blob.open(file) as source:
         with video_errors(source.name):
-            known = as_opened(record).packets or record.header_offset
+            known = record.blob.as_opened().packets or record.blob.header_offset
             track = clip.open_track(source, record) if known else None
         with open_video(source, track) as video:
             if video.display.upright_size != (record.width, record.height):
-                raise changed(source)
+                raise ChangedFileError.of(source.name)
             yield video

@@ -22,7 +22,7 @@ from clipfeed.compat.webvid.samples import (
 from clipfeed.compat.webvid.shards import ShardEnded, ShardListings
 from clipfeed.compat.webvid.starts import Reseeder, draw_start, let_generators_spawn
 from clipfeed.compat.webvid.starts import select_video_extract as select_video_extract
-from clipfeed.errors import ClipfeedError, VideoError, on_bad_sample, warn
+from clipfeed.errors import ClipfeedError, VideoError, attempt, warn
 from clipfeed.formats.wids import read_wids_index, resolve_shards
 from clipfeed.media.clip import read_clip
 from clipfeed.media.containers import open_video
@@ -177,19 +177,20 @@ class WebVidDataset(torch.utils.data.Dataset[Any]):
 
     def _next_good(self, first: int) -> tuple[Any, Any]:
         position = first
-        errors: list[ClipfeedError] = []
+        tries = 0
         while True:
             index = position % len(self)
             number = int(np.searchsorted(self.cum_lengths, index, side="right"))
             left = int(self.cum_lengths[number]) - index
-            with on_bad_sample(errors.append):
-                return self._load(index, self.shards[number], self.lengths[number] - left)
-            error = errors[-1]
+            loaded = attempt(self._load, index, self.shards[number], self.lengths[number] - left)
+            if not isinstance(loaded, ClipfeedError):
+                return loaded
+            error, tries = loaded, tries + 1
             if self._on_error == "raise":
                 raise error
             position += left if isinstance(error, ShardEnded) else 1
-            if position - first >= len(self) or len(errors) >= _MOST_SKIPS:
-                raise VideoError(f"found no good sample in {len(errors)} tries; the last: {error}") from error
+            if position - first >= len(self) or tries >= _MOST_SKIPS:
+                raise VideoError(f"found no good sample in {tries} tries; the last: {error}") from error
             warn(f"skipped {error}")
 
     def _load(self, index: int, shard: Mapping[str, Any], inner: int) -> tuple[Any, Any]:

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import NamedTuple
 
-from clipfeed.errors import ClipfeedError, StorageError, on_bad_sample, warn
+from clipfeed.errors import ClipfeedError, StorageError, attempt, warn
 from clipfeed.formats.tar import Member, TruncatedTar, list_members
 from clipfeed.storage.downloads import DownloadCache
 from clipfeed.storage.names import group_files, is_hidden, split_first_dot
@@ -55,17 +55,15 @@ class ShardListings:
         return listing
 
     def _read(self, shard: ByteSource, promised: int) -> Listing:
-        errors: list[ClipfeedError] = []
-        with on_bad_sample(errors.append):
-            groups = _group(self._members(shard), promised)
-            mismatch = ClipfeedError(
-                f"{shard.name}: holds {len(groups)} samples, but its index says {promised}"
-            )
-            if len(groups) > promised:
-                warn(f"{mismatch}; the others are never read")
-            return Listing(groups, mismatch)
-        whole = errors[0].members if isinstance(errors[0], TruncatedTar) else []
-        return Listing(_group(whole, promised), errors[0].with_traceback(None))
+        members = attempt(self._members, shard)
+        if isinstance(members, ClipfeedError):
+            whole = members.members if isinstance(members, TruncatedTar) else []
+            return Listing(_group(whole, promised), members.with_traceback(None))
+        groups = _group(members, promised)
+        mismatch = ClipfeedError(f"{shard.name}: holds {len(groups)} samples, but its index says {promised}")
+        if len(groups) > promised:
+            warn(f"{mismatch}; the others are never read")
+        return Listing(groups, mismatch)
 
     def _members(self, shard: ByteSource) -> list[Member]:
         """Listing a remote shard takes a request per video, so workers and later runs share the result."""

@@ -141,7 +141,7 @@ def _footer(source: ByteSource, key: Hashable) -> Any:
 def cached_value(source: ByteSource, size: int, column: int, group: int, row: int) -> bytes:
     """The value that was indexed as having this `size`."""
     cache, file = _cache(), (source.name, source.size, source.remote or source.identity)
-    changed = ChangedFileError(f"{source.name}: it has changed since it was indexed; build the index again")
+    changed = ChangedFileError.of(source.name)
     with cache.turn(key := (file, column, group)):
         if (values := cache.get(key)) is None:
             metadata = _footer(source, file)

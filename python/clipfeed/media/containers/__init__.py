@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 from clipfeed._native import FormatError, media
+from clipfeed.formats.frames import FrameFiles
 from clipfeed.media.containers.base import Video, video_errors
 from clipfeed.media.containers.demuxed import open_demuxed
-from clipfeed.media.containers.frames import FrameFiles, FrameFolder
+from clipfeed.media.containers.frames import FrameFolder
 from clipfeed.media.containers.mp4 import Mp4Video
 from clipfeed.media.containers.tabled import TabledVideo
 from clipfeed.media.info import VideoInfo

@@ -1,0 +1,52 @@
+"""All that the index keeps about one sample, whether it can train or not."""
+
+import os
+from typing import Any, Literal, NamedTuple
+
+from clipfeed.formats.blob import Blob
+from clipfeed.storage.urls import is_http
+
+Code = Literal["missing", "unreadable", "ambiguous", "unlisted", "unusable"]
+
+
+class Record(NamedTuple):
+    """Its fields and its blob's are the columns of the stored file, which docs/formats.md describes."""
+
+    key: str = ""
+    text: str = ""
+    blob: Blob = Blob()
+    num_frames: int = 0
+    width: int = 0
+    height: int = 0
+    fps: float = 0.0
+    duration: float = 0.0
+    aspect: float = 0.0
+    layout: str = ""  #: what a tensor's axes are; empty for videos and images
+    channels: int = 0
+    embeddings: str = ""  #: the location of a latent's text embeddings, if they have a file of their own
+    sound: bytes = b""  #: what reading its audio needs; empty if it has none
+    extra: dict[str, Any] | None = None  #: the user's own cells, on their way into columns
+
+    @property
+    def base(self) -> str:
+        """Its location without its key. It ends in a separator."""
+        location, member = self.blob.location, self.blob.member
+        key = self.key.rpartition(f"/{member}")[0] if member else self.key
+        address = location.partition("?")[0] if is_http(location) else location
+        return address[: len(address.replace(os.sep, "/").rsplit("/", key.count("/") + 1)[0]) + 1]
+
+
+class Rejection(NamedTuple):
+    """Why a sample is left out."""
+
+    code: Code
+    message: str  #: for users. It names the file and the cause
+    blob: Blob = Blob()  #: its file, as far as that is known
+    key: str = ""
+    may_pass: bool = False  #: whether it may end although no file changes, as when access is granted
+
+    def of(self, key: str) -> "Rejection":
+        return self._replace(key=key)
+
+
+Result = Record | Rejection

@@ -1,0 +1,1 @@
+"""One file for each way that a dataset is laid out. `kinds.py` lists them."""

@@ -1,0 +1,123 @@
+"""Samples that have a file of their own, and the source that names such files one by one."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+from clipfeed.errors import ClipfeedError
+from clipfeed.records.latents import find_embeddings
+from clipfeed.records.probing import Probe, check_tensors, examine_sample, is_latent, probe_for
+from clipfeed.records.record import Result
+from clipfeed.sources.base import Batch, Scan, Source
+from clipfeed.sources.captions import (
+    SIDECAR_SUFFIXES,
+    caption_stems,
+    read_captions,
+    sidecars_by_stem,
+    sidecars_of,
+)
+from clipfeed.sources.jobs import Found, Job
+from clipfeed.sources.options import SourceOptions
+from clipfeed.sources.signatures import file_signature, lone_file_signature
+from clipfeed.sources.suffixes import is_sample
+from clipfeed.storage.locations import Entry
+from clipfeed.storage.names import split_suffix
+from clipfeed.storage.opening import open_source
+from clipfeed.storage.paths import short_names, suffix
+from clipfeed.storage.urls import redact
+
+_SIDECAR_SPELLINGS = (*SIDECAR_SUFFIXES, ".TXT", ".JSON", ".caption.txt")
+
+
+class MediaFiles(Source):
+    @classmethod
+    def claims(cls, location: str, scan: Scan) -> bool:
+        return is_sample(location)
+
+    def scan(self, scan: Scan) -> Iterator[Batch]:
+        for location in self.locations:
+            if scan.options.latents and not is_latent(location):
+                raise ClipfeedError(f"{redact(location)}: not a latent")
+        chosen = list(zip(short_names(self.locations), self.locations, strict=True))
+        beside = {
+            split_suffix(name)[0] + ending: split_suffix(location)[0] + ending
+            for name, location in chosen
+            for ending in _SIDECAR_SPELLINGS
+            if "?" not in location  # a signed address grants one file
+        }
+        entries = scan.tree.stat_all([*self.locations, *beside.values()])
+        present = {name: entries[location] for name, location in beside.items()}
+        sidecars = sidecars_by_stem({name: x for name, x in present.items() if isinstance(x, Entry)})
+
+        def find(name: str, location: str) -> Found:
+            entry = entries[location]
+            return (
+                sample_job(name, entry, sidecars, scan.options)
+                if isinstance(entry, Entry)
+                else entry.of(name)
+            )
+
+        return scan.batches([find(*each) for each in chosen])
+
+
+def sample_job(
+    name: str,
+    entry: Entry,
+    sidecars: Mapping[str, Mapping[str, Entry]],
+    options: SourceOptions,
+    embeddings: Entry | None = None,
+    listed_text: Callable[[str], str] | None = None,
+) -> Job:
+    """Its caption is in one of the `sidecars`, or else `listed_text` gives it."""
+    captions = sidecars_of(caption_stems(name), sidecars) if sidecars else ()
+    probe = probe_for(name, options.layout)
+    job = file_job(name, entry, probe, embeddings, captions, options.texts, options.encoding)
+    return job._replace(text=listed_text(name)) if listed_text and not captions else job
+
+
+def file_job(
+    key: str,
+    file: Entry,
+    probe: Probe,
+    embeddings: Entry | None,
+    sidecars: Sequence[Entry],
+    texts: Sequence[str],
+    encoding: str | None = None,
+) -> Job:
+    signature = file_signature(file, probe.name, embeddings, sidecars, texts, encoding if sidecars else None)
+    beside = embeddings.location if embeddings else ""
+    return Job(
+        key,
+        signature,
+        partial(_examine_file, probe, beside, sidecars, texts, encoding),
+        file.location,
+        beside,
+    )
+
+
+def lone_file_jobs(probe: Probe) -> Callable[[str, Entry], Job]:
+    """A quicker `file_job`, for a manifest's many files that have neither embeddings nor sidecars."""
+    examine, sign = partial(_examine_file, probe, "", (), (), None), lone_file_signature(probe.name)
+    return lambda key, file: Job(key, sign(file), examine, file.location)
+
+
+def _examine_file(
+    probe: Probe,
+    embeddings: str,
+    sidecars: Sequence[Entry],
+    texts: Sequence[str],
+    encoding: str | None,
+    location: str,
+    verify: bool,
+) -> list[Result]:
+    with open_source(location) as source:
+        record = examine_sample(source, probe, verify)
+    if embeddings:
+        from clipfeed.formats.tensors import describe_tensors  # imports torch, which videos do without
+
+        with open_source(embeddings) as source:
+            found = find_embeddings(describe_tensors(source), source.name, alone=True)
+            check_tensors(source, found.values() if verify else ())
+    if sidecars:
+        text, extra = read_captions([(x.location, suffix(x.location)) for x in sidecars], texts, encoding)
+        record = record._replace(text=text, extra=extra)
+    return [record]

@@ -1,0 +1,101 @@
+"""A folder of images that a manifest's row names as one video."""
+
+import re
+import zlib
+from contextlib import suppress
+from fractions import Fraction
+from functools import partial
+from itertools import pairwise
+
+from clipfeed.errors import ClipfeedError, StorageError
+from clipfeed.formats.blob import FRAMES
+from clipfeed.formats.frames import FRAMES_AT_ONCE, Frame, FrameFiles
+from clipfeed.media.containers.frames import open_frame, write_frame_list
+from clipfeed.records.probing import examine_video
+from clipfeed.records.record import Result
+from clipfeed.sources.jobs import Found, Job, unavailable
+from clipfeed.sources.signatures import frames_signature
+from clipfeed.sources.suffixes import IMAGE_SUFFIXES
+from clipfeed.sources.tree import Tree
+from clipfeed.storage.locations import Entry, walk
+from clipfeed.storage.names import split_suffix
+from clipfeed.storage.opening import open_source
+from clipfeed.storage.overlap import overlapped
+from clipfeed.storage.paths import short_names
+from clipfeed.storage.urls import is_remote, redact
+
+DEFAULT_FPS = 25.0  # as FFmpeg gives to a sequence of images
+_LARGEST_FRAME = 512 << 20
+
+
+def frames_job(key: str, folder: str, fps: object, tree: Tree) -> Found | None:
+    """None unless it is a folder. `fps` is the row's cell, such as 24 or "30000/1001"."""
+    try:
+        if not tree.is_folder(folder):
+            return None
+        frames = [entry for _, entry in _images(folder, tree.walk(folder))]
+    except ValueError:  # a path that nothing can have, which is reported as a file's
+        return None
+    except StorageError as error:
+        return unavailable(error, folder).of(key)
+    # It lists the folder again, as the listings of a whole batch of rows could take gigabytes.
+    rate = _rate(fps)
+    return Job(key, frames_signature(folder, frames, rate), partial(_examine, rate), folder)
+
+
+def _images(folder: str, entries: list[Entry]) -> list[tuple[str, Entry]]:
+    named = zip(short_names([entry.location for entry in entries], folder), entries, strict=True)
+    images = [
+        (name, entry) for name, entry in named if "/" not in name and split_suffix(name)[1] in IMAGE_SUFFIXES
+    ]
+    return sorted(images, key=lambda image: (_natural(image[0]), image[0]))
+
+
+def _natural(name: str) -> list[str | int]:
+    parts = re.split("([0-9]+)", split_suffix(name)[0].casefold())
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)]
+
+
+def _rate(cell: object) -> float | str:
+    """The cell's text, if it is no rate."""
+    if (text := str(cell).strip()).lower() in ("", "none", "nan"):
+        return DEFAULT_FPS
+    with suppress(ValueError, ArithmeticError):
+        if 1e-6 <= (rate := float(Fraction(text) if "/" in text else text)) <= 1e6:
+            return rate
+    return text
+
+
+def _examine(fps: float | str, folder: str, verify: bool) -> list[Result]:
+    shown, images = redact(folder), _images(folder, list(walk(folder)))
+    if isinstance(fps, str):
+        raise ClipfeedError(f"{shown}: its fps is {fps!r}, which is no number of frames a second")
+    if not images:
+        raise ClipfeedError(f"{shown}: a folder, and no frames lie directly in it")
+    for (one, _), (other, _) in pairwise(images):
+        if _natural(one) == _natural(other):  # such as a frame and its mask
+            raise ClipfeedError(f"{shown}: {one} and {other} claim the same place among its frames")
+    data = _read(images[0][1])
+    first = open_frame(redact(images[0][1].location), data)
+    rest = overlapped(_frame, images[1:], FRAMES_AT_ONCE) if is_remote(folder) else map(_frame, images[1:])
+    listed = [Frame(images[0][0], len(data), zlib.crc32(data)), *rest]
+    packets, size = write_frame_list(listed, fps, first.display), sum(frame.size for frame in listed)
+    record = examine_video(FrameFiles(folder, size, packets), verify)
+    blob = record.blob._replace(
+        size=size, packing=FRAMES, packets=packets, header_size=len(packets), digest=zlib.crc32(packets)
+    )
+    return [record._replace(blob=blob)]
+
+
+def _frame(image: tuple[str, Entry]) -> Frame:
+    """Only its content tells a changed frame from one that has moved."""
+    data = _read(image[1])
+    return Frame(image[0], len(data), zlib.crc32(data))
+
+
+def _read(entry: Entry) -> bytes:
+    with open_source(entry.location, size=entry.size if entry.size > 0 else None) as file:
+        if not 0 < file.size <= _LARGEST_FRAME:
+            why = f"past the limit of {_LARGEST_FRAME >> 20} MiB for a frame" if file.size else "empty"
+            raise ClipfeedError(f"{file.name}: it is {why}")
+        return file.read(0, file.size)

@@ -1,0 +1,48 @@
+"""The unit of work of a build: files to open, and a signature that changes when they do."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from clipfeed.errors import ClipfeedError, StorageError, attempt
+from clipfeed.formats.blob import Blob
+from clipfeed.records.record import Rejection, Result
+from clipfeed.storage.access import has_lost_access
+from clipfeed.storage.faults import is_lasting, is_missing
+
+
+class Job(NamedTuple):
+    """Its results get their key, their locations and their signature from it."""
+
+    key: str
+    signature: int
+    examine: Callable[[str, bool], list[Result]]  #: of the location, and whether to verify every byte
+    location: str
+    embeddings: str = ""
+    text: str | None = None  #: in place of the one that the files give
+
+    def run(self, verify: bool) -> list[Result]:
+        try:
+            results = attempt(self.examine, self.location, verify)
+        except StorageError as error:
+            return [unavailable(error, self.location, self.embeddings)]
+        return [Rejection("unusable", str(results))] if isinstance(results, ClipfeedError) else results
+
+
+Found = Job | Result  #: a result, where there is nothing to open
+
+
+def unavailable(error: StorageError, location: str, *others: str) -> Rejection:
+    """Reject a sample because its file, or one of the `others`, is missing or closed to us.
+
+    Any other fault is raised. It may pass or strike one rank alone, so it must not shape the dataset.
+    """
+    if not is_lasting(error.__cause__):
+        raise error
+    if is_missing(error.__cause__):
+        return Rejection("missing", f"missing: {error}", Blob(location), may_pass=True)
+    if any(map(has_lost_access, (location, *others))):
+        raise StorageError(
+            f"{error}; access that was granted is now refused, as when a token expires. "
+            "Renew it and build again: the files indexed so far are kept"
+        )
+    return Rejection("unreadable", f"unreadable: {error}", Blob(location), may_pass=True)

@@ -1,0 +1,79 @@
+"""Files that list samples: tables, `videos.txt`, TempoFunk's `id_list.json` and wids indexes."""
+
+import re
+from collections.abc import Iterator
+
+from clipfeed.errors import ClipfeedError
+from clipfeed.formats.wids import read_wids_index
+from clipfeed.sources.base import Batch, Scan, Source
+from clipfeed.sources.line_lists import find_in_id_list, pair_with_prompts
+from clipfeed.sources.rows import scan_table
+from clipfeed.sources.shards import Shards
+from clipfeed.sources.suffixes import is_sample
+from clipfeed.sources.tables.delimited import read_delimited
+from clipfeed.sources.tables.json_lines import is_json_lines, read_json_lines
+from clipfeed.sources.tables.json_rows import json_rows, json_values
+from clipfeed.sources.tables.parquet import read_parquet
+from clipfeed.sources.tables.roles import path_columns
+from clipfeed.sources.tables.table import Table
+from clipfeed.sources.tables.text import Blocks, text_of
+from clipfeed.storage.paths import base_name, suffix
+from clipfeed.storage.urls import parent
+
+_LOOKS_LIKE_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\]{"])')
+
+
+class Manifests(Source):
+    @classmethod
+    def claims(cls, location: str, scan: Scan) -> bool:
+        return True  # their names are too various to tell by
+
+    def scan(self, scan: Scan) -> Iterator[Batch]:
+        for location in self.locations:
+            yield from scan_manifest(location, scan)
+
+
+def scan_manifest(location: str, scan: Scan) -> Iterator[Batch]:
+    """It is read at once, and its files are looked at as the batches are taken."""
+    name, options = base_name(location).lower(), scan.options
+    if name == "id_list.json":
+        return scan.batches(find_in_id_list(location, scan))
+    paths = path_columns(options)
+
+    def new_table(unit: str = "line") -> Table:
+        return Table(source.name, unit, scan.new_spool())
+
+    def parse(text: Blocks) -> Table | None:
+        """None for a wids index."""
+        head = next((block for block in text() if not block.isspace()), "")
+        if suffix(location) not in (".json", ".jsonl", ".ndjson") and not _LOOKS_LIKE_JSON.match(head):
+            return read_delimited(text, new_table, paths, options.texts, is_sample)
+        if is_json_lines(head):
+            return read_json_lines(text, new_table(), paths)
+        values = list(json_values("".join(text()), source.name))
+        if len(values) == 1 and isinstance(values[0][1], dict) and "wids_version" in values[0][1]:
+            return None
+        rows, unit = json_rows(values, source.name, paths, is_sample)
+        (table := new_table(unit)).add_rows(rows)
+        return table
+
+    with scan.tree.open(location) as source:
+        head = source.read(0, 512)
+        if head[257:262] == b"ustar":
+            return Shards([location]).scan(scan)
+        if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+            raise ClipfeedError(
+                f"{source.name}: a workbook or a compressed file; save it as CSV, or unpack it"
+            )
+        scan.tree.note_content(location)
+        table: Table | None
+        if head.startswith(b"PAR1") or suffix(location) == ".parquet":
+            table = read_parquet(source, new_table("row"), scan.warn)
+        elif name == "videos.txt" and (paired := pair_with_prompts(location, scan)):
+            (table := new_table()).add_rows(paired)
+        else:
+            table = parse(text_of(source, options.encoding))
+    if table is not None:
+        return scan_table(table, parent(location), scan)
+    scan.tree.give_up()  # it may refer to other indexes
+    return Shards([shard["url"] for shard in read_wids_index(location, base=options.root)]).scan(scan)

@@ -1,0 +1,56 @@
+"""Partners in the archive that holds their video. It is listed only if some job has no result yet."""
+
+import threading
+from collections.abc import Sequence
+from functools import partial
+
+from clipfeed.formats.archives import AnyMember, list_archive
+from clipfeed.media.containers import MEDIA_SUFFIXES
+from clipfeed.records.probing import Probe
+from clipfeed.records.record import Record, Result
+from clipfeed.sources.jobs import Job
+from clipfeed.sources.members import known_size
+from clipfeed.sources.pairing.patterns import Listing, Wanted, why_not_one
+from clipfeed.sources.shards import examine_member
+from clipfeed.sources.signatures import partner_signature
+from clipfeed.sources.suffixes import IMAGE_SUFFIXES
+from clipfeed.storage.locations import Entry
+from clipfeed.storage.names import split_first_dot
+from clipfeed.storage.opening import open_source
+from clipfeed.storage.source import ByteSource
+
+_VIDEOS = MEDIA_SUFFIXES - IMAGE_SUFFIXES
+
+
+class ArchiveSearch:
+    def __init__(self, archive: Entry, probe: Probe) -> None:
+        self._archive, self._probe = archive, probe
+        self._lock = threading.Lock()
+        self._listing: Listing[AnyMember] | None = None
+
+    def job(self, video: Record, wanted: Sequence[Wanted]) -> Job:
+        """A second `wanted` is by WebDataset's key, which ends at the first dot."""
+        signature = partner_signature(
+            self._archive, video.blob.member, list(map(str, wanted)), self._probe.name
+        )
+        return Job(
+            video.key, signature, partial(self._examine, video.blob.member, wanted), self._archive.location
+        )
+
+    def _examine(self, own: str, wanted: Sequence[Wanted], location: str, verify: bool) -> list[Result]:
+        with open_source(location, size=known_size(self._archive)) as source:
+            listing = self._list(source)
+            found = listing.matches(wanted[0], self._probe.suffixes, listing.get(own))
+            # `1.video.mp4` goes with `1.mask.png`, unless `1.mp4` does.
+            if not found and not listing.matches(Wanted(split_first_dot(own)[0] + ".", "*"), [_VIDEOS], None):
+                found = listing.matches(wanted[-1], self._probe.suffixes, listing.get(own))
+            if len(found) != 1:
+                return [why_not_one(f"{source.name}/{wanted[0]}", found)]
+            return [examine_member(source, found.popitem()[1], self._probe, verify)]
+
+    def _list(self, source: ByteSource) -> Listing[AnyMember]:
+        with self._lock:
+            if self._listing is None:
+                members, _ = list_archive(source, self._archive.location)  # the index reports a cut
+                self._listing = Listing({member.name: member for member in members})
+            return self._listing

@@ -1,0 +1,131 @@
+"""From each sample of an index to the job that probes its partner."""
+
+import itertools
+import posixpath
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clipfeed.errors import printable
+from clipfeed.formats.blob import Blob
+from clipfeed.records import extras
+from clipfeed.records.arrays import BATCH_ROWS, blanks, from_numpy
+from clipfeed.records.probing import AUDIO, Probe
+from clipfeed.records.record import Record, Rejection
+from clipfeed.sources.base import Batch, Scan, Source
+from clipfeed.sources.jobs import Found
+from clipfeed.sources.members import ArchiveMembers
+from clipfeed.sources.pairing.archives import ArchiveSearch
+from clipfeed.sources.pairing.folders import FolderSearch, Sought
+from clipfeed.sources.pairing.patterns import Wanted
+from clipfeed.sources.rows import is_absolute
+from clipfeed.sources.shards import is_shard
+from clipfeed.sources.tables.columns import column_name, extra_name
+from clipfeed.sources.tables.roles import tidy_path
+from clipfeed.sources.tree import Tree
+from clipfeed.storage.names import split_first_dot, split_suffix
+from clipfeed.storage.paths import base_name, suffix
+from clipfeed.storage.urls import is_url, parent
+
+OWNER = extras.PREFIX + "row"  #: the column that says whose partner a record is
+
+
+class Owner(NamedTuple):
+    """A sample that needs a partner."""
+
+    video: Record
+    folder: str | None  #: where its manifest's paths start; empty if unknown, and None if it has no manifest
+    cell: Any  #: in the stream's column
+
+
+def column_of(columns: Collection[str], written: str, probe: Probe) -> str | None:
+    """The column that a stream's source names, or None if that is a pattern."""
+    name = written if written in columns else extra_name(column_name(written))
+    if name in columns:
+        return name
+    is_file = any(suffix(written) in x for x in (*probe.suffixes, *AUDIO.suffixes))
+    if "{" in written or "*" in written or "/" in written or is_file:
+        return None
+    raise ValueError(
+        printable(
+            f"{written!r} is neither a pattern such as '{{stem}}.depth.mp4' nor a column; "
+            f"the columns are {', '.join(columns) or 'none'}"
+        )
+    )
+
+
+class Pairing(Source):
+    def __init__(
+        self,
+        owners: Callable[[], Iterator[Owner]],
+        count: int,
+        column: str | None,
+        pattern: str,
+        probe: Probe,
+    ) -> None:
+        """The `pattern` counts where there is no `column`."""
+        self._owners, self._count = owners, count
+        self._column, self._pattern, self._probe = column, pattern, probe
+        self._archives: dict[str, ArchiveSearch | Rejection] = {}
+        self._roots: dict[str, ArchiveMembers] = {}
+
+    def scan(self, scan: Scan) -> Iterator[Batch]:
+        folders, remaining = FolderSearch(self._probe, scan), self._owners()
+        scan.expect(self._count)
+        for first in range(0, self._count, BATCH_ROWS):
+            owners = list(itertools.islice(remaining, BATCH_ROWS))
+            self._open({x.video.blob.location for x in owners if x.video.blob.member}, scan.tree)
+            located = [self._locate(owner, scan.tree) for owner in owners]
+            files = iter(folders.jobs([x for x in located if isinstance(x, Sought)]))
+            listed = {"text": blanks("text", len(owners)), OWNER: from_numpy(first + np.arange(len(owners)))}
+            yield Batch.of([next(files) if isinstance(x, Sought) else x for x in located], listed)
+
+    def _open(self, locations: set[str], tree: Tree) -> None:
+        """An archive that goes on from the last batch keeps its listing."""
+        self._archives = {at: x for at, x in self._archives.items() if at in locations}
+        new = (at for at in locations - self._archives.keys() if suffix(at) != ".parquet")
+        for at, entry in tree.stat_all(new).items():
+            self._archives[at] = entry if isinstance(entry, Rejection) else ArchiveSearch(entry, self._probe)
+
+    def _locate(self, owner: Owner, tree: Tree) -> Found | Sought:
+        video, folder, cell = owner
+        if self._probe is AUDIO and video.num_frames == 1:
+            return Record(video.key)  # a still is silent
+        if not self._column:
+            return self._beside(video, [Wanted.from_pattern(self._pattern, x) for x in _stems(video.blob)])
+        if inline := self._probe.inline(cell):
+            return inline._replace(key=video.key)
+        path = tidy_path(cell)
+        if not path:
+            return Rejection("missing", f"missing: the column {self._column!r} names no file", key=video.key)
+        if folder is None or (video.blob.member and not folder):
+            return self._beside(video, [Wanted(path)])
+        if is_shard(folder) and not is_url(path):
+            if folder not in self._roots:
+                self._roots[folder] = ArchiveMembers(
+                    folder, (tidy_path(x.cell) for x in self._owners()), tree
+                )
+            return self._roots[folder].job(video.key, path, self._probe)
+        return Sought(video, folder or video.base, Wanted(path))
+
+    def _beside(self, video: Record, wanted: list[Wanted]) -> Found | Sought:
+        location, member = video.blob.location, video.blob.member
+        if not member or is_absolute(wanted[0].path):
+            return Sought(video, parent(location), wanted[0])
+        inside = [_below(posixpath.dirname(member), x) for x in wanted]
+        path, archive = inside[0].path, self._archives.get(location)
+        if path.startswith("../") or archive is None:  # it leads out of the shard
+            return Sought(video, parent(location), inside[0]._replace(path=path.removeprefix("../")))
+        return archive.of(video.key) if isinstance(archive, Rejection) else archive.job(video, inside)
+
+
+def _stems(video: Blob) -> tuple[str, str]:
+    """Its name without the suffix, and then WebDataset's key, which ends at the first dot."""
+    name = posixpath.basename(video.member) or base_name(video.location)
+    return name if video.is_folder else split_suffix(name)[0], split_first_dot(name)[0]
+
+
+def _below(folder: str, wanted: Wanted) -> Wanted:
+    """The last part of the path may be only the start of a name."""
+    return wanted._replace(path=posixpath.normpath(posixpath.join(folder, wanted.path + "_"))[:-1])

@@ -1,0 +1,149 @@
+"""From the rows of a table to jobs."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from clipfeed.formats.blob import Blob
+from clipfeed.media.containers import MEDIA_SUFFIXES
+from clipfeed.records import extras
+from clipfeed.records.arrays import Columns, Numbers, from_numpy
+from clipfeed.records.probing import VIDEO, probe_for
+from clipfeed.records.record import Rejection
+from clipfeed.sources.base import Batch, Scan
+from clipfeed.sources.files import file_job, lone_file_jobs
+from clipfeed.sources.frame_folders import frames_job
+from clipfeed.sources.jobs import Found
+from clipfeed.sources.members import ArchiveMembers
+from clipfeed.sources.shards import is_shard
+from clipfeed.sources.suffixes import is_sample
+from clipfeed.sources.tables.columns import extra_name
+from clipfeed.sources.tables.roles import Roles
+from clipfeed.sources.tables.table import Table
+from clipfeed.storage.locations import Entry
+from clipfeed.storage.parallel import map_in_order
+from clipfeed.storage.paths import base_name, shared_length
+from clipfeed.storage.urls import is_url, join, plain_path
+
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:/|[\w+.-]+(://|::)")
+
+
+def scan_table(table: Table, folder: str, scan: Scan) -> Iterator[Batch]:
+    """Its paths start at `root`, or else at `folder`."""
+    rows = _Rows(table, scan.options.root or folder, scan)
+    scan.expect(len(range(table.length)[scan.share]))
+    return itertools.starmap(rows.batch, table.chunks(scan.share))
+
+
+def is_absolute(path: str) -> bool:
+    return (path[:1] == "/" or ":" in path) and _ABSOLUTE.match(path) is not None
+
+
+def locate(base: str, path: str) -> str:
+    return path if is_absolute(path) and not is_url(path) else join(base, path)
+
+
+def _locate_all(base: str, paths: Iterable[str]) -> list[str]:
+    folder = "" if is_url(base) else join(base, "")  # to which a plain relative path is simply added
+    return [
+        path and (folder + path if folder and path[0] != "/" and ":" not in path else locate(base, path))
+        for path in paths
+    ]
+
+
+class _Rows:
+    def __init__(self, table: Table, base: str, scan: Scan) -> None:
+        self._table, self._base, self._tree, self._options = table, base, scan.tree, scan.options
+        self._roles = Roles(table, scan.options)
+        if self._roles.lacks_captions:
+            names = ", ".join(list(table.names)[:30])
+            scan.warn(f"{table.name}: no captions among {names}; give text_column", of_captions=True)
+        self._shared: int | None = None
+        self._members: ArchiveMembers | None = None
+        if scan.options.root and is_shard(base):
+            self._members = ArchiveMembers(base, self._all_paths(), scan.tree)
+
+    def batch(self, places: Numbers, columns: Columns) -> Batch:
+        paths = self._roles.take_paths(places, columns)
+        embeddings = self._roles.take_embeddings(places, columns, paths)
+        listed = {"text": self._roles.take_texts(places, columns)}
+        listed |= {extras.PREFIX + extra_name(name): column for name, column in columns.items()}
+        found = self._find(places.tolist(), paths, embeddings, columns.get("fps"))
+        if not all(paths):  # a row that is all empty is none
+            rows = zip(paths, *map(extras.values_of, listed.values()), strict=True)
+            kept = np.array([any(cell not in (None, "") for cell in row) for row in rows], bool)
+            found = list(itertools.compress(found, kept))
+            listed = {name: column.filter(from_numpy(kept)) for name, column in listed.items()}
+        return Batch.of(found, listed, self._base)
+
+    def _find(
+        self, places: list[int], paths: list[str], embeddings: list[str | None], fps: Any
+    ) -> list[Found]:
+        keys = [plain_path(path)[self._shared_length() :] if is_absolute(path) else path for path in paths]
+        locations, others = (
+            _locate_all(self._base, paths),
+            _locate_all(self._base, (x or "" for x in embeddings)),
+        )
+        entries = {} if self._members else self._tree.stat_all(filter(None, (*locations, *others)))
+        usual = () if self._options.latents else MEDIA_SUFFIXES
+        video_job, found, folders = lone_file_jobs(VIDEO), list[Found](), []
+        for i, (key, path, file) in enumerate(zip(keys, paths, map(entries.get, locations), strict=True)):
+            if type(file) is Entry and path[path.rfind(".") :] in usual:
+                found.append(video_job(key, file))
+                continue
+            beside = embeddings[i] and entries.get(others[i], others[i])
+            found.append(self._other_row(places[i], key, path, locations[i], file, beside))
+            if path and usual and not self._members and not is_sample(path):
+                folders.append(i)
+        rates = extras.values_of(fps) if folders and fps is not None else [None] * len(found)
+        jobs = map_in_order(
+            lambda i: frames_job(keys[i], locations[i], rates[i], self._tree),
+            folders,
+            (locations[i] for i in folders),
+        )
+        for i, job in zip(folders, jobs, strict=True):
+            found[i] = job or found[i]
+        return found
+
+    def _other_row(
+        self, place: int, key: str, path: str, location: str, file: Entry | Rejection | None, embeddings: Any
+    ) -> Found:
+        """`embeddings` is None if no row has any, empty if this one has none, and else like `file`."""
+        where = self._roles.place(place)
+        if not path:
+            return Rejection(
+                "missing", f"{where}: names no file", key=f"{base_name(self._table.name)}:{place}"
+            )
+        probe, blob = probe_for(path, self._options.layout), Blob(location)
+        if self._options.latents and probe is VIDEO:
+            return Rejection("unusable", f"{where}: {path} is not a latent", blob, key)
+        if probe is not VIDEO and embeddings == "":
+            return Rejection("missing", f"{where}: names no embeddings, and other rows do", blob, key)
+        if self._members and embeddings:
+            return Rejection(
+                "unusable", f"{where}: embeddings are not read from archives; unpack them", key=key
+            )
+        if self._members:
+            return self._members.job(key, path, probe)
+        for entry in (file, embeddings):
+            if isinstance(entry, Rejection):
+                return Rejection(entry.code, f"{entry.message} ({where})", blob, key)
+        assert isinstance(file, Entry)
+        return file_job(key, file, probe, embeddings, (), ())
+
+    def _all_paths(self) -> Iterator[str]:
+        for rows in self._table.chunks(only=self._roles.paths):
+            yield from self._roles.take_paths(*rows)
+
+    def _shared_length(self) -> int:
+        """Of the folder that keys leave out of absolute paths."""
+        if self._shared is None:
+            ends: list[str] = []
+            for name in map(plain_path, filter(is_absolute, self._all_paths())):
+                if not ends or not ends[0] <= name <= ends[1]:
+                    ends = [min([name, *ends]), max([name, *ends])]
+            self._shared = shared_length(ends, self._base)
+        return self._shared

@@ -1,0 +1,92 @@
+"""The hashes by which a stored index is found, and its rows are known to be current.
+
+Version 1 fixes the text that is hashed; docs/formats.md gives it. The words in it are part of the format and
+name no code. If a signature changed, a refresh would forget which files `verify` rejected.
+"""
+
+import hashlib
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from clipfeed.storage.locations import Entry
+from clipfeed.storage.names import quoted
+from clipfeed.storage.queries import unsigned
+
+_ALWAYS_NAMED = ("root", "path_column", "text_column", "embedding_column", "latents", "latent_layout")
+_name = cache(quoted)  # layouts and columns are few
+
+
+def file_signature(
+    file: Entry,
+    layout: str,
+    embeddings: Entry | None,
+    sidecars: Sequence[Entry],
+    texts: Sequence[str],
+    encoding: str | None,
+) -> int:
+    beside = f"{_entry(embeddings)}, {_tuple(_entry, sidecars)}" if embeddings or sidecars else "None, ()"
+    captions = _captions(tuple(texts), encoding)
+    return _signature(f"('examine_file', ({_entry(file)}, {_name(layout)}, {beside}, {captions}))")
+
+
+def lone_file_signature(layout: str) -> Callable[[Entry], int]:
+    """The same for any file that has no embeddings, sidecars or texts."""
+    rest = f"{_name(layout)}, None, (), ()"
+    return lambda file: _signature(f"('examine_file', ({_entry(file)}, {rest}))")
+
+
+def shard_signature(
+    shard: Entry, latents: bool, layout: str, texts: Sequence[str], encoding: str | None
+) -> int:
+    captions = _captions(tuple(texts), encoding)
+    return _signature(f"('examine_shard', ({_entry(shard)}, {latents}, {_name(layout)}, {captions}))")
+
+
+def parquet_signature(file: Entry, path_column: str, texts: Sequence[str]) -> int:
+    return _signature(f"('examine_parquet', ({_entry(file)}, {_name(path_column)}, {_tuple(_name, texts)}))")
+
+
+def member_signature(archive: Entry, member: str, layout: str) -> int:
+    return _signature(f"('examine_member', ({_entry(archive)}, {quoted(member)}, {_name(layout)}))")
+
+
+def partner_signature(archive: Entry, member: str, wanted: Sequence[str], layout: str) -> int:
+    names = f"{quoted(member)}, {_tuple(quoted, wanted)}"
+    return _signature(f"('examine_partner', ({_entry(archive)}, {names}, {_name(layout)}))")
+
+
+def frames_signature(folder: str, frames: Sequence[Entry], fps: float | str) -> int:
+    rate = quoted(fps if isinstance(fps, str) else f"{fps:.17g}")
+    return _signature(f"('examine_frames', ({quoted(unsigned(folder))}, {_tuple(_entry, frames)}, {rate}))")
+
+
+def cache_name(sources: Sequence[str], changed: Mapping[str, object]) -> str:
+    """`changed` holds the options that differ from their defaults, so a new option orphans no index."""
+    options = dict.fromkeys(_ALWAYS_NAMED) | {"latents": False} | dict(sorted(changed.items()))
+    listed = ", ".join(
+        f"{name}={quoted(unsigned(x)) if isinstance(x, str) else x}" for name, x in options.items()
+    )
+    text = f"([{', '.join(map(quoted, map(unsigned, sources)))}], Options({listed}))"
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+@cache
+def _captions(texts: tuple[str, ...], encoding: str | None) -> str:
+    return _tuple(_name, texts) + (f", {_name(encoding)}" if encoding else "")
+
+
+def _entry(entry: Entry | None) -> str:
+    if entry is None:
+        return "None"
+    stamp = entry.stamp or uuid.uuid4().hex  # nothing tells whether the file has changed
+    return f"Entry(location={quoted(unsigned(entry.location))}, size={entry.size}, stamp={quoted(stamp)})"
+
+
+def _tuple(spell: Callable[[Any], str], items: Sequence[Any]) -> str:
+    return f"({', '.join(map(spell, items))}{',' * (len(items) == 1)})" if items else "()"
+
+
+def _signature(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little", signed=True) or 1

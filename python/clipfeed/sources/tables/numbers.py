@@ -1,0 +1,61 @@
+"""Numbers in the cells of a text table."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clipfeed.records.arrays import TEXT, from_numpy, lengths
+from clipfeed.records.extras import finite
+
+_DECIMAL = r"-?(0|[1-9][0-9]{0,14})(%s[0-9]+)?([eE][-+][0-9]{1,3})?"
+_FORMS = {
+    "integer": r"-?(0|[1-9][0-9]{0,17})",
+    "point": _DECIMAL % r"\.",
+    "point or comma": _DECIMAL % "[.,]",
+    "grouped": r"-?([0-9]{1,3}|[1-9][0-9]{0,2}[.,][0-9]{3})",  # 1,234: a thousand, or a fraction?
+}
+_MISSING = ["", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
+
+
+def has_decimal_comma(text: str, delimiter: str) -> bool:
+    edge = f"[{delimiter}\n]"
+    return delimiter != "," and matches(text, rf'(^|{edge})[ "-]*[0-9]+,[0-9]+[ "]*({edge}|$)')
+
+
+def matches(text: str | bytes, pattern: str) -> bool:
+    """Arrow's regular expressions take linear time, and no stack."""
+    return bool(pc.match_substring_regex(pa.array([text], pa.large_binary()), pattern)[0].as_py())
+
+
+class ColumnType:
+    """Numbers if every cell plainly is one or is missing, so that `007` stays text. Empty cells are None."""
+
+    def __init__(self, commas: bool) -> None:
+        """`commas` says whether the delimiter leaves room for a decimal comma."""
+        self._forms = list(_FORMS)[: 4 if commas else 2]  # that every value so far has
+        self._any_value = self.any_cell = False
+
+    def see(self, cells: Any) -> None:
+        self.any_cell |= bool(lengths(cells).any())
+        if self._forms and len(values := cells.filter(pc.invert(_missing(cells)))):
+            self._any_value = True
+            self._forms = [
+                x for x in self._forms if pc.all(pc.match_substring_regex(values, f"^({_FORMS[x]})$")).as_py()
+            ]
+
+    def convert(self, decimal_comma: bool, cells: Any) -> Any:
+        forms = self._forms if self._any_value else []
+        real = "point or comma" in forms and "grouped" not in forms if decimal_comma else "point" in forms
+        if "integer" not in forms and not real:
+            return pc.if_else(from_numpy(lengths(cells) > 0), cells, None)
+        values = pc.if_else(_missing(cells), None, cells)
+        if "integer" in forms:
+            return values.cast(pa.int64())
+        return finite(
+            (pc.replace_substring(values, ",", ".") if decimal_comma else values).cast(pa.float64())
+        )
+
+
+def _missing(cells: Any) -> Any:
+    return pc.is_in(cells, pa.array(_MISSING, TEXT))

@@ -1,0 +1,169 @@
+"""Storage as a source sees it. Each look goes into the snapshot, and can be taken again."""
+
+import hashlib
+import itertools
+import os
+import unicodedata
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+from clipfeed.errors import StorageError
+from clipfeed.formats.blob import Blob
+from clipfeed.records.record import Rejection
+from clipfeed.sources.jobs import unavailable
+from clipfeed.sources.snapshot import Snapshot
+from clipfeed.storage import locations
+from clipfeed.storage.locations import Entry
+from clipfeed.storage.opening import open_source
+from clipfeed.storage.parallel import map_in_order
+from clipfeed.storage.source import ByteSource
+from clipfeed.storage.urls import is_remote, redact
+
+T = TypeVar("T")
+_AT_ONCE = 256  # files for one thread to `stat`
+_MISSING = -1
+
+
+class Tree:
+    def __init__(self, snapshot: Snapshot | None = None) -> None:
+        self._snapshot = snapshot or Snapshot()
+        self.give_up = self._snapshot.give_up  #: for a source that has looked at storage by itself
+
+    def stat_all(self, wanted: Iterable[str]) -> dict[str, Entry | Rejection]:
+        distinct = list(dict.fromkeys(wanted))
+        remote = [location for location in distinct if "://" in location and is_remote(location)]
+        found = map_in_order(_look_at, distinct, remote) if remote else _in_groups(_entries, distinct)
+        entries = dict(zip(distinct, found, strict=True))
+        if self._snapshot.wants(*remote[:1]):
+            self._snapshot.note("file", dict(zip(distinct, map(_mark, entries.values()), strict=True)))
+        return entries
+
+    def is_folder(self, location: str) -> bool:
+        with self._watching():
+            found = locations.is_folder(location)
+        self._note("is folder", location, lambda: int(found))
+        return found
+
+    def walk(self, folder: str) -> list[Entry]:
+        with self._watching():
+            entries = list(locations.walk(folder))
+        self._note("folder", folder, lambda: _listing(entries))
+        return entries
+
+    def expand(self, pattern: str) -> list[str]:
+        with self._watching():
+            matches = locations.expand(pattern)
+        self._note("pattern", pattern, lambda: _matches(matches))
+        return matches
+
+    @contextmanager
+    def open(self, location: str, size: int | None = None) -> Iterator[ByteSource]:
+        """A large file, of which a `stat` or a listing has told the version."""
+        with self._watching(), open_source(location, size=size) as source:
+            yield source
+
+    def note_content(self, location: str) -> None:
+        """Call it before a manifest is read. An edit may keep its size and time, and is cheap to see."""
+        with self._watching():
+            self._note("content", location, lambda: _content(location))
+
+    def read_bytes(self, location: str) -> bytes:
+        self.note_content(location)
+        with self.open(location) as source:
+            return source.read(0, source.size)
+
+    def _note(self, kind: str, location: str, mark: Callable[[], int]) -> None:
+        if self._snapshot.wants(location):
+            self._snapshot.note(kind, {location: mark()})
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        try:
+            yield
+        except StorageError:
+            self.give_up()  # granting access changes no stamp
+            raise
+
+
+def look_again(kind: str, wanted: list[str]) -> list[int]:
+    """The marks that a tree would note now."""
+    if kind == "file":
+        return list(_in_groups(_marks, wanted))
+    looks: dict[str, Callable[[str], int]] = {
+        "content": _content,
+        "is folder": locations.is_folder,
+        "folder": lambda folder: _listing(locations.walk(folder)),
+        "pattern": lambda pattern: _matches(locations.expand(pattern)),
+    }
+    return list(map_in_order(looks[kind], wanted))
+
+
+def _in_groups(look: Callable[[Sequence[str]], list[T]], paths: Sequence[str]) -> Iterator[T]:
+    """A local `stat` takes less time than handing it to a thread, or than timing it."""
+    groups = (paths[start : start + _AT_ONCE] for start in range(0, len(paths), _AT_ONCE))
+    return itertools.chain.from_iterable(map_in_order(look, groups, each=_AT_ONCE // 32))
+
+
+def _entries(paths: Sequence[str]) -> list[Entry | Rejection]:
+    try:
+        statuses = zip(paths, map(os.stat, paths), strict=True)
+        return [Entry(path, status.st_size, str(status.st_mtime_ns)) for path, status in statuses]
+    except (OSError, ValueError):
+        return list(map(_look_at, paths))
+
+
+def _marks(paths: Sequence[str]) -> list[int]:
+    try:
+        return [_mix(status.st_size, status.st_mtime_ns) for status in map(os.stat, paths)]
+    except (OSError, ValueError):
+        return [_mark(_look_at(path)) for path in paths]
+
+
+def _look_at(location: str) -> Entry | Rejection:
+    try:
+        return _stat(location)
+    except StorageError as error:
+        return unavailable(error, location)
+    except ValueError as error:  # a path that no file can have, or an unknown protocol
+        return Rejection("unreadable", f"unreadable: {redact(location)!r}: {error}", Blob(location))
+
+
+def _stat(location: str) -> Entry:
+    """Accents have two spellings, and a list made on macOS may not use the one on the disk."""
+    try:
+        return locations.stat(location)
+    except StorageError as error:
+        if isinstance(error.__cause__, FileNotFoundError):
+            for spelling in {unicodedata.normalize(form, location) for form in ("NFC", "NFD")} - {location}:
+                with suppress(StorageError):
+                    return locations.stat(spelling)
+        raise
+
+
+def _mark(entry: Entry | Rejection) -> int:
+    return _mix(entry.size, int(entry.stamp)) if isinstance(entry, Entry) else _MISSING
+
+
+def _mix(size: int, time: int) -> int:
+    return (time + size * 0x1E3779B97F4A7C15) & 0x7FFFFFFFFFFFFFFF
+
+
+def _content(location: str) -> int:
+    with open_source(location) as source:
+        crc = 0
+        for start in range(0, source.size, 1 << 20):
+            crc = zlib.crc32(source.read(start, 1 << 20), crc)
+        return _mix(source.size, crc)
+
+
+def _matches(names: Iterable[str]) -> int:
+    return _listing(Entry(name, 0, "") for name in names)
+
+
+def _listing(entries: Iterable[Entry]) -> int:
+    digest = hashlib.sha256()
+    for location, size, stamp in entries:
+        digest.update(f"{location}\0{size}\0{stamp}\0".encode(errors="surrogatepass"))
+    return int.from_bytes(digest.digest()[:7], "little")

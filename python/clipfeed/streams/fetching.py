@@ -1,0 +1,96 @@
+"""Fetches what a native job will read of a blob that is remote or packed."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+
+from clipfeed._native import clip
+from clipfeed.errors import StorageError, attempt
+from clipfeed.formats.frames import FrameFiles
+from clipfeed.media.containers.frames import FrameFolder
+from clipfeed.plan.windows import Timeline
+from clipfeed.records.record import Record
+from clipfeed.storage.source import MemorySource
+from clipfeed.storage.wrappers import Keeping
+
+_SMALL = 128 << 10  # a file that is not worth a second request
+_MOST_WHOLE = 64 << 20
+_USUAL_GOP = 250
+Shown = Callable[[Timeline], Iterable[int]]  #: about which frames some windows show
+
+
+def as_opened(record: Record) -> Record:
+    """The record as a native job needs it."""
+    return record._replace(blob=record.blob.as_opened()) if record.blob.packing else record
+
+
+class RemoteMedia:
+    """A remote or packed video's file, which keeps what has been fetched for as long as it is referred to."""
+
+    def __init__(self, record: Record, frames: int) -> None:
+        """`frames` is about how many the windows cover."""
+        self._lock, self._error = threading.Lock(), list[StorageError]()
+        self._stack, self.seconds = ExitStack(), 0.0
+        blob = record.blob
+        self.file = self._stack.enter_context(blob.open_file())
+        start, size = blob.header_offset, blob.header_size or _SMALL
+        needs_scan = blob.header_size and not blob.header_offset and not blob.packets
+        if blob.size <= (_MOST_WHOLE if needs_scan else _SMALL):
+            start, size = 0, blob.size
+        elif size > clip.DIGESTED_BYTES and clip.knows_track(as_opened(record)):  # only its digest is checked
+            start, size = start + size - clip.DIGESTED_BYTES, clip.DIGESTED_BYTES
+        self._first = range(blob.offset + start, blob.offset + start + size)
+        self._expected = min(blob.size, size + blob.size * (frames + _USUAL_GOP) // record.num_frames)
+        if blob.packing:
+            self._expected = blob.size
+
+    @property
+    def nbytes(self) -> int:
+        return max(self._expected, self.file.held)
+
+    def fetch(self, job: clip.Follower) -> None:
+        """Fetch what the job will read: the header in one request, and each stretch of packets in another."""
+        with self._lock:
+            if self._error:  # its retries are spent
+                raise self._error[0]
+            began = time.perf_counter()
+            try:
+                attempt(self._prepare, job)  # reading a bad sample meets its fault again
+            except StorageError as error:
+                self._error.append(error)
+                raise
+            finally:
+                self._expected, self.seconds = 0, self.seconds + time.perf_counter() - began
+
+    def _prepare(self, job: clip.Follower) -> None:
+        job.fetch(Keeping(self.file, self._first))
+
+
+class RemoteSound(RemoteMedia):
+    """A file of sound, which has no frames to scan."""
+
+    def __init__(self, record: Record, seconds: float) -> None:
+        super().__init__(record, 0)
+        blob = record.blob
+        if blob.size > _SMALL and not blob.packing:
+            self._first = range(blob.offset, blob.offset + blob.header_size)
+            self._expected = min(blob.size, _SMALL + int(blob.size * (seconds + 2) / max(1, record.duration)))
+
+
+class RemoteFrames(RemoteMedia):
+    """The files of a folder of frames that some windows show."""
+
+    file: FrameFiles
+
+    def __init__(self, record: Record, frames: int, choose: Shown) -> None:
+        super().__init__(record, frames)
+        size = record.blob.size
+        self._choose, self._expected = choose, min(size, size * frames // record.num_frames)
+
+    def _prepare(self, job: clip.Follower) -> None:
+        job.fetch(MemorySource(b""))
+        assert isinstance(job, clip.Job)
+        if not job.frames(0):  # it has chosen them only if the frame cache holds the video
+            info = FrameFolder(self.file).info
+            self.file.keep(sorted(set(self._choose(Timeline(info.times, info.keyframes)))))
