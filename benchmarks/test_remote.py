@@ -51,7 +51,7 @@ def needed_bytes(loader, batches, folder):
             with open_video(folder / key.rpartition("/")[2]) as video:
                 parts = media.plan_slices(video.track, video.reader, frames.tolist())
                 packets = range(parts[0].packets[0], parts[-1].packets[-1] + 1)
-                total += records[key].header_size + sum(len(video.reader.read(i)) for i in packets)
+                total += records[key].blob.header_size + sum(len(video.reader.read(i)) for i in packets)
     return total
 
 
@@ -64,7 +64,7 @@ def test_a_delay_for_each_request(benchmark, report, videos, tmp_path, monkeypat
     options = {"sizes": [SIZE], "frames": FRAMES, "start": start, "prefetch_bytes": PREFETCH_BYTES}
     admit, rooms, ratios = ReadAhead._admit, [], []
     monkeypatch.setattr(
-        ReadAhead, "_admit", lambda self, *a, **k: admit(self, *a, **k) or rooms.append(self._room())
+        ReadAhead, "_admit", lambda self, *a, **k: admit(self, *a, **k) or rooms.append(self._feed.room)
     )
     with apart(serve, tmp_path) as (url, set_delay):
         index = build_index(f"{url}/all.tar" if form == "tar" else f"{url}/{{0..{CLIPS - 1}}}.mp4")

@@ -15,8 +15,8 @@ import clipfeed
 LAYERS = [
     "cli", "compat", "cache", "loader", "dataset", "streams", "plan", "index", "sources", "records", "media",
     "formats", "storage",
-    "collate", "buffers", "options", "arguments", "ranks", "daemons", "literals", "properties", "system",
-    "errors", "secrets", "_native",
+    "collate", "buffers", "options", "arguments", "distributed", "daemons", "literals", "properties",
+    "system", "errors", "secrets", "_native",
 ]  # fmt: skip
 
 RELEASED = """

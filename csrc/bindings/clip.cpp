@@ -119,11 +119,11 @@ void register_samples(py::module_& m) {
       "identity"_a, "size"_a, "times"_a, "keyframes"_a, "frames"_a);
 }
 
-void register_followers(py::module_& m) {
-  py::class_<Follower>(m, "Follower")
+void register_jobs(py::module_& m) {
+  py::class_<StreamJob>(m, "StreamJob")
       .def(
           "fetch",
-          [](Follower& self, const py::object& source) {
+          [](StreamJob& self, const py::object& source) {
             if (!source.is_none()) self.remote = std::make_shared<PythonSource>(source);
             WithoutGil released;
             try {
@@ -134,10 +134,10 @@ void register_followers(py::module_& m) {
           },
           "source"_a)
       .def(
-          "run", [](Follower& self) { return self.run(); }, without_gil())
-      .def_readonly("succeeded", &Follower::succeeded);
+          "run", [](StreamJob& self) { return self.run(); }, without_gil())
+      .def_readonly("succeeded", &StreamJob::succeeded);
   using Track = std::tuple<std::string, media::SoundIndex, double>;
-  py::class_<SoundJob, Follower>(m, "SoundJob")
+  py::class_<SoundJob, StreamJob>(m, "SoundJob")
       .def(py::init([](const libav::SoundFunctions& av, const std::filesystem::path& path,
                        const py::object& record, const std::optional<Track>& track, bool shares_file,
                        int channels, int rate, size_t samples) {
@@ -164,7 +164,7 @@ void register_followers(py::module_& m) {
 
 void register_job(py::module_& m) {
   using Frames = std::variant<plan::WindowRule, std::vector<uint32_t>>;
-  py::class_<HeldJob, Follower>(m, "Job")
+  py::class_<HeldJob, StreamJob>(m, "Job")
       .def(py::init([](const Decoders& decoders, const std::filesystem::path& path, const py::object& record,
                        const std::vector<std::pair<Frames, pixels::Framing>>& asked) {
              std::vector<Window> windows;
@@ -188,8 +188,8 @@ void register_job(py::module_& m) {
           },
           "path"_a, "identity"_a, "required"_a)
       .def(
-          "lead", [](HeldJob& self, Follower& follower) { self.followers.push_back(&follower); },
-          "follower"_a, py::keep_alive<1, 2>())
+          "attach", [](HeldJob& self, StreamJob& other) { self.attached.push_back(&other); }, "other"_a,
+          py::keep_alive<1, 2>())
       .def(
           "write_to",
           [](HeldJob& self, const std::vector<py::buffer>& clips, const std::optional<py::buffer>& levels) {
@@ -241,7 +241,7 @@ void register_queue(py::module_& m) {
 void register_clip(py::module_ m) {
   register_decoders(m);
   register_samples(m);
-  register_followers(m);
+  register_jobs(m);
   register_job(m);
   register_queue(m);
 }

@@ -138,7 +138,7 @@ void register_plan(py::module_ m) {
       .def_property_readonly("steps", &Epoch::steps)
       .def_property_readonly("clips", &Epoch::total_clips)
       .def("batch", &batch, "step"_a, "rank"_a)
-      .def("family", &Epoch::family, "step"_a)
+      .def("group", &Epoch::group, "step"_a)
       .def("stand_ins", &Epoch::stand_ins, "step"_a, "rank"_a, "slot"_a, "count"_a)
       .def("overview", &overview);
 }

@@ -56,7 +56,7 @@ bool Job::run(const std::atomic<bool>* cancelled) noexcept {
   prepared_ = false;
   if (!succeeded) return false;
   bool all = true;
-  for (Follower* follower : followers) all &= follower->run(cancelled);
+  for (StreamJob* other : attached) all &= other->run(cancelled);
   return all;
 }
 
@@ -116,7 +116,7 @@ void Job::choose_frames(std::span<const double> times, std::span<const uint32_t>
     window.times.clear();
     for (const uint32_t frame : window.frames) window.times.push_back(times[frame]);
   }
-  for (Follower* follower : followers) follower->follow(*this);
+  for (StreamJob* other : attached) other->follow(*this);
 }
 
 void Job::write(Opened& opened, const std::atomic<bool>* cancelled) {

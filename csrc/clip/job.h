@@ -15,7 +15,7 @@ struct Window {
   pixels::Framing framing;
   pixels::Clip clip;
   std::vector<double> times = {};  // of the frames
-  // In a follower, the frames are those nearest to the leader's `moments`, unless they are given.
+  // In an attached job, the frames are those nearest to the video's `moments`, unless they are given.
   bool follows = false;
   std::vector<double> moments = {};
 };
@@ -29,9 +29,9 @@ struct CacheEntry {
 class Job;
 
 // What is read from one file, for windows that another job may choose.
-class Follower {
+class StreamJob {
  public:
-  virtual ~Follower() = default;
+  virtual ~StreamJob() = default;
   // The leader has chosen its frames.
   virtual void follow(const Job& leader) = 0;
   // Reads all that `run` will need, up to a bound, so that it can be done ahead. Throws if the source does.
@@ -45,7 +45,7 @@ class Follower {
 };
 
 // It serves one thread at a time.
-class Job : public Follower {
+class Job : public StreamJob {
  public:
   // Without a record it takes the file as it finds it.
   Job(const Decoders& decoders, std::optional<Record> record, std::vector<Window> chosen)
@@ -53,12 +53,12 @@ class Job : public Follower {
 
   void follow(const Job& leader) override;
   void prepare() override;
-  // Every window's `clip` must be set. Once it has `succeeded` it runs its followers, which must succeed too.
+  // Every window's `clip` must be set. Once it has `succeeded` it runs the attached jobs, which must too.
   bool run(const std::atomic<bool>* cancelled = nullptr) noexcept override;
 
   std::vector<Window> windows;
   std::optional<CacheEntry> cache;
-  std::vector<Follower*> followers;
+  std::vector<StreamJob*> attached;
 
   int used = 0;  // of the decoders; none for the cache
   double seconds_reading = 0, seconds_decoding = 0;

@@ -14,7 +14,7 @@ struct SoundTrack {
 };
 
 // It keeps the samples itself, as they are few, and their number may differ within a batch.
-class SoundJob final : public Follower {
+class SoundJob final : public StreamJob {
  public:
   // Without a track it gives silence.
   SoundJob(std::optional<SoundTrack> track, Record record, int channel_count, int rate, size_t length)

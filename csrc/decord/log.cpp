@@ -34,7 +34,7 @@ Record* record_of(void* context) {
   return record.in_use ? &record : nullptr;
 }
 
-// Concealment is logged as mere information. After an entry into an open GOP, a sound stream lets go of
+// Concealment is logged as mere information. After an entry into an open GOP, an intact stream lets go of
 // references that were never decoded, which is logged as an error.
 bool tells_of_damage(int level, std::string_view format) {
   return level <= error_level ? !format.starts_with("mmco: unref short") : format.starts_with("concealing");

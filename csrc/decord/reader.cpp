@@ -21,7 +21,7 @@ constexpr char no_tolerance[] = "0.000000000001";
 bool is_impatience(std::string_view message) {
   return message.find("takes too long") != message.npos || message.find("duplicate frames") != message.npos;
 }
-constexpr std::chrono::seconds patience(5);
+constexpr std::chrono::seconds longest_wait(5);
 
 }  // namespace
 
@@ -140,7 +140,7 @@ bool Reader::step() {
 }
 
 Library::Argument Reader::next() {
-  for (const auto deadline = std::chrono::steady_clock::now() + patience;;) {
+  for (const auto deadline = std::chrono::steady_clock::now() + longest_wait;;) {
     try {
       return call(library_.next_, {handle()});
     } catch (const Error& error) {

@@ -46,7 +46,7 @@ std::vector<Clip> Epoch::clips(size_t step, uint32_t rank) const {
   return clips;
 }
 
-std::vector<size_t> Epoch::family(size_t step) const {
+std::vector<size_t> Epoch::group(size_t step) const {
   std::vector<size_t> found{step};
   for (size_t other = step + 1, later = steps_.at(step).later; found.size() <= later; ++other) {
     if (steps_[other].round == steps_[step].round) found.push_back(other);

@@ -29,7 +29,7 @@ class Epoch {
   std::vector<Clip> clips(size_t step, uint32_t rank) const;
 
   // This step and the later ones of its round, whose slots go on with the same videos.
-  std::vector<size_t> family(size_t step) const;
+  std::vector<size_t> group(size_t step) const;
 
   // Samples to try in place of a bad one: up to `count` of its bucket, then up to `count` of the others in
   // its dataset.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 
@@ -34,21 +34,33 @@ def varying_axes(shapes: Iterable[Sequence[int]]) -> list[int]:
     return [axis for axis, extents in enumerate(zip(*shapes, strict=False)) if len(set(extents)) > 1]
 
 
-def pad_to_longest(samples: Sequence[Sample], name: str, mask: str, axis: int) -> None:
-    """Pad tensors that start with an axis of length one with zeros, and give them a mask of their real part.
+class Padding(NamedTuple):
+    """How tensors of one name get one shape: with zeros at the end of an axis."""
 
-    A mask that the samples have already is padded with them.
-    """
-    longest = max(sample[name].shape[axis] for sample in samples)
+    axis: int  #: of a sample's tensor
+    mask: str | None = None  #: the name of a tensor that tells the real part
+    length: int | None = None  #: which none may exceed; by default the batch's longest
+
+
+def pad(samples: Sequence[Sample], name: str, padding: Padding) -> None:
+    """A new mask has an axis of length one before the padded one. One that the samples have is padded too."""
+    axis, mask = padding.axis, padding.mask
+    length = padding.length or max(sample[name].shape[axis] for sample in samples)
     for sample in samples:
-        real = sample[mask] if mask in sample else torch.ones(1, sample[name].shape[axis], dtype=torch.bool)
-        sample[name], sample[mask] = padded(sample[name], axis, longest), padded(real, 1, longest)
+        if mask:
+            real = (
+                sample[mask] if mask in sample else torch.ones(1, sample[name].shape[axis], dtype=torch.bool)
+            )
+            sample[mask] = _padded(real, 1, length)
+        sample[name] = _padded(sample[name], axis, length)
 
 
-def padded(tensor: torch.Tensor, axis: int, length: int) -> torch.Tensor:
+def _padded(tensor: torch.Tensor, axis: int, length: int) -> torch.Tensor:
     if tensor.shape[axis] >= length:
         return tensor
-    longer = tensor.new_zeros((*tensor.shape[:axis], length, *tensor.shape[axis + 1 :]))
+    shape = list(tensor.shape)
+    shape[axis] = length
+    longer = tensor.new_zeros(shape)
     longer.narrow(axis, 0, tensor.shape[axis]).copy_(tensor)
     return longer
 

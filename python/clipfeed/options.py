@@ -6,24 +6,38 @@ Signatures, docstrings, the command's flags, the manual's tables and the stored 
 import dataclasses
 import inspect
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 from clipfeed.arguments import check_choice, switch
 
 F = TypeVar("F", bound=Callable[..., Any])
+FIRST = "Start here"
 
 
 def option(default: Any, help: str, check: Callable[[str, Any], Any] | None = None, **flag: Any) -> Any:
     """`check(name, value)` gives the value in its one form, or raises. `Literal` and `bool` need none.
 
     On the command line it is a list if it has an `example` of one, and `choices` stand for a `Literal`'s.
-    `parse` makes the value of flags that have a `form` of their own.
+    `parse` makes the value of flags that have a `form` of their own. A `group` stands for its record's title.
     """
     return dataclasses.field(default=default, metadata={"help": help, "check": check, **flag})
 
 
 @dataclasses.dataclass
 class Options:
+    title: ClassVar[str] = ""  #: of the options that the class itself declares
+    first: ClassVar[tuple[str, ...]] = ()  #: those that a newcomer needs
+
+    @classmethod
+    def groups(cls) -> dict[str, list["dataclasses.Field[Any]"]]:
+        """By their titles, in the order in which to show them."""
+        fields = {field.name: field for field in dataclasses.fields(cls)}
+        groups = {FIRST: [fields.pop(name) for name in cls.first]} if cls.first else {}
+        for name, field in fields.items():
+            owner = next(x for x in cls.__mro__ if name in inspect.get_annotations(x))
+            groups.setdefault(field.metadata.get("group") or vars(owner)["title"], []).append(field)
+        return groups
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
@@ -51,10 +65,12 @@ def keywords_of(record: type[Options]) -> Callable[[F], F]:
     """Show a function's `**options` as the record's fields, to `inspect` and `help`."""
 
     def decorate(function: Any) -> Any:
-        own, declared = inspect.signature(function), inspect.signature(record).parameters.values()
-        function.__signature__ = own.replace(parameters=[*list(own.parameters.values())[:-1], *declared])
-        lines = [f"\n    {field.name}: {field.metadata['help']}" for field in dataclasses.fields(record)]
-        function.__doc__ = inspect.cleandoc(function.__doc__ or "") + "".join(lines)
+        own, declared = inspect.signature(function), inspect.signature(record).parameters
+        parameters, text = list(own.parameters.values())[:-1], inspect.cleandoc(function.__doc__ or "")
+        for title, fields in record.groups().items():
+            parameters += [declared[field.name] for field in fields]
+            text += f"\n\nArgs: {title}" + "".join(f"\n    {x.name}: {x.metadata['help']}" for x in fields)
+        function.__signature__, function.__doc__ = own.replace(parameters=parameters), text
         return function
 
     return decorate

@@ -7,6 +7,7 @@ import shutil
 import sys
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from types import MappingProxyType, SimpleNamespace
 
 import av
@@ -42,7 +43,7 @@ def twins(tmp_path):
 def hashed(monkeypatch):
     """The keys of the files that are read to be hashed."""
     keys, parts = [], checksums._parts
-    monkeypatch.setattr(checksums, "_parts", lambda record: keys.append(record.key) or parts(record))
+    monkeypatch.setattr(checksums, "_parts", lambda blob: keys.append(Path(blob.name).name) or parts(blob))
     return keys
 
 

@@ -23,11 +23,11 @@ from clipfeed._native import cache as native
 from clipfeed.cache import drafts
 from clipfeed.cache.contents import Contents
 from clipfeed.cache.folder import Folder
-from clipfeed.cache.gather import Padding
 from clipfeed.cache.notes import note
 from clipfeed.cache.upkeep import prune
 from clipfeed.cache.writer import Writer
 from clipfeed.cli import main
+from clipfeed.collate import Padding
 from tests.cache.common import entry, flip, held, key, read, tensors, write
 from tests.launch import start
 from tests.servers import serve_bucket, serve_http
@@ -126,7 +126,7 @@ def test_keys_that_end_in_zeros_are_told_apart(tmp_path):
 def test_padding_is_zeros_with_a_mask(tmp_path, axis):
     write(tmp_path, range(4), made=lambda i: {"x": torch.ones(i, 2).movedim(0, axis)})
     for length, longest in ((None, 3), (5, 5)):
-        got = read(tmp_path, [3, 0, 1], padded={"x": Padding(axis, length)})
+        got = read(tmp_path, [3, 0, 1], padded={"x": Padding(axis, "x_mask", length)})
         assert torch.equal(got["x_mask"], torch.arange(longest) < torch.tensor([[3], [0], [1]]))
         assert torch.equal(got["x"].movedim(axis + 1, 1), got["x_mask"][..., None].expand(-1, -1, 2).float())
     with pytest.raises(ClipfeedError, match=r"one batch cannot hold no. 1, stored as x float32"):
@@ -368,7 +368,7 @@ def test_the_command_shows_and_verifies(tmp_path):
         "embeds float32 [2-4, 8]",
         "latents bfloat16 [2, 3]",
         "a.mp4: it is",
-        "is sound",
+        "is intact",
     ]
     assert result.exit_code == 0 and all(fact in result.output for fact in facts), result.output
     place = Contents(Folder.at(tmp_path)).clips.place(0)

@@ -8,10 +8,9 @@ from operator import attrgetter
 
 import pytest
 
-from clipfeed import ClipfeedError, StorageError, VideoError, build_index
+from clipfeed import ClipfeedError, StorageError, VideoError, build_index, storage
 from clipfeed.formats.blob import Blob
 from clipfeed.media.clip import PixelOptions
-from clipfeed.storage import source
 from clipfeed.streams import video as readers
 from tests.loader.common import fresh_clips, loader_of, plain, worker_threads
 from tests.media import write_video
@@ -87,17 +86,17 @@ def test_a_file_shortened_mid_epoch_is_replaced(own_data):
     assert "changed since it was indexed" in loader.stats.failures["11.mp4"]
 
 
-@pytest.mark.parametrize("call", ["read_at", "Path.open"])
+@pytest.mark.parametrize("call", ["source.read_at", "opening.Path.open"])
 def test_a_passing_io_error_is_retried(data, monkeypatch, call):
     index, errors = build_index(data), [OSError(errno.EIO, "a hiccup")] * 2
-    want, real = plain(loader_of(index)), attrgetter(call)(source)
+    want, real = plain(loader_of(index)), attrgetter(call)(storage)
 
     def flaky(*arguments, **options):
         if errors:
             raise errors.pop()
         return real(*arguments, **options)
 
-    monkeypatch.setattr(f"clipfeed.storage.source.{call}", flaky)
+    monkeypatch.setattr(f"clipfeed.storage.{call}", flaky)
     assert plain(loader_of(index, num_workers=0)) == want and not errors
 
 

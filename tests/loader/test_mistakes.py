@@ -123,7 +123,7 @@ def test_a_slow_start_shows_progress_on_a_terminal(own_data, monkeypatch, termin
     screen, open_video = io.StringIO(), probing.open_video
     screen.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(progress, "PATIENCE", patience)
+    monkeypatch.setattr(progress, "DELAY_SECONDS", patience)
     monkeypatch.setattr(probing, "open_video", lambda source: time.sleep(0.05) or open_video(source))
     loader_of(own_data)
     assert ("Indexing" in screen.getvalue(), bool(screen.getvalue())) == (shown, shown)

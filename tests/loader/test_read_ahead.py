@@ -66,14 +66,11 @@ def test_a_fault_between_epochs_is_not_held_against_the_next(own_data):
     batches = iter(loader)
     for _ in range(len(loader) - 1):
         next(batches)
-    for task in [
-        task for _, read in batches.gi_yieldfrom.gi_frame.f_locals["ahead"]._pending.values() for task in read
-    ]:
-        assert task.done.wait(60)
+    feed = batches.gi_yieldfrom.gi_frame.f_locals["ahead"]._feed
+    assert all(task.done.wait(60) for task in feed._tasks())
     away = own_data.rename(own_data.with_name("away"))
     list(batches)
-    for _, read in loader._pipeline._between._pending.values():
-        assert all(task.done.wait(60) and task.error for task in read)
+    assert feed.pending and all(task.done.wait(60) and task.error for task in feed._tasks())
     away.rename(own_data)
     want.set_epoch(1)
     assert plain(loader) == plain(want)

@@ -93,7 +93,7 @@ def test_fetching_ahead_keeps_within_the_bound(long, tmp_path, monkeypatch):
 
     def noting(self, *arguments, **options):
         admit(self, *arguments, **options)
-        rooms.append((self._room(), len(self._fetching.fetched)))
+        rooms.append((self._feed.room, len(self._feed._fetching.fetched)))
 
     monkeypatch.setattr(read_ahead.ReadAhead, "_admit", noting)
     with serve_http(long) as server:

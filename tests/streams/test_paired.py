@@ -263,13 +263,13 @@ def test_remote_partners_are_fetched_ahead_within_the_bound(data, tmp_path):
         batches = iter(loader)
         for _ in range(len(loader)):
             next(batches)
-        ahead = loader._pipeline._between
+        ahead = loader._pipeline._between._feed
         tasks = ahead._tasks()
         assert tasks and all(task.done.wait(30) for task in tasks)
         held = bytes_of(task.remote for task in tasks)
         assert held >= len(tasks) * (data / "3.fast.mp4").stat().st_size // 4
         pixels = len(tasks) * 2 * 5 * 3 * 16 * 12
-        assert ahead._room() <= loader._pipeline.options.prefetch_bytes - held - pixels
+        assert ahead.room <= loader._pipeline.options.prefetch_bytes - held - pixels
 
 
 def test_a_partner_that_looks_retimed_gets_a_warning(data):

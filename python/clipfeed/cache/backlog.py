@@ -1,8 +1,9 @@
-"""The missing clips as a pass of the loader's, so that its read-ahead decodes them."""
+"""The missing clips as steps for the loader's read-ahead."""
 
 import copy
 from collections.abc import Generator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,18 +11,18 @@ import torch
 
 from clipfeed.cache.identity import Numbers
 from clipfeed.cache.inputs import Watch
-from clipfeed.cache.needs import Clips
-from clipfeed.cache.stock import Stock
-from clipfeed.cache.team import Team
+from clipfeed.cache.inventory import Inventory
+from clipfeed.cache.workload import Clips
 from clipfeed.collate import Batch
+from clipfeed.distributed.group import RankGroup
 from clipfeed.errors import ClipfeedError
-from clipfeed.loader.device import PassDevice, slot_bytes
+from clipfeed.loader.device import slot_bytes
 from clipfeed.loader.faults import LoaderStats
+from clipfeed.loader.feed import DecodingFeed
 from clipfeed.loader.pipeline import Pipeline
 from clipfeed.loader.read_ahead import ReadAhead
 from clipfeed.loader.source import ClipSource
-from clipfeed.plan.schedule import ClipRequest, EpochRun
-from clipfeed.plan.state import Position
+from clipfeed.plan.schedule import ClipRequest
 
 _MOST_WINDOWS = 16  # for one pass of a decoder
 _STAND_INS = 8
@@ -31,7 +32,7 @@ _CLIPS_PER_WORKER = 16  # neighbouring files tend to be slow together
 class Decoded(NamedTuple):
     batch: Batch  #: as the loader gives it, without the bad clips
     stored: dict[str, torch.Tensor]  #: what only decoding tells of the windows
-    slots: list[int]  #: of the stock
+    slots: list[int]  #: of the inventory
     labels: list[str]
     texts: list[str]
     failures: dict[int, str]  #: by slot
@@ -39,18 +40,22 @@ class Decoded(NamedTuple):
 
 class _Step(NamedTuple):
     slots: Numbers
-    end: int  #: of its family
+    end: int  #: of its group
     stand_ins: list[int]
 
 
-class Backlog(EpochRun):
-    """One rank's share of some slots of the stock, the most expensive buckets first."""
+class Backlog:
+    """One rank's share of some slots of the inventory, the most expensive buckets first."""
 
-    def __init__(self, pipeline: Pipeline, stock: Stock, slots: Numbers, team: Team) -> None:
-        self._pipeline, self._stock, self._needs, self._steps = pipeline, stock, stock.needs, list[_Step]()
-        self.origin, self.mixture = Position(), copy.copy(pipeline.mixture)
-        self.mixture.most_windows = 1
-        self._clips = clips = Clips(*(column[stock.rows] for column in stock.needs.clips))
+    def __init__(self, pipeline: Pipeline, inventory: Inventory, slots: Numbers, group: RankGroup) -> None:
+        self._pipeline, self._inventory, self._workload, self._steps = (
+            pipeline,
+            inventory,
+            inventory.workload,
+            list[_Step](),
+        )
+        self.epoch, self.most_windows = 0, 1
+        self._clips = clips = Clips(*(column[inventory.rows] for column in inventory.workload.clips))
         planners = pipeline.mixture.planners
         buckets = (
             np.cumsum([0, *(len(x.buckets) for x in planners)])[clips.datasets[slots]] + clips.buckets[slots]
@@ -59,17 +64,17 @@ class Backlog(EpochRun):
         for turn, bucket in enumerate(sorted(np.unique(buckets), key=lambda x: -costs[x])):
             own = slots[buckets == bucket]
             own = own[clips.samples[own].argsort(kind="stable")]
-            for alike in self._by_sound(team.share(own, clips.samples[own], turn)):
+            for alike in self._by_sound(group.share(own, clips.samples[own], turn)):
                 self._add(alike)
         self.steps, self.clips = range(len(self._steps)), sum(len(step.slots) for step in self._steps)
 
-    def family(self, step: int) -> list[int]:
+    def group(self, step: int) -> list[int]:
         return list(range(step, self._steps[step].end))
 
     def batch(self, step: int) -> list[ClipRequest]:
         slots, _, stand_ins = self._steps[step]
         columns = (column[slots].tolist() for column in self._clips[:-1])
-        planners, texts = self.mixture.planners, map(self._stock.caption, slots)
+        planners, texts = self._pipeline.mixture.planners, map(self._inventory.caption, slots)
         return [
             ClipRequest(
                 variant,
@@ -88,15 +93,14 @@ class Backlog(EpochRun):
     def decode(self, watch: Watch, workers: int) -> Generator[Decoded, None, None]:
         sources = [
             _for_filling(source, identity.keeps_times, watch)
-            for source, identity in zip(self._pipeline.sources, self._needs.identities, strict=True)
+            for source, identity in zip(self._pipeline.sources, self._workload.identities, strict=True)
         ]
-        nothing = copy.copy(self)
-        nothing.origin, nothing.steps = Position(1), range(0)
         stats = LoaderStats()
-        device = PassDevice(self._pipeline.options.device, stats)
-        ahead = ReadAhead(sources, stats, workers, lambda _: nothing, device, _CLIPS_PER_WORKER)
+        ahead = ReadAhead(
+            partial(DecodingFeed, sources, stats, clips_per_worker=_CLIPS_PER_WORKER), workers, stats
+        )
         try:
-            yield from map(self._sound_part, self.steps, ahead.batches(self))
+            yield from map(self._good_part, self.steps, ahead.batches(self))
         finally:
             ahead.stop()
 
@@ -105,42 +109,42 @@ class Backlog(EpochRun):
         if not len(rows) or not self._pipeline.options.audio:
             return [rows] if len(rows) else []
         clips = self._clips
-        _, planner, source = self._needs.parts[clips.datasets[rows[0]]]
+        _, planner, source = self._workload.parts[clips.datasets[rows[0]]]
         bucket = planner.buckets[clips.buckets[rows[0]]]
         lengths = np.array([source.loose_bytes(sample, bucket) for sample in clips.samples[rows].tolist()])
         return [rows[lengths == length] for length in np.unique(lengths)]
 
     def _add(self, rows: Numbers) -> None:
-        """Of one bucket. A slot goes on with a video through a family, as far as three such fit in memory."""
+        """Of one bucket. A slot goes on with a video through a group, as far as three such fit in memory."""
         clips = self._clips
         dataset, bucket, samples = clips.datasets[rows[0]], clips.buckets[rows[0]], clips.samples[rows]
-        _, planner, source = self._needs.parts[dataset]
+        _, planner, source = self._workload.parts[dataset]
         size, shapes = planner.batch_sizes[bucket], source.shapes(samples[0], planner.buckets[bucket])
         each = slot_bytes(source.options, size, shapes)
         windows = round(len(rows) / len(np.unique(samples)))
         windows = max(1, min(windows, _MOST_WINDOWS, source.options.prefetch_bytes // 3 // each))
-        self.mixture.most_windows = max(self.mixture.most_windows, windows)
-        assigned = self._needs.assigned[dataset][clips.variants[rows[0]]]
+        self.most_windows = max(self.most_windows, windows)
+        assigned = self._workload.assigned[dataset][clips.variants[rows[0]]]
         stand_ins = [*_spread(np.flatnonzero(assigned == bucket)), *_spread(np.flatnonzero(assigned >= 0))]
         while len(rows):
             count = max(1, min(windows, len(rows) // size))
-            family, rows = rows[: size * count], rows[size * count :]
+            taken, rows = rows[: size * count], rows[size * count :]
             end = len(self._steps) + count
-            self._steps += [_Step(family[first::count], end, stand_ins) for first in range(count)]
+            self._steps += [_Step(taken[first::count], end, stand_ins) for first in range(count)]
 
-    def _sound_part(self, step: int, read: tuple[Batch, dict[str, str]]) -> Decoded:
+    def _good_part(self, step: int, read: tuple[Batch, dict[str, str]]) -> Decoded:
         """The loader has put stand-ins in the places of bad clips, which are taken out here."""
         (batch, failures), requests, rows = read, self.batch(step), self._steps[step].slots.tolist()
-        view, _, source = self._needs.parts[requests[0].dataset]
+        view, _, source = self._workload.parts[requests[0].dataset]
         records, bad = [view.record(request.sample) for request in requests], batch["repeat"].tolist()
-        sound = [slot for slot in range(len(rows)) if not bad[slot]]
+        good = [slot for slot in range(len(rows)) if not bad[slot]]
         if any(bad):
             batch = {
-                name: x[sound] if torch.is_tensor(x) else [x[i] for i in sound] for name, x in batch.items()
+                name: x[good] if torch.is_tensor(x) else [x[i] for i in good] for name, x in batch.items()
             }
-        texts = [source.caption(requests[slot], records[slot]) for slot in sound]
+        texts = [source.caption(requests[slot], records[slot]) for slot in good]
         if source.options.transform:
-            _refuse_edits(batch, source, [requests[slot].sample for slot in sound], texts)
+            _refuse_edits(batch, source, [requests[slot].sample for slot in good], texts)
         stored = {name: x for name in ("frame_indices", "times") if torch.is_tensor(x := batch.get(name))}
         if "times" not in source.options.columns and not source.options.transform:
             del batch["times"]
@@ -148,8 +152,8 @@ class Backlog(EpochRun):
         return Decoded(
             batch,
             stored,
-            [rows[slot] for slot in sound],
-            [records[slot].key for slot in sound],
+            [rows[slot] for slot in good],
+            [records[slot].key for slot in good],
             texts,
             reasons,
         )

@@ -1,43 +1,51 @@
 """From the loader's requests to the entries that stand for them."""
 
 from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from clipfeed.cache.entries import Form
-from clipfeed.cache.gather import Gathering, Padding
+from clipfeed.cache.gather import Gathering
+from clipfeed.cache.inventory import Inventory
 from clipfeed.cache.keys import caption_keys
 from clipfeed.cache.notes import reason_at
 from clipfeed.cache.outputs import caption_label
-from clipfeed.cache.read_ahead import Unread
-from clipfeed.cache.stock import Stock
-from clipfeed.collate import varying_axes
+from clipfeed.collate import Batch, Padding, varying_axes
 from clipfeed.errors import ClipfeedError, VideoError
 from clipfeed.loader.faults import too_many_failures
 from clipfeed.plan.schedule import ClipRequest
 
 
+class Unread(NamedTuple):
+    """A batch whose stored tensors have their memory, and nothing in it yet."""
+
+    batch: Batch
+    failures: dict[str, str]
+    gatherings: list[Gathering]
+
+
 class Batches:
-    def __init__(self, stock: Stock, text_length: int | None) -> None:
+    def __init__(self, inventory: Inventory, text_length: int | None) -> None:
         """Raises if entries are missing."""
-        self._stock, self._needs, self._contents = stock, stock.needs, stock.contents
+        self._inventory, self._workload, self.contents = inventory, inventory.workload, inventory.contents
         # A pack that is damaged counts too, or its loss would go unnoticed.
-        self._has_captions = any(name.startswith("captions") for name in stock.contents.listing)
+        self._has_captions = any(name.startswith("captions") for name in inventory.contents.listing)
         for kind in ("clips", "captions")[: 1 + self._has_captions]:
-            if count := len(stock.missing[kind]):
-                damage = "".join(f"\n  {reason}" for reason in [*stock.contents.unusable.values()][:10])
+            if count := len(inventory.missing[kind]):
+                damage = "".join(f"\n  {reason}" for reason in [*inventory.contents.unusable.values()][:10])
                 if kind == "clips":
-                    damage += "".join(f"\n  {reason}" for reason in _likely_causes(stock))
-                name = stock.contents.folder.name
+                    damage += "".join(f"\n  {reason}" for reason in _likely_causes(inventory))
+                name = inventory.contents.folder.name
                 raise ClipfeedError(f"{name}: {count:,} {kind} are missing; call encode_{kind} first{damage}")
-        self._padded = _caption_padding(stock.contents.captions.forms, text_length)
+        self._padded = _caption_padding(inventory.contents.captions.forms, text_length)
         if text_length:
             self._check_lengths(text_length)
 
     def prepare(self, requests: Sequence[ClipRequest]) -> Unread:
-        view, _, source = self._needs.parts[requests[0].dataset]
-        contents, pin_memory, failures = self._contents, source.options.pin_memory, dict[str, str]()
+        view, _, source = self._workload.parts[requests[0].dataset]
+        contents, pin_memory, failures = self.contents, source.options.pin_memory, dict[str, str]()
         chosen, positions = zip(*(self._choose(request, failures) for request in requests), strict=True)
         samples = [
             {"text": source.caption(request, record), "key": record.key}
@@ -49,7 +57,7 @@ class Batches:
         places = [*map(contents.clips.place, positions)]
         # Like the sound itself, what was made of it is padded to the batch's longest.
         axes = _varying(place.form for place in places) if source.options.audio else {}
-        padded = {name: Padding(axis, masked=False) for name, axis in axes.items()}
+        padded = {name: Padding(axis) for name, axis in axes.items()}
         with torch.inference_mode(False):
             repeat = torch.from_numpy(np.array([request.repeat for request in chosen]))
             gatherings = [Gathering(places, batch["key"], padded, pin_memory)]
@@ -64,7 +72,7 @@ class Batches:
 
     def _check_lengths(self, length: int) -> None:
         """Now, and not on the day when a caption that is too long is first drawn."""
-        table, padded = self._contents.captions, self._padded
+        table, padded = self.contents.captions, self._padded
         long = {
             form: field
             for form in table.forms
@@ -72,7 +80,7 @@ class Batches:
             if field.name in padded and field.shape[padded[field.name].axis] > length
         }
         for text, position in (
-            zip(self._needs.texts(), table.find(self._needs.captions), strict=True) if long else ()
+            zip(self._workload.texts(), table.find(self._workload.captions), strict=True) if long else ()
         ):
             if field := long.get(table.place(position).form):
                 found = f"{field.name!r} of {caption_label(text)} is {list(field.shape)}"
@@ -80,24 +88,29 @@ class Batches:
 
     def _choose(self, request: ClipRequest, failures: dict[str, str]) -> tuple[ClipRequest, int]:
         """The request or a stand-in's, and the position of its entry."""
-        needs, variant = self._needs, request.epoch % self._needs.variants
-        (view, _, source), assigned = needs.parts[request.dataset], needs.assigned[request.dataset][variant]
+        workload, variant = self._workload, request.epoch % self._workload.variants
+        (view, _, source), assigned = (
+            workload.parts[request.dataset],
+            workload.assigned[request.dataset][variant],
+        )
         for sample in request.candidates(lambda other: assigned[other] == assigned[request.sample]):
             chosen = request._replace(sample=sample, repeat=request.repeat or sample != request.sample)
-            text = source.caption(chosen, view.record(sample)) if self._stock.by_caption else ""
-            slot = self._stock.slot(needs.row(request.dataset, variant, sample, request.window), text)
-            if (position := self._stock.clips.item(slot)) >= 0:
+            text = source.caption(chosen, view.record(sample)) if self._inventory.by_caption else ""
+            slot = self._inventory.slot(workload.row(request.dataset, variant, sample, request.window), text)
+            if (position := self._inventory.clips.item(slot)) >= 0:
                 return chosen, position
-            reason = reason_at(self._contents, self._stock.verdicts.item(slot))
+            reason = reason_at(self.contents, self._inventory.verdicts.item(slot))
             if source.options.on_error == "raise":
                 raise VideoError(reason)
             failures[view.record(sample).key] = reason
         raise too_many_failures("no stand-in for a bad sample could be read", failures)
 
 
-def _likely_causes(stock: Stock) -> list[str]:
-    causes = [f"a file cannot be compared with the cache: {why}" for why in stock.salts.files.faults.values()]
-    if stock.salts.knows_only_other_transforms():
+def _likely_causes(inventory: Inventory) -> list[str]:
+    causes = [
+        f"a file cannot be compared with the cache: {why}" for why in inventory.salts.files.faults.values()
+    ]
+    if inventory.salts.knows_only_other_transforms():
         causes.append("it was filled with another transform: other code, values or version of Python")
     return causes[-10:]
 
@@ -115,4 +128,7 @@ def _caption_padding(forms: Collection[Form], length: int | None) -> dict[str, P
     if length and not axes:  # as when all have one caption: a sequence of vectors is then taken to be text
         ranks = {x.name: len(x.shape) + x.name.endswith("mask") for form in forms for x in form}
         axes = {name: rank - 2 for name, rank in ranks.items() if rank > 1}
-    return {name: Padding(axis, length) for name, axis in axes.items()}
+    return {
+        name: Padding(axis, None if name.endswith("mask") else f"{name}_mask", length)
+        for name, axis in axes.items()
+    }

@@ -1,9 +1,9 @@
 """The cache's public face."""
 
-import itertools
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,24 +15,22 @@ from clipfeed.cache.batches import Batches
 from clipfeed.cache.contents import Contents
 from clipfeed.cache.encoding import Encoding
 from clipfeed.cache.entries import key_list
+from clipfeed.cache.feed import CacheFeed
 from clipfeed.cache.files import Files
 from clipfeed.cache.filling import storing
 from clipfeed.cache.folder import Folder
 from clipfeed.cache.inputs import Watch
+from clipfeed.cache.inventory import Inventory
 from clipfeed.cache.keys import Keys, caption_keys
-from clipfeed.cache.needs import Needs
 from clipfeed.cache.notes import Notebook, note
 from clipfeed.cache.outputs import Tensors, caption_entries
 from clipfeed.cache.packs import LONGEST_ENCODER
-from clipfeed.cache.read_ahead import read_ahead
 from clipfeed.cache.salts import Salts
-from clipfeed.cache.stock import Stock
-from clipfeed.cache.team import Team, team_for
+from clipfeed.cache.workload import Workload
 from clipfeed.cache.writer import Writer
 from clipfeed.collate import Batch
+from clipfeed.distributed.group import RankGroup, rank_group
 from clipfeed.errors import ClipfeedError
-from clipfeed.loader import accelerate
-from clipfeed.loader.faults import FailureBudget
 from clipfeed.loader.loader import VideoLoader
 from clipfeed.loader.resumable import Resumable
 
@@ -71,23 +69,15 @@ class LatentCache(Resumable):
         self._text_length = None if text_length is None else whole_number("text_length", text_length)
         self._folder, variants = Folder.at(folder), whole_number("variants", variants)
         self._contents, self._notebook = Contents(self._folder), Notebook(self._folder)
-        self._needs = Needs(loader._pipeline, variants, self._contents)
-        self._pipeline = loader._pipeline.with_variants(self._needs.assigned)
+        self._workload = Workload(loader._pipeline, variants, self._contents)
+        self._pipeline = loader._pipeline.with_variants(self._workload.assigned)
         self._salts: Salts | None = None
-        self._stock: Stock | None = None
+        self._inventory: Inventory | None = None
         self.stats = self._pipeline.stats
 
     def __iter__(self) -> Generator[Batch, None, None]:
         pipeline, batches = self._pipeline, Batches(self._look(), self._text_length)
-        run, budget = pipeline.begin(), FailureBudget(self.stats, pipeline.options.max_failure_rate)
-        ahead = read_ahead(self._contents, pipeline, run, batches.prepare)
-        with (
-            closing(ahead),
-            closing(pipeline.hand_out(run, itertools.starmap(budget.counted, ahead))) as counted,
-        ):
-            for batch in counted:
-                with accelerate.step(run.handed_out == len(run.steps)):
-                    yield batch
+        yield from pipeline.batches(pipeline.num_workers, partial(CacheFeed, batches, pipeline.options))
 
     def missing(self) -> Missing:
         """How many `clips` and `captions` are still to encode. It hashes new files, and decodes nothing."""
@@ -100,15 +90,15 @@ class LatentCache(Resumable):
             fn: From a batch of the loader to a dict of tensors, batch first. It runs without gradients.
             encoder: A name for what `fn` computes. A cache holds the clips of only one.
         """
-        with self._filling("clips", encoder) as teams:
-            salts = self._hashed(teams[0])
+        with self._filling("clips", encoder) as groups:
+            salts = self._hashed(groups[0])
             watch = Watch(self._pipeline.options.columns, salts.transform.strings)
             encoding = Encoding(self._pipeline, fn, encoder, self._taken("captions"), watch)
             try:
-                for team in teams:
-                    for stock in self._passes(team):
-                        self._note_buckets(team)
-                        encoding.run(stock, team)
+                for group in groups:
+                    for inventory in self._passes(group):
+                        self._note_buckets(group)
+                        encoding.run(inventory, group)
             finally:
                 salts.transform_has_run()
             encoding.report()
@@ -122,17 +112,17 @@ class LatentCache(Resumable):
             encoder: A name for what `fn` computes. A cache holds the captions of only one.
         """
         count = 0
-        with self._filling("captions", encoder) as teams:
-            for team in teams:
-                self._contents = Contents(self._folder, team.from_first(self._folder.listing))
-                missing, taken = self._needs.missing_captions(self._contents), self._taken("clips")
+        with self._filling("captions", encoder) as groups:
+            for group in groups:
+                self._contents = Contents(self._folder, group.from_first(self._folder.listing))
+                missing, taken = self._workload.missing_captions(self._contents), self._taken("clips")
                 if len(missing):
                     self._folder.check_writable()
                 # Like lengths need little padding, and a lack of memory shows at once.
                 texts = sorted(
-                    self._needs.texts_at(team.share(missing, missing).tolist()), key=len, reverse=True
+                    self._workload.texts_at(group.share(missing, missing).tolist()), key=len, reverse=True
                 )
-                with storing(self._folder, "captions", encoder, team, len(texts), len(missing)) as store:
+                with storing(self._folder, "captions", encoder, group, len(texts), len(missing)) as store:
                     for first in range(0, len(texts), _CAPTIONS_AT_ONCE):
                         some = texts[first : first + _CAPTIONS_AT_ONCE]
                         store(caption_entries(fn(list(some)), key_list(caption_keys(some)), some, taken))
@@ -146,7 +136,7 @@ class LatentCache(Resumable):
             dry_run: Only say how many would go.
             force: Go on even if that is more than half of the clips or of the captions.
         """
-        salts = self._hashed(Team())
+        salts = self._hashed(RankGroup())
         if salts.files.faults and not (dry_run or force):
             raise ClipfeedError(
                 f"{self._folder.name}: nothing was pruned, as it cannot tell which entries a file uses: "
@@ -155,81 +145,85 @@ class LatentCache(Resumable):
 
         def used(contents: Contents) -> dict[str, Keys]:
             salts.notebook.read(contents)
-            return Stock(self._needs, contents, salts).used()
+            return Inventory(self._workload, contents, salts).used()
 
         return upkeep.prune(self._folder, used, switch("dry_run", dry_run), switch("force", force))
 
-    def _look(self) -> Stock:
+    def _look(self) -> Inventory:
         """At the folder as it is now. The files are looked at once, and then only by a fill."""
-        salts = self._salts if self._salts and self._salts.files.has_looked else self._hashed(Team())
+        salts = self._salts if self._salts and self._salts.files.has_looked else self._hashed(RankGroup())
         self._read_folder()
-        if not self._stock or self._stock.contents is not self._contents:
-            self._stock = Stock(self._needs, self._contents, salts)
-        return self._stock
+        if not self._inventory or self._inventory.contents is not self._contents:
+            self._inventory = Inventory(self._workload, self._contents, salts)
+        return self._inventory
 
     def _read_folder(self) -> None:
         if (listing := self._folder.listing()) != self._contents.listing:
             self._contents = Contents(self._folder, listing, self._contents)
         self._notebook.read(self._contents)
 
-    def _hashed(self, team: Team) -> Salts:
+    def _hashed(self, group: RankGroup) -> Salts:
         """Looks at the files and the transform as they are now. An empty cache needs no hashes."""
         self._salts = salts = self._salts or Salts(
-            self._needs, Files(self._notebook, self._read_folder), self._notebook
+            self._workload, Files(self._notebook, self._read_folder), self._notebook
         )
         salts.look_at_transform()
         self._read_folder()
-        if team.from_first(lambda: len(self._contents.clips) + len(self._contents.verdicts)):
-            salts.files.update(team)
-        self._stock = None
+        if group.from_first(lambda: len(self._contents.clips) + len(self._contents.verdicts)):
+            salts.files.update(group)
+        self._inventory = None
         return salts
 
-    def _passes(self, team: Team) -> Iterator[Stock]:
+    def _passes(self, group: RankGroup) -> Iterator[Inventory]:
         """Rows with the same clip share an entry, until a pass shows that the function tells them apart."""
-        stock = self._stock_for(team)
-        if team.from_first(lambda: len(stock.missing["clips"])):
+        inventory = self._inventory_for(group)
+        if group.from_first(lambda: len(inventory.missing["clips"])):
             self._folder.check_writable()
-        elif not team.from_first(lambda: len(stock.doubted) and self._folder.is_writable()):
+        elif not group.from_first(lambda: len(inventory.doubted) and self._folder.is_writable()):
             return
-        wanted = stock.rows[np.append(stock.missing["clips"], stock.doubted)]
-        stock.salts.files.update(team, stock.salts.files_of(wanted))
+        wanted = inventory.rows[np.append(inventory.missing["clips"], inventory.doubted)]
+        inventory.salts.files.update(group, inventory.salts.files_of(wanted))
         reads = None
-        while (stock := self._stock_for(team)).reads != reads:
-            reads = stock.reads
-            yield stock
+        while (inventory := self._inventory_for(group)).reads != reads:
+            reads = inventory.reads
+            yield inventory
 
-    def _stock_for(self, team: Team) -> Stock:
+    def _inventory_for(self, group: RankGroup) -> Inventory:
         """The same on every rank."""
-        listing = team.from_first(self._folder.listing)
+        listing = group.from_first(self._folder.listing)
         assert self._salts
         self._contents = Contents(self._folder, listing)
         self._notebook.read(self._contents)
-        self._stock = Stock(self._needs, self._contents, self._salts)
-        return self._stock
+        self._inventory = Inventory(self._workload, self._contents, self._salts)
+        return self._inventory
 
     @contextmanager
-    def _filling(self, kind: str, encoder: str) -> Iterator[list[Team]]:
-        """Gives the teams in which this process is to work, one after the other."""
+    def _filling(self, kind: str, encoder: str) -> Iterator[list[RankGroup]]:
+        """Gives the groups in which this process is to work, one after the other."""
         if not isinstance(encoder, str) or not 0 < len(encoder) <= LONGEST_ENCODER:
             raise ValueError(f"encoder must be a name of up to {LONGEST_ENCODER} characters, not {encoder!r}")
-        with team_for(f"encode_{kind}", self._pipeline.options) as team, torch.no_grad():
+        options = self._pipeline.options
+        with (
+            rank_group(f"encode_{kind}", options.rank, options.world_size, options.timeout) as group,
+            torch.no_grad(),
+        ):
             self._folder.check_encoder(kind, encoder)
-            yield [team, Team()] if team.helps_others else [team]
-        if team.agrees and team.size > 1 and (count := self._count_missing(kind)):
+            yield [group, RankGroup()] if group.helps_others else [group]
+        if group.agrees and group.size > 1 and (count := self._count_missing(kind)):
             raise ClipfeedError(
-                f"{self._folder.name}: rank {team.rank} finds {count:,} {kind} missing after the fill. "
+                f"{self._folder.name}: rank {group.rank} finds {count:,} {kind} missing after the fill. "
                 "All ranks need the same folder, variants and transform"
             )
 
     def _count_missing(self, kind: str) -> int:
         self._read_folder()
         return len(
-            self._look().missing[kind] if kind == "clips" else self._needs.missing_captions(self._contents)
+            self._look().missing[kind] if kind == "clips" else self._workload.missing_captions(self._contents)
         )
 
-    def _note_buckets(self, team: Team) -> None:
-        lacking = np.flatnonzero(self._contents.buckets.find(self._needs.notes) < 0)
-        keys = key_list(self._needs.notes[team.share(lacking, lacking)])
+    def _note_buckets(self, group: RankGroup) -> None:
+        lacking = np.flatnonzero(self._contents.buckets.find(self._workload.notes) < 0)
+        keys = key_list(self._workload.notes[group.share(lacking, lacking)])
         with Writer(self._folder, "buckets", "", len(keys)) as writer:
             for key in keys:
                 writer.add(note(key))

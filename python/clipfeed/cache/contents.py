@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from clipfeed.cache.entries import KEY, Entry, Form, size_of, split
+from clipfeed.cache.entries import KEY, CacheEntry, Form, size_of, split
 from clipfeed.cache.folder import Folder, Listing
 from clipfeed.cache.packs import KINDS, ROW, DamagedPack, Pack, read_pack
 from clipfeed.errors import ClipfeedError, StorageError
@@ -29,31 +29,31 @@ class Place(NamedTuple):
     checksum: int
     form: Form
 
-    def read(self, source: ByteSource) -> Entry | None:
+    def read(self, source: ByteSource) -> CacheEntry | None:
         """From its pack. None if it is damaged."""
         data = source.read(self.offset, size_of(self.form))
         if len(data) < size_of(self.form):
             return None
-        entry = Entry(self.key, self.form, split(data, self.form))
+        entry = CacheEntry(self.key, self.form, split(data, self.form))
         return entry if entry.checksum() == self.checksum else None
 
 
-class Table:
+class EntryTable:
     """The usable entries of one kind. Of several with one key, as two jobs may write, the first counts."""
 
     def __init__(self, packs: list[Pack], listing: Listing) -> None:
         self.packs, self.encoder = packs, packs[0].encoder if packs else None
-        sound = [
+        intact = [
             pack.rows[~np.isin(pack.rows["key"], np.array([*map(bytes.fromhex, damaged)], KEY))]
             if (damaged := listing[pack.name])
             else pack.rows
             for pack in packs
         ]
-        rows = np.concatenate(sound) if sound else np.empty(0, ROW)
+        rows = np.concatenate(intact) if intact else np.empty(0, ROW)
         self.keys, first = np.unique(rows["key"], return_index=True)
         self._rows = rows[first]
         #: For each entry, the number of its pack.
-        self.homes = np.repeat(np.arange(len(packs)), np.array([len(x) for x in sound], int))[first]
+        self.homes = np.repeat(np.arange(len(packs)), np.array([len(x) for x in intact], int))[first]
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -84,7 +84,7 @@ class Table:
 
 
 class Contents:
-    tables: dict[str, Table]
+    tables: dict[str, EntryTable]
 
     def __init__(
         self, folder: Folder, listing: Listing | None = None, earlier: "Contents | None" = None
@@ -101,7 +101,7 @@ class Contents:
         #: The packs that cannot be used, each with the reason.
         self.unusable = {name: why for name in self.listing if isinstance(why := read[name], str)}
         packs = [pack for name in self.listing if isinstance(pack := read[name], Pack)]
-        self.tables = {kind: Table([x for x in packs if x.kind == kind], self.listing) for kind in KINDS}
+        self.tables = {kind: EntryTable([x for x in packs if x.kind == kind], self.listing) for kind in KINDS}
         self.clips, self.captions, self.verdicts, self.buckets, *_ = self.tables.values()
         for kind, table in self.tables.items():
             if other := next((pack for pack in table.packs if pack.encoder != table.encoder), None):
@@ -110,7 +110,7 @@ class Contents:
                     f"{other.encoder!r}, as in {table.packs[0].name} and {other.name}"
                 )
 
-    def read(self, place: Place) -> Entry | None:
+    def read(self, place: Place) -> CacheEntry | None:
         with open_source(self.location(place.pack), size=place.pack.size) as source:
             return place.read(source)
 

@@ -15,7 +15,7 @@ from typing import BinaryIO
 from filelock import FileLock, Timeout
 
 from clipfeed.cache import packs
-from clipfeed.cache.entries import Entry, form_text, parse_form, size_of, split
+from clipfeed.cache.entries import CacheEntry, form_text, parse_form, size_of, split
 from clipfeed.storage.atomic import draft_name
 
 MOST_ENTRIES = 1024
@@ -37,7 +37,7 @@ class Draft:
         self._start = self._stop = self._items = 0
 
     @classmethod
-    def create(cls, drafts: Path, kind: str, encoder: str, first: Entry, expected: int) -> "Draft":
+    def create(cls, drafts: Path, kind: str, encoder: str, first: CacheEntry, expected: int) -> "Draft":
         """With room for `expected` entries like the `first`."""
         draft = cls(drafts / draft_name(f"{kind}-{uuid.uuid4().hex[:16]}", ".journal"))
         # Offsets gain digits, and shapes may.
@@ -74,7 +74,7 @@ class Draft:
     def __len__(self) -> int:
         return len(self._written)
 
-    def add(self, entry: Entry) -> bool:
+    def add(self, entry: CacheEntry) -> bool:
         """False if the pack is full. After an error, it may still be sealed."""
         if entry.key in self._written:
             return True
@@ -91,11 +91,11 @@ class Draft:
         self._items += items
         return True
 
-    def entries(self, first: int) -> Iterator[Entry]:
+    def entries(self, first: int) -> Iterator[CacheEntry]:
         with self._data.open("rb") as data:
             for key, offset, _, form in list(self._written.values())[first:]:
                 data.seek(offset)
-                yield Entry(key, form, split(data.read(size_of(form)), form))
+                yield CacheEntry(key, form, split(data.read(size_of(form)), form))
 
     def seal(self) -> None:
         """Make it a whole pack on the disk. It may be done again."""
@@ -134,7 +134,7 @@ class Draft:
         while self._files:
             self._files.pop().close()
 
-    def _note(self, entry: Entry, checksum: int) -> None:
+    def _note(self, entry: CacheEntry, checksum: int) -> None:
         self._written[entry.key] = packs.Written(entry.key, self._stop, checksum, entry.form)
         self._stop += size_of(entry.form) + packs.padding(entry.form)
 
@@ -149,7 +149,7 @@ class Draft:
                 if self._stop + size_of(form := parse_form(text)) > size:
                     return
                 data.seek(self._stop)
-                entry = Entry(bytes.fromhex(key.decode()), form, split(data.read(size_of(form)), form))
+                entry = CacheEntry(bytes.fromhex(key.decode()), form, split(data.read(size_of(form)), form))
                 if entry.checksum() != int(checksum):  # after a power cut
                     return
                 self._note(entry, int(checksum))

@@ -39,7 +39,7 @@ class Field(NamedTuple):
 Form = tuple[Field, ...]
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     key: bytes
     form: Form
     parts: Sequence[Bytes]
@@ -58,7 +58,7 @@ def seed_of(key: bytes) -> int:
     return int.from_bytes(key[:8], "little")
 
 
-def entries_of(keys: Sequence[bytes], tensors: Mapping[str, torch.Tensor]) -> list[Entry]:
+def entries_of(keys: Sequence[bytes], tensors: Mapping[str, torch.Tensor]) -> list[CacheEntry]:
     """One for each row of the tensors, in memory of their own, as an encoder may use its outputs again."""
     for name, tensor in tensors.items():
         if tensor.dtype not in _CODES or tensor.layout != torch.strided:
@@ -66,7 +66,7 @@ def entries_of(keys: Sequence[bytes], tensors: Mapping[str, torch.Tensor]) -> li
     names = sorted(tensors, key=lambda name: (-tensors[name].itemsize, name))  # so that each is aligned
     form = tuple(Field(name, _CODES[tensors[name].dtype], tuple(tensors[name].shape[1:])) for name in names)
     rows = [rows_of(_copy(tensors[name])) for name in names]
-    return [Entry(key, form, [row[i] for row in rows]) for i, key in enumerate(keys)]
+    return [CacheEntry(key, form, [row[i] for row in rows]) for i, key in enumerate(keys)]
 
 
 def rows_of(tensor: torch.Tensor) -> Bytes:

@@ -12,7 +12,7 @@ from clipfeed.cache.checksums import checksum_of
 from clipfeed.cache.identity import Numbers
 from clipfeed.cache.keys import number_of_text
 from clipfeed.cache.notes import Notebook
-from clipfeed.cache.team import Team
+from clipfeed.distributed.group import RankGroup
 from clipfeed.errors import ClipfeedError, StorageError
 from clipfeed.formats.blob import Blob
 from clipfeed.index.view import IndexView
@@ -58,7 +58,7 @@ class Files:
         self.known = np.append(self.known, np.array(new, NOTE))
         return np.array(numbers, int)[places]
 
-    def update(self, team: Team, looked_at: Sequence[int] | Numbers = ()) -> None:
+    def update(self, group: RankGroup, looked_at: Sequence[int] | Numbers = ()) -> None:
         """Find every checksum. Those that are `looked_at` are not taken on the index's word."""
         self._read_notes()
         self.faults, notes = {}, self._notes()
@@ -69,9 +69,9 @@ class Files:
         files = np.flatnonzero(doubted)
         versions = np.zeros(len(self.known), np.int64)
         versions[files] = self._versions(files)
-        self._hash(team.share(files, files), versions)
-        team.meet()
-        self._hash(np.roll(files, -len(files) * team.rank // team.size), versions)
+        self._hash(group.share(files, files), versions)
+        group.meet()
+        self._hash(np.roll(files, -len(files) * group.rank // group.size), versions)
         self.has_looked = True
 
     def unchanged(self, files: Iterable[int]) -> set[int]:

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from clipfeed.cache.entries import Entry, size_of
+from clipfeed.cache.entries import CacheEntry, size_of
 from clipfeed.cache.folder import Folder
-from clipfeed.cache.team import Team
 from clipfeed.cache.writer import Writer
+from clipfeed.distributed.group import RankGroup
 
 _WAITING_BYTES = 128 << 20  # so that the encoder goes on while a full pack is flushed to the disk
 _WAITING_BATCHES = 64
@@ -18,24 +18,24 @@ _WAITING_BATCHES = 64
 
 @contextmanager
 def storing(
-    folder: Folder, kind: str, encoder: str, team: Team, share: int, total: int
-) -> Iterator[Callable[[Sequence[Entry]], None]]:
+    folder: Folder, kind: str, encoder: str, group: RankGroup, share: int, total: int
+) -> Iterator[Callable[[Sequence[CacheEntry]], None]]:
     """Gives the function that stores a batch. This rank has a `share` of the `total` entries."""
     waiting: deque[tuple[Future[None], int]] = deque()
     turn = f"{kind} of {total}"
 
-    def write(entries: Sequence[Entry], earlier: Future[None] | None) -> None:
+    def write(entries: Sequence[CacheEntry], earlier: Future[None] | None) -> None:
         if earlier:
             earlier.result()  # nothing may follow an entry that was cut short
         for entry in entries:
             writer.add(entry)
 
-    def store(entries: Sequence[Entry]) -> None:
+    def store(entries: Sequence[CacheEntry]) -> None:
         nbytes = sum(size_of(entry.form) for entry in entries)
         waiting.append((thread.submit(write, entries, waiting[-1][0] if waiting else None), nbytes))
         while waiting and (waiting[0][0].done() or is_full()):
             waiting.popleft()[0].result()
-        count, nbytes = team.add(f"{turn} entries", len(entries)), team.add(f"{turn} bytes", nbytes)
+        count, nbytes = group.add(f"{turn} entries", len(entries)), group.add(f"{turn} bytes", nbytes)
         bar.set_postfix_str(tqdm.format_sizeof(nbytes, "B"), refresh=False)
         bar.update(count - bar.n)
 
@@ -43,7 +43,7 @@ def storing(
         held = sum(nbytes for _, nbytes in waiting)
         return len(waiting) > _WAITING_BATCHES or (len(waiting) > 1 and held > _WAITING_BYTES)
 
-    hidden = not share or (team.agrees and team.rank > 0)
+    hidden = not share or (group.agrees and group.rank > 0)
     with (
         tqdm(desc="Encoding", total=total, unit=f" {kind}", disable=hidden or None) as bar,
         Writer(folder, kind, encoder, share) as writer,

@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from clipfeed.cache import packs
 from clipfeed.cache.drafts import Draft, encoder_of
-from clipfeed.cache.entries import Entry
+from clipfeed.cache.entries import CacheEntry
 from clipfeed.errors import ClipfeedError, StorageError, warn
 from clipfeed.storage import hosts
 from clipfeed.storage.atomic import atomic_write, draft_name, is_in_use_elsewhere, remove_leftovers
@@ -79,7 +79,7 @@ class Folder(NamedTuple):
                 f"Use another folder, or delete its {kind}-*.safetensors files"
             )
 
-    def new_draft(self, kind: str, encoder: str, first: Entry, expected: int) -> Draft:
+    def new_draft(self, kind: str, encoder: str, first: CacheEntry, expected: int) -> Draft:
         with self.alone("folder"), self.writing():
             self.check_encoder(kind, encoder)
             return Draft.create(self._drafts, kind, encoder, first, expected)

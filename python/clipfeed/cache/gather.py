@@ -1,7 +1,6 @@
 """From entries to the tensors of a batch, which they are read straight into."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,17 +9,12 @@ from clipfeed import buffers
 from clipfeed._native import cache as native
 from clipfeed.cache.contents import Contents, Place
 from clipfeed.cache.entries import Bytes, Field, Form, rows_of, seed_of
+from clipfeed.collate import Padding
 from clipfeed.errors import ClipfeedError, StorageError
 from clipfeed.storage.faults import is_missing
 from clipfeed.storage.opening import open_source
 from clipfeed.storage.overlap import overlapped
 from clipfeed.storage.urls import local_path, redact
-
-
-class Padding(NamedTuple):
-    axis: int
-    length: int | None = None  #: which none may exceed; by default the batch's longest
-    masked: bool = True
 
 
 class Gathering:
@@ -40,9 +34,9 @@ class Gathering:
             if padding := padded.get(name):
                 lengths = np.array([field.shape[padding.axis] for field in fields])
                 shape[padding.axis] = padding.length or int(lengths.max())
-                if padding.masked and not name.endswith("mask"):  # a stored mask takes this one's place
+                if padding.mask:  # a stored mask takes this one's place
                     mask = torch.from_numpy(np.arange(shape[padding.axis]) < lengths[:, None])
-                    self.tensors.setdefault(f"{name}_mask", mask.pin_memory() if pin_memory else mask)
+                    self.tensors.setdefault(padding.mask, mask.pin_memory() if pin_memory else mask)
             self.tensors[name] = buffers.empty((len(places), *shape), fields[0].dtype, pin_memory=pin_memory)
             for slots, row, field in zip(self.slots, rows_of(self.tensors[name]), fields, strict=True):
                 slots.append(row if list(field.shape[1:]) == shape[1:] else self._aside(row, shape, field))
@@ -88,8 +82,8 @@ def read(contents: Contents, gatherings: Sequence[Gathering]) -> None:
             )
             for x, _, slots in rows
         ]  # fmt: skip
-        for row, sound in zip(rows, native.read(wanted), strict=True):
-            if not sound:  # again, with retries and a reason
+        for row, intact in zip(rows, native.read(wanted), strict=True):
+            if not intact:  # again, with retries and a reason
                 _read_one(contents, *row)
     for gathering in gatherings:
         gathering.finish()

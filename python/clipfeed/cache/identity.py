@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from clipfeed.cache.keys import Keys, keys_of, number_for, numbered
 from clipfeed.errors import ClipfeedError
-from clipfeed.loader.pipeline import Part
+from clipfeed.loader.pipeline import LoadedDataset
 from clipfeed.media.clip import PixelOptions
 from clipfeed.media.decoders.choice import DecodeOptions
 from clipfeed.plan.options import WindowOptions
@@ -25,7 +25,7 @@ _DRAWS = np.dtype(
 class Identity:
     """Of one dataset's clips. It works on columns, and reads no media."""
 
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: LoadedDataset) -> None:
         self._view, self._planner, self._options = part.view, part.planner, part.clips.options
         if not part.planner.resizes:
             raise ValueError(f"{part.view.name} holds latents already, so train from its loader")
@@ -53,7 +53,7 @@ class Identity:
         random = (starts > 1) | (crops > 1).any(1) | options.random_flip | bool(options.transform)
         settings = self._settings()
         of_stills = {name: value for name, value in settings.items() if name not in _OF_TIME}
-        family = [
+        prefix = [
             np.where(moving, number_for(settings), number_for(of_stills)),
             np.uint64(options.seed) * random,
             drawn["stratum"] * moving,
@@ -63,7 +63,7 @@ class Identity:
         ]
         outcomes = [np.floor(drawn["start"] * starts), *np.floor(drawn["anchor"] * crops).T]
         return keys_of(
-            family, [*outcomes, drawn["flip"], drawn["zoom"], drawn["seed"] * bool(options.transform)]
+            prefix, [*outcomes, drawn["flip"], drawn["zoom"], drawn["seed"] * bool(options.transform)]
         )
 
     def _stretch(self, samples: Numbers) -> list[Any]:

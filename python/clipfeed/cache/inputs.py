@@ -7,11 +7,11 @@ import torch
 
 from clipfeed.cache.keys import number_for
 from clipfeed.collate import Batch, Sample
-from clipfeed.loader.columns import Columns
-from clipfeed.loader.pipeline import Part
+from clipfeed.loader.columns import BatchColumns
+from clipfeed.loader.options import Transform
+from clipfeed.loader.pipeline import LoadedDataset
 
 Names = tuple[str, ...]
-Transform = Callable[[Sample, torch.Generator], Sample]
 
 _LIST_READERS = (
     "__add__", "__contains__", "__eq__", "__ge__", "__getitem__", "__gt__", "__iter__", "__le__", "__lt__",
@@ -101,12 +101,12 @@ class Watch:
         self._read.update(self._watched.intersection(names))
 
 
-def salt_of(part: Part, sample: int, text: str | None, names: Names) -> int:
+def salt_of(part: LoadedDataset, sample: int, text: str | None, names: Names) -> int:
     """For the values of these names, whether or not the loader has them among its `columns`."""
     if not names:
         return 0
     view, row = part.view, part.view.row(sample)
-    built_in = Columns(view, [], ["path", "dataset"]).of(sample, view.record(sample))
+    built_in = BatchColumns(view, [], ["path", "dataset"]).of(sample, view.record(sample))
     values = {}
     for name in names:
         try:

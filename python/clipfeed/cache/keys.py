@@ -1,9 +1,9 @@
 """The keys of entries. Changing how one is made has every cache encoded again.
 
-Note [Families]: the loader draws a window by the sample's key, and a bucket by its position. Those change
-when files are renamed or added, and the new draws are no better than the old. So a key starts with its
-family, which is all but the draws, and a key that the cache lacks takes over one of its family that nothing
-else asks for.
+Note [Prefixes]: the loader draws a window by the sample's key, and a bucket by its position. Those change
+when files are renamed or added, and the new draws are no better than the old. So a key's prefix is
+made of all but the draws, and a key that the cache lacks takes over one with its prefix that nothing else
+asks for.
 """
 
 import hashlib
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from clipfeed.cache.entries import KEY
 
 Keys = NDArray[np.bytes_]
-_FAMILY = np.dtype("S10")
+_PREFIX = np.dtype("S10")
 
 
 def caption_keys(texts: Iterable[str]) -> Keys:
@@ -33,24 +33,24 @@ def number_of_text(text: str) -> int:
     return int.from_bytes(digest, "little", signed=True)
 
 
-def keys_of(family: Iterable[Any], draws: Iterable[Any]) -> Keys:
+def keys_of(prefix: Iterable[Any], draws: Iterable[Any]) -> Keys:
     """Each is some columns of numbers, of which a row makes a key."""
-    parts = _hashed(family, _FAMILY.itemsize), _hashed(draws, KEY.itemsize - _FAMILY.itemsize)
+    parts = _hashed(prefix, _PREFIX.itemsize), _hashed(draws, KEY.itemsize - _PREFIX.itemsize)
     return np.hstack(parts).view(KEY).ravel()
 
 
-def numbered(family: Iterable[Any], numbers: NDArray[Any]) -> Keys:
+def numbered(prefix: Iterable[Any], numbers: NDArray[Any]) -> Keys:
     """Keys that end in a number, which `numbers_in` gives back."""
-    ends = numbers.astype("<u8")[:, None].view(np.uint8)[:, : KEY.itemsize - _FAMILY.itemsize]
-    return np.hstack([_hashed(family, _FAMILY.itemsize), ends]).view(KEY).ravel()
+    ends = numbers.astype("<u8")[:, None].view(np.uint8)[:, : KEY.itemsize - _PREFIX.itemsize]
+    return np.hstack([_hashed(prefix, _PREFIX.itemsize), ends]).view(KEY).ravel()
 
 
 def numbers_in(keys: Keys) -> NDArray[np.int32]:
-    return np.ndarray(len(keys), "<i4", keys.tobytes() + bytes(KEY.itemsize), _FAMILY.itemsize, KEY.itemsize)
+    return np.ndarray(len(keys), "<i4", keys.tobytes() + bytes(KEY.itemsize), _PREFIX.itemsize, KEY.itemsize)
 
 
 def salted(keys: Keys, salts: Any) -> Keys:
-    """With one number, or one for each key. Keys of one family stay so only if their salts are equal."""
+    """With one number, or one for each key. Keys keep a common prefix only if their salts are equal."""
     halves = np.ascontiguousarray(keys).view("<i8").reshape(-1, 2)
     return np.asarray(halves ^ np.reshape(salts, (-1, 1)), "<i8").ravel().view(KEY)
 
@@ -61,16 +61,16 @@ def numbers_of(columns: Iterable[Any]) -> NDArray[np.int64]:
 
 
 def adopt(wanted: Keys, held: Keys) -> Keys:
-    """What stands for each wanted key; see Note [Families]. The first that is wanted has the first choice."""
+    """What stands for each wanted key; see Note [Prefixes]. The first that is wanted has the first choice."""
     keys, first, places = np.unique(wanted, return_index=True, return_inverse=True)
     if not len(lacking := np.flatnonzero(~np.isin(keys, held))):
         return wanted
     spare = np.setdiff1d(held, keys)
-    lacking = lacking[np.lexsort((first[lacking], keys[lacking].astype(_FAMILY)))]
-    families, offered = keys[lacking].astype(_FAMILY), spare.astype(_FAMILY)
-    turns = np.arange(len(lacking)) - families.searchsorted(families)
-    choices = offered.searchsorted(families) + turns
-    served = choices < offered.searchsorted(families, "right")
+    lacking = lacking[np.lexsort((first[lacking], keys[lacking].astype(_PREFIX)))]
+    prefixes, offered = keys[lacking].astype(_PREFIX), spare.astype(_PREFIX)
+    turns = np.arange(len(lacking)) - prefixes.searchsorted(prefixes)
+    choices = offered.searchsorted(prefixes) + turns
+    served = choices < offered.searchsorted(prefixes, "right")
     keys[lacking[served]] = spare[choices[served]]
     return keys[places]
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from clipfeed.cache.contents import Contents
-from clipfeed.cache.entries import Entry, Field
+from clipfeed.cache.entries import CacheEntry, Field
 from clipfeed.cache.folder import Folder
 from clipfeed.cache.keys import caption_keys
 from clipfeed.cache.writer import Writer
@@ -22,9 +22,9 @@ from clipfeed.storage.settings import cache_folder
 from clipfeed.storage.urls import redact
 
 
-def note(key: bytes, reason: str = "") -> Entry:
+def note(key: bytes, reason: str = "") -> CacheEntry:
     text = np.frombuffer(reason.encode(errors="backslashreplace"), np.uint8)
-    return Entry(key, (Field("reason", "U8", text.shape),), [text])
+    return CacheEntry(key, (Field("reason", "U8", text.shape),), [text])
 
 
 def reason_at(contents: Contents, position: int) -> str:
@@ -67,7 +67,7 @@ class Notebook:
         if key in self._notes[kind]:
             return
         self._notes[kind][key] = data
-        entry = Entry(key, (Field(kind, "U8", (len(data),)),), [np.frombuffer(data, np.uint8)])
+        entry = CacheEntry(key, (Field(kind, "U8", (len(data),)),), [np.frombuffer(data, np.uint8)])
         for folder in self._folders:
             with suppress(ClipfeedError):
                 with Writer(folder, kind, "", 1) as writer:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from clipfeed.cache.entries import Entry, entries_of
+from clipfeed.cache.entries import CacheEntry, entries_of
 from clipfeed.errors import ClipfeedError
 
 Tensors = Mapping[str, torch.Tensor]
@@ -18,7 +18,7 @@ _EXPONENTS = {
 
 def clip_entries(
     output: Any, stored: Tensors, keys: Sequence[bytes], labels: Sequence[str], taken: Collection[str]
-) -> list[Entry]:
+) -> list[CacheEntry]:
     """The loader's tensors that are `stored` go with it. `taken` are the names that a batch has already."""
     _check_names(output, "encode_clips must return a dict of tensors", taken)
     for name, tensor in output.items():
@@ -31,7 +31,7 @@ def clip_entries(
 
 def caption_entries(
     output: Any, keys: Sequence[bytes], texts: Sequence[str], taken: Collection[str]
-) -> list[Entry]:
+) -> list[CacheEntry]:
     rule = f"encode_captions must return a dict of tensors for each of its {len(keys)} texts"
     if not isinstance(output, Sequence) or len(output) != len(keys):
         given = f"{len(output)} of them" if isinstance(output, Sequence) else type(output).__name__
@@ -58,7 +58,7 @@ def _check_names(output: Any, rule: str, taken: Collection[str]) -> None:
             raise ValueError(f"a batch has {name!r} already; give the tensor another name")
 
 
-def _entries(tensors: Tensors, keys: Sequence[bytes], labels: Sequence[str]) -> list[Entry]:
+def _entries(tensors: Tensors, keys: Sequence[bytes], labels: Sequence[str]) -> list[CacheEntry]:
     for name, tensor in tensors.items():
         inexact = (tensor.is_floating_point() or tensor.is_complex()) and tensor.numel()
         if inexact and not (sound := _finite(tensor.detach()).reshape(len(keys), -1).all(1)).all():

@@ -10,8 +10,8 @@ from clipfeed.cache.fingerprint import Fingerprint, fingerprint
 from clipfeed.cache.identity import Numbers
 from clipfeed.cache.inputs import Names
 from clipfeed.cache.keys import numbers_of
-from clipfeed.cache.needs import Needs
 from clipfeed.cache.notes import Notebook
+from clipfeed.cache.workload import Workload
 from clipfeed.index.view import IndexView
 
 # A transform may count its calls. What a fill has made of one is still that transform.
@@ -19,15 +19,17 @@ _before_fill: dict[int, Fingerprint] = {}
 
 
 class Salts:
-    def __init__(self, needs: Needs, files: Files, notebook: Notebook) -> None:
-        self._needs, self.files, self.notebook = needs, files, notebook
-        options = needs.parts[0].clips.options
+    def __init__(self, workload: Workload, files: Files, notebook: Notebook) -> None:
+        self._workload, self.files, self.notebook = workload, files, notebook
+        options = workload.parts[0].clips.options
         self._function, self.transform = options.transform, Fingerprint()
         self.look_at_transform()
         #: By dataset, a row for each stream and a column for each sample, with its file's number or -1.
         self._files = [
             np.array(list(self._add_files(part.view, assigned[0] >= 0, refreshed)))
-            for part, assigned, refreshed in zip(needs.parts, needs.assigned, needs.refreshed, strict=True)
+            for part, assigned, refreshed in zip(
+                workload.parts, workload.assigned, workload.refreshed, strict=True
+            )
         ]
 
     def look_at_transform(self) -> None:
@@ -38,7 +40,7 @@ class Salts:
         _before_fill.setdefault(fingerprint(self._function).number, self.transform)
 
     def of_rows(self) -> Numbers:
-        """For each of the needs' rows."""
+        """For each of the workload's rows."""
         checksums = np.append(self.files.known["checksum"], 0)
         salts = []
         for files in self._files:
@@ -52,7 +54,7 @@ class Salts:
         return self._by_row([told[files].all(0) for files in self._files])
 
     def files_of(self, rows: Numbers) -> Numbers:
-        datasets, samples = self._needs.clips.datasets[rows], self._needs.clips.samples[rows]
+        datasets, samples = self._workload.clips.datasets[rows], self._workload.clips.samples[rows]
         found = np.unique(
             np.concatenate([x[:, samples[datasets == i]].ravel() for i, x in enumerate(self._files)])
         )
@@ -71,7 +73,7 @@ class Salts:
         return bool(noted) and self.transform.number not in noted
 
     def _by_row(self, by_sample: list[Numbers]) -> Numbers:
-        firsts, clips = np.cumsum([0, *map(len, by_sample)]), self._needs.clips
+        firsts, clips = np.cumsum([0, *map(len, by_sample)]), self._workload.clips
         values: Numbers = np.concatenate(by_sample)[firsts[clips.datasets] + clips.samples]
         return values
 

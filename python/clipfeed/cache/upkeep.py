@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clipfeed.cache.contents import Contents, Keys, Place, Table
+from clipfeed.cache.contents import Contents, EntryTable, Keys, Place
 from clipfeed.cache.entries import size_of
 from clipfeed.cache.folder import Folder
 from clipfeed.cache.writer import Writer
@@ -61,7 +61,7 @@ def _refuse_if_unlikely(contents: Contents, unused: Mapping[str, int]) -> None:
             )
 
 
-def _keep(contents: Contents, kind: str, table: Table, kept: NDArray[Any]) -> int:
+def _keep(contents: Contents, kind: str, table: EntryTable, kept: NDArray[Any]) -> int:
     """Returns how many entries went."""
     folder, gone = contents.folder, len(table) - len(kept)
     stale = [

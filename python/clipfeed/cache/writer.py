@@ -5,7 +5,7 @@ from contextlib import suppress
 from types import TracebackType
 
 from clipfeed.cache.drafts import Draft
-from clipfeed.cache.entries import Entry
+from clipfeed.cache.entries import CacheEntry
 from clipfeed.cache.folder import Folder
 from clipfeed.errors import StorageError
 
@@ -34,7 +34,7 @@ class Writer:
         with suppress(*([StorageError] if error else [])):
             self._publish()
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: CacheEntry) -> None:
         with self._folder.writing():
             while self._draft is None or not self._draft.add(entry):
                 self._publish()

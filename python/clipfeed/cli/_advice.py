@@ -6,7 +6,7 @@ import numpy as np
 
 from clipfeed.cli._output import size_text
 from clipfeed.errors import ClipfeedError
-from clipfeed.loader.pipeline import Part, Pipeline
+from clipfeed.loader.pipeline import LoadedDataset, Pipeline
 from clipfeed.media.containers import open_video
 from clipfeed.streams.frame_cache import cache_bytes
 from clipfeed.system import usable_cores
@@ -55,7 +55,7 @@ def advise(pipeline: Pipeline, waiting_share: float, batch_bytes: int) -> str:
     return "no option: decoding fills the cores, so only more cores or smaller videos would"
 
 
-def _lead_in_share(part: Part) -> float:
+def _lead_in_share(part: LoadedDataset) -> float:
     """Of what random windows decode, judged by a few videos."""
     assigned, lead_in, wanted = part.planner.assign(0), 0.0, 1
     usable = np.flatnonzero(assigned >= 0)

@@ -18,9 +18,9 @@ _ALONE: dict[str, Any] = {"rank": 0, "world_size": 1}  # a command takes no rank
 
 def loader_flags() -> list[click.Parameter]:
     return [
-        *flags(BuildOptions, ["verify", "progress"]),
-        *flags(SelectionOptions, ["weight"]),
         *flags(LoaderOptions, ["refresh", "columns", "transform"]),
+        *flags(SelectionOptions, ["weight"]),
+        *flags(BuildOptions, ["verify", "progress"]),
     ]
 
 

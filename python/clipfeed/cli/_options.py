@@ -6,21 +6,43 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
-from clipfeed.options import Options, spell
+from clipfeed.options import FIRST, Options, spell
+
+
+class GroupedCommand(click.Command):
+    """Its help shows each group of flags under a title, the most needed first."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
+                groups.setdefault(getattr(parameter, "group", "This command"), []).append(row)
+        for title in sorted(groups, key=lambda title: title not in (FIRST, "This command")):
+            with formatter.section(title):
+                formatter.write_dl(groups[title])
+
+
+class _Flag(click.Option):
+    group = ""
 
 
 def flags(record: type[Options], without: Collection[str] = ()) -> list[click.Parameter]:
     """The command gets None for a flag that is not given."""
-    return [_flag(field) for field in dataclasses.fields(record) if field.name not in without]
+    found: list[click.Parameter] = []
+    for title, fields in record.groups().items():
+        for flag in (_flag(field) for field in fields if field.name not in without):
+            flag.group = title
+            found.append(flag)
+    return found
 
 
 def given(record: type[Options], values: dict[str, Any]) -> dict[str, Any]:
     return {f.name: values[f.name] for f in dataclasses.fields(record) if values.get(f.name) is not None}
 
 
-def _flag(field: "dataclasses.Field[Any]") -> click.Option:
+def _flag(field: "dataclasses.Field[Any]") -> _Flag:
     name, about, kinds = field.name.replace("_", "-"), field.metadata, get_args(field.type) or [field.type]
-    text = about["help"] + f"  [default: {spell(field.default)}]" * (field.default is not None)
+    text = about["help"] if field.default is None else f"{about['help']}  [default: {spell(field.default)}]"
 
     def parse_list(_context: object, _parameter: object, values: tuple[str, ...]) -> Any:
         """The items are given with commas, or by repeating the flag."""
@@ -42,7 +64,7 @@ def _flag(field: "dataclasses.Field[Any]") -> click.Option:
 
     how: dict[str, Any] = {"type": kinds[0] if kinds[0] in (int, float) else str}
     if field.type is bool:
-        return click.Option([f"--{name}/--no-{name}"], default=None, help=text)
+        return _Flag([f"--{name}/--no-{name}"], default=None, help=text)
     if "parse" in about:
         how = {"multiple": True, "callback": parse, "metavar": about["form"]}
     elif "repeated" in about:
@@ -56,7 +78,7 @@ def _flag(field: "dataclasses.Field[Any]") -> click.Option:
     elif "choices" in about or get_origin(field.type) is Literal:
         choices = {spell(choice): choice for choice in about.get("choices", kinds) if choice}
         how = {"type": click.Choice(choices), "callback": lambda _, __, word: choices.get(word)}
-    return click.Option([f"--{name}"], help=text, **how)
+    return _Flag([f"--{name}"], help=text, **how)
 
 
 def _parse_item(text: str, example: str) -> Any:

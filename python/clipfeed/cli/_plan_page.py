@@ -19,7 +19,7 @@ from clipfeed.plan.options import Bucket
 from clipfeed.plan.schedule import ClipRequest
 from clipfeed.plan.summary import reduced_to_one_frame
 from clipfeed.streams.base import StreamOptions
-from clipfeed.streams.video import VideoReader
+from clipfeed.streams.video import PictureReader
 
 _MOST_CLIPS = 48
 _MOST_CLIPS_PER_BUCKET = 6
@@ -39,7 +39,7 @@ def render_page(pipeline: Pipeline, **texts: Any) -> str:
         each = min(max(1, _MOST_CLIPS // len(used)), _MOST_CLIPS_PER_BUCKET)
         samples, bucket = np.flatnonzero(planner.assign(0) == i), planner.buckets[i]
         figures = [_figure(source, bucket, int(x)) for x in samples[:: -(-len(samples) // each)]]
-        gallery.append((f"{view.name} " * (len(parts) > 1) + str(bucket), figures))
+        gallery.append((f"{view.name} {bucket}" if len(parts) > 1 else str(bucket), figures))
     stills = (part.view.record(int(i)).key for part in parts for i in reduced_to_one_frame(part.planner))
     pages = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     return pages.get_template("_plan_page.html").render(
@@ -65,7 +65,7 @@ def _figure(source: ClipSource, bucket: Bucket, sample: int) -> dict[str, Any]:
         clip = source.read([ClipRequest(0, bucket, sample, 0, False, [], [])])[0].sample
     except ClipfeedError as error:
         return {"error": str(error)}
-    options, names = source.options, [x.name for x in source.reader.streams if isinstance(x, VideoReader)]
+    options, names = source.options, [x.name for x in source.reader.streams if isinstance(x, PictureReader)]
     return {name: clip[name] for name in ("text", "key", "frame_indices")} | {
         "pictures": {name: _thumbnail(options.by_frame(clip[name]), options.normalize) for name in names},
         "waveform": _waveform(clip["audio"]) if options.audio and clip["has_audio"] else None,

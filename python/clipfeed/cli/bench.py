@@ -13,11 +13,12 @@ from tqdm import tqdm
 
 from clipfeed.cli._advice import advise
 from clipfeed.cli._loading import loader_flags, pipeline_of
+from clipfeed.cli._options import GroupedCommand
 from clipfeed.cli._output import echo_lines, fact_lines, reason_lines
 from clipfeed.cli._sample_set import SIZES, write_sample_set
 
 
-@click.command(params=loader_flags())
+@click.command(cls=GroupedCommand, params=loader_flags())
 @click.argument("source", nargs=-1)
 @click.option("--steps", type=click.IntRange(1), default=20, show_default=True, help="Batches to load.")
 @click.option(

@@ -6,7 +6,7 @@ import click
 import numpy as np
 from tqdm import tqdm
 
-from clipfeed.cache.contents import Contents, Table
+from clipfeed.cache.contents import Contents, EntryTable
 from clipfeed.cache.folder import Folder
 from clipfeed.cache.notes import reason_at
 from clipfeed.cache.upkeep import damaged_entries
@@ -30,7 +30,7 @@ def command(folder: str, verify: bool) -> None:
     damage = list(contents.unusable.values())
     if verify:
         damage += _verify(contents)
-        echo_lines([] if damage else ["Every entry is sound"])
+        echo_lines([] if damage else ["Every entry is intact"])
     if damage:
         echo_lines(["Damaged:", *reason_lines(damage, _MOST_LISTED, f"{len(damage):,} in all")])
         raise click.ClickException(
@@ -53,7 +53,7 @@ def _summary(contents: Contents) -> list[str]:
     return fact_lines(facts) + reason_lines(reasons, _MOST_LISTED, "and more")
 
 
-def _tensors(table: Table) -> list[str]:
+def _tensors(table: EntryTable) -> list[str]:
     """As in `embeds bfloat16 [3-77, 4096]`."""
     shapes = defaultdict(list)
     for field in (field for form in table.forms for field in form):

@@ -7,10 +7,11 @@ import click
 import numpy as np
 
 from clipfeed.cli._loading import loader_flags, pipeline_of
+from clipfeed.cli._options import GroupedCommand
 from clipfeed.cli._output import echo_lines, fact_lines, size_text, table_lines
 from clipfeed.cli._plan_page import render_page
 from clipfeed.index.view import IndexView
-from clipfeed.loader.pipeline import Part
+from clipfeed.loader.pipeline import LoadedDataset
 from clipfeed.plan.summary import summarise
 from clipfeed.storage.atomic import atomic_write
 from clipfeed.streams.frame_cache import cache_bytes
@@ -21,7 +22,7 @@ _STREAM_FACTS = {
 }
 
 
-@click.command(params=loader_flags())
+@click.command(cls=GroupedCommand, params=loader_flags())
 @click.argument("source", nargs=-1, required=True)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, for scripts.")
 @click.option("--html", type=click.Path(dir_okay=False), help="Write a page with a chart and real clips.")
@@ -75,7 +76,7 @@ def _cached_streams(view: IndexView) -> int:
     return 1 + sum(map(bool, moving))
 
 
-def _stream_counts(part: Part) -> dict[str, int | None]:
+def _stream_counts(part: LoadedDataset) -> dict[str, int | None]:
     """None where there is nothing to count."""
     view, silent = part.view, None
     if heard := view.streams.get("audio"):

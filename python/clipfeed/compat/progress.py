@@ -8,7 +8,7 @@ from typing import SupportsFloat, SupportsInt, TypeVar
 
 from tqdm import tqdm
 
-from clipfeed.ranks import find_local_rank
+from clipfeed.distributed.ranks import find_local_rank
 
 _Self = TypeVar("_Self")
 

@@ -47,6 +47,8 @@ def _captions(name: str, given: Any) -> dict[str, float]:
 
 @dataclass(kw_only=True)
 class SelectionOptions(Options):
+    title = "Choosing samples"
+
     name: str | None = option(
         None, "For reports and the `dataset` column; by default the source's name.", lambda _, x: str(x)
     )
@@ -93,4 +95,4 @@ class SelectionOptions(Options):
 
 @dataclass(kw_only=True)
 class DatasetOptions(WindowOptions, BucketOptions, BuildOptions, SelectionOptions):
-    pass
+    first = ("where", "segments", "captions", "streams")

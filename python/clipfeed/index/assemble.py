@@ -33,7 +33,7 @@ from clipfeed.records.columns import to_columns
 from clipfeed.records.record import Result
 from clipfeed.records.spool import Spool
 from clipfeed.secrets import hide, in_text
-from clipfeed.sources.base import Batch
+from clipfeed.sources.base import SourceBatch
 
 _SLASH = pa.scalar("/", TEXT)
 
@@ -52,7 +52,7 @@ class Assembly:
         self._kinds: dict[bool, str] = {}  # a key of a latent, and one of a video
         self._channels: Counter[int] = Counter()
 
-    def add(self, batch: Batch, results: Results) -> None:
+    def add(self, batch: SourceBatch, results: Results) -> None:
         """The batch's jobs must have their results."""
         self._note_folder(batch.folder)
         if batch.found is None:
@@ -107,7 +107,7 @@ class Assembly:
         if folder != self._folders[-1][1]:
             self._folders.append([sum(self._samples.values()), folder])
 
-    def _join(self, batch: Batch, rows: Numbers, probed: Columns) -> None:
+    def _join(self, batch: SourceBatch, rows: Numbers, probed: Columns) -> None:
         """What the source says of some rows, with what their files gave."""
         own = batch.columns
         if not np.array_equal(rows, np.arange(len(own["key"]))):

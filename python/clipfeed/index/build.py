@@ -15,7 +15,7 @@ from clipfeed.index.checks import DamagedIndex, checksum
 from clipfeed.index.examiner import Examiner
 from clipfeed.index.index import Index
 from clipfeed.index.options import BuildOptions
-from clipfeed.index.places import Place
+from clipfeed.index.places import IndexPlace
 from clipfeed.index.progress import Progress
 from clipfeed.index.relocation import relocate
 from clipfeed.index.secrets import Secrets
@@ -25,7 +25,7 @@ from clipfeed.index.table import IndexTable
 from clipfeed.index.workspace import Unwritable, Workspace
 from clipfeed.records.spool import Spool
 from clipfeed.sources import snapshot
-from clipfeed.sources.base import Batch, Scan
+from clipfeed.sources.base import Scan, SourceBatch
 from clipfeed.sources.kinds import KINDS, claim, locations_of
 from clipfeed.sources.shards import is_archive
 from clipfeed.sources.signatures import cache_name
@@ -42,7 +42,7 @@ class Build:
         self,
         sources: Sequence[Given],
         options: BuildOptions,
-        place: Place | None = None,
+        place: IndexPlace | None = None,
         known: Sequence[IndexTable] = (),
         needs_captions: bool = True,
     ) -> None:
@@ -53,7 +53,7 @@ class Build:
             known,
             needs_captions,
         )
-        self._place, self._progress = place or Place.of(sources, options), Progress(options.progress)
+        self._place, self._progress = place or IndexPlace.of(sources, options), Progress(options.progress)
         self.workspace = Workspace(self._place.path)
         self.trusted = False  #: whether `run` gave a stored index without a look at the sources
         self._depends_on = "".join(x.depends_on for x in sources if not isinstance(x, str))
@@ -191,7 +191,7 @@ class Build:
             self.options, tree, self.workspace.spool, self._progress.expect, share, self._needs_captions
         )
 
-    def _batches(self, sources: list[Given], scan: Scan) -> Iterator[Batch]:
+    def _batches(self, sources: list[Given], scan: Scan) -> Iterator[SourceBatch]:
         for source in claim(sources, scan, [StoredIndexes, *KINDS]):
             yield from source.scan(scan)
 

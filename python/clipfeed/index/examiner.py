@@ -20,8 +20,8 @@ from clipfeed.records.arrays import BATCH_ROWS, PATHS, batch_of, from_numpy, len
 from clipfeed.records.columns import to_columns
 from clipfeed.records.record import Rejection, Result
 from clipfeed.records.spool import Spool
-from clipfeed.sources.base import Batch
-from clipfeed.sources.jobs import Job
+from clipfeed.sources.base import SourceBatch
+from clipfeed.sources.jobs import ProbeJob
 from clipfeed.storage.parallel import map_in_order
 
 _UNSAVED_SECONDS = 0.5  # of work that a kill may lose
@@ -39,7 +39,7 @@ class Examiner:
         """The `others` are indexes to look in when `old` does not know a job."""
         self._workspace, self._verify, self._progress = workspace, verify, progress
         self._others = iter(()) if verify else others
-        self._run: Callable[[Job], list[Result]] = lambda job: job.run(verify)
+        self._run: Callable[[ProbeJob], list[Result]] = lambda job: job.run(verify)
         self.results = Results()
         self.journal: Spool | None = None
         self.settled = True  #: whether every result holds until its files change
@@ -50,7 +50,7 @@ class Examiner:
             self._run = migrate.keeping_verdicts(old) or self._run
             self.results.add_index(old)
 
-    def examine(self, batch: Batch) -> None:
+    def examine(self, batch: SourceBatch) -> None:
         if batch.found is None:
             return
         signatures = numbers(batch.columns["signature"])
@@ -62,9 +62,9 @@ class Examiner:
             self.results.add_index(other)
         self._progress.advance(len(signatures) - len(rows))
         if len(rows):
-            self._run_all(cast("list[Job]", [batch.found[row] for row in np.sort(rows).tolist()]))
+            self._run_all(cast("list[ProbeJob]", [batch.found[row] for row in np.sort(rows).tolist()]))
 
-    def _run_all(self, jobs: list[Job]) -> None:
+    def _run_all(self, jobs: list[ProbeJob]) -> None:
         self._progress.begin("Verifying" if self._verify else "Indexing")
         if self.journal is None:
             self.journal = self._workspace.journal(self._verify)

@@ -34,7 +34,7 @@ from clipfeed.records.arrays import (
     paths_in,
 )
 from clipfeed.records.record import Rejection, Result
-from clipfeed.sources.jobs import Job
+from clipfeed.sources.jobs import ProbeJob
 
 _FIELDS_1 = [*list(RECORDS)[:2], pa.field("extra", TEXT), *list(RECORDS)[2:18]]
 _FIELDS_2 = list(RECORDS)[:26]
@@ -108,7 +108,7 @@ def in_doubt(table: IndexTable) -> set[int]:
     return found
 
 
-def keeping_verdicts(old: IndexTable) -> Callable[[Job], list[Result]] | None:
+def keeping_verdicts(old: IndexTable) -> Callable[[ProbeJob], list[Result]] | None:
     """Runs a job anew. The old index may have been verified, so what it rejected must pass `verify`."""
     if old.version > 2:
         return None
@@ -116,7 +116,7 @@ def keeping_verdicts(old: IndexTable) -> Callable[[Job], list[Result]] | None:
     keys = {x.key for x in rejected if x.blob.signature}
     members = {(x.blob.signature, x.blob.member) for x in rejected}
 
-    def run(job: Job) -> list[Result]:
+    def run(job: ProbeJob) -> list[Result]:
         def was_rejected(result: Result) -> bool:
             member = result.blob.member
             key = f"{job.key}/{member}" if member else job.key

@@ -10,6 +10,8 @@ from clipfeed.sources.options import SourceOptions
 
 @dataclass(kw_only=True)
 class BuildOptions(SourceOptions):
+    title = "The index"
+
     index_path: str | os.PathLike[str] | None = option(
         None, "The file to keep the index in; by default one in the cache folder."
     )

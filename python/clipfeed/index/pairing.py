@@ -8,7 +8,7 @@ from clipfeed.index.build import Build
 from clipfeed.index.index import Index
 from clipfeed.index.options import BuildOptions
 from clipfeed.index.partners import Partners
-from clipfeed.index.places import Place
+from clipfeed.index.places import IndexPlace
 from clipfeed.index.sources import StoredIndexes
 from clipfeed.index.table import IndexTable
 from clipfeed.records import extras
@@ -30,7 +30,7 @@ def find_partners(index: Index, written: str, options: BuildOptions, probe: Prob
         [written], {"sound": probe is AUDIO} if probe in (VIDEO, AUDIO) else {"probe": probe.name}
     )
     path = options.index_path and f"{options.index_path}.{kind[:16]}.partners"
-    place = Place.named(kind, cache_name([source.name], {}), path)
+    place = IndexPlace.named(kind, cache_name([source.name], {}), path)
     return Partners(Build([source], replace(options, root=None), place, [table]).run(), column is not None)
 
 

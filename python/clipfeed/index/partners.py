@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from clipfeed.index.index import Index, Rejected
 from clipfeed.index.table import IndexTable
-from clipfeed.records.arrays import BINARY, numbers
+from clipfeed.records.arrays import BINARY, TEXT, numbers
 from clipfeed.records.record import Record, Rejection
 from clipfeed.sources.pairing.source import OWNER
 
@@ -42,6 +42,13 @@ class Partners:
         values = np.zeros(len(self.found), dtype)
         values[self.found] = self.index._table.values(name, dtype)
         return values
+
+    def categories(self, name: str) -> tuple[NDArray[np.int32], list[str]]:
+        """For each row the number of its partner's text in a field, or -1; and those texts."""
+        coded = pa.chunked_array(self.index._table.column(name), TEXT).combine_chunks().dictionary_encode()
+        codes = np.full(len(self.found), -1, np.int32)
+        codes[self.found] = coded.indices.to_numpy()
+        return codes, coded.dictionary.to_pylist()
 
     def digest(self, rows: Any) -> int:
         """Changes with the files of these rows, but not with their place."""

@@ -20,13 +20,13 @@ from clipfeed.storage.urls import is_url, redact
 _KINDRED = 4  # indexes to take results from
 
 
-class Place(NamedTuple):
+class IndexPlace(NamedTuple):
     kind: str  #: indexes of one kind take results from each other
     name: str
     paths: list[str]  #: where it is kept, and then where it may have been
 
     @classmethod
-    def named(cls, kind: str, variant: str, path: str | os.PathLike[str] | None) -> "Place":
+    def named(cls, kind: str, variant: str, path: str | os.PathLike[str] | None) -> "IndexPlace":
         """In the cache folder, unless a `path` is given."""
         name = f"{kind}-{variant}" if variant else kind
         if path and is_url(os.fspath(path)):
@@ -35,7 +35,7 @@ class Place(NamedTuple):
         return cls(kind, name, list(map(absolute, [path] if path else cached)))
 
     @classmethod
-    def of(cls, sources: Sequence[Given], options: BuildOptions) -> "Place":
+    def of(cls, sources: Sequence[Given], options: BuildOptions) -> "IndexPlace":
         kind = cache_name(list(map(name_of, sources)), options.changed(SourceOptions))
         digests = [source.digest for source in sources if not isinstance(source, str) and source.digest]
         return cls.named(kind, cache_name(digests, {}) if digests else "", options.index_path)
@@ -55,7 +55,7 @@ class Place(NamedTuple):
                 return list(map(str, sorted(found, key=lambda path: -path.stat().st_mtime)[:_KINDRED]))
         return []
 
-    def temporary(self) -> "Place":
+    def temporary(self) -> "IndexPlace":
         """One that lasts as long as the process."""
         return self._replace(paths=[str(Path(_scratch().name, Path(self.path).name)), *self.paths])
 

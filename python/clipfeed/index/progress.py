@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-PATIENCE = 2.0  # seconds
+DELAY_SECONDS = 2.0  # seconds
 
 
 class Progress:
@@ -15,7 +15,7 @@ class Progress:
 
     def __init__(self, shown: bool | None) -> None:
         self._shown = bool(sys.stderr and sys.stderr.isatty()) if shown is None else shown
-        self._from = time.monotonic() + (PATIENCE if shown is None else 0)
+        self._from = time.monotonic() + (DELAY_SECONDS if shown is None else 0)
         self._timer: threading.Timer | None = None
         self._bar: Any = None
         self._total = self._done = 0

@@ -5,9 +5,9 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from clipfeed.distributed.ranks import find_local_rank, find_rank
 from clipfeed.index.build import Build
 from clipfeed.index.index import Index
-from clipfeed.ranks import find_local_rank, find_rank
 
 _LONGEST_WAIT = timedelta(days=7)  # for the slowest rank; torchrun ends the others if one fails
 

@@ -10,7 +10,7 @@ from clipfeed.index.index import Index, Row
 from clipfeed.records import extras
 from clipfeed.records.arrays import blanks, columns_of
 from clipfeed.records.record import Record
-from clipfeed.sources.base import Batch, Scan, Source
+from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.memory import MemoryTable, is_table
 from clipfeed.sources.tables.columns import PATH_COLUMNS, ROW_FIELDS, column_name
 from clipfeed.storage.paths import absolute, suffix
@@ -31,12 +31,12 @@ class StoredIndexes(Source):
     def claims(cls, location: str, scan: Scan) -> bool:
         return is_indexed(location)
 
-    def scan(self, scan: Scan) -> Iterator[Batch]:
+    def scan(self, scan: Scan) -> Iterator[SourceBatch]:
         scan.tree.give_up()
         for index in map(Index.open, self.locations) if self.index is None else [self.index]:
             for batch in index._table.batches():
                 # No later build can tell whether the rows are current.
-                yield Batch(
+                yield SourceBatch(
                     columns_of(batch) | {"signature": blanks("signature", len(batch))}, None, folder=""
                 )
 
@@ -52,7 +52,7 @@ class IndexRows(Source):
             digest.update(extras.encode(record).encode())
         self.digest = digest.hexdigest()
 
-    def scan(self, scan: Scan) -> Iterator[Batch]:
+    def scan(self, scan: Scan) -> Iterator[SourceBatch]:
         return scan.batches(self._records, folder="")
 
 

@@ -49,9 +49,10 @@ def write_table(table: IndexTable, file: BinaryIO) -> None:
         else ()
     )
     about = json.dumps({"version": VERSION, **table.about})
-    parts = json.dumps([zlib.crc32(about.encode()), list(map(checksums_of, table.batches()))])
+    schema = pa.schema([*RECORDS, *own])
+    parts = json.dumps([_describing(about.encode(), schema), list(map(checksums_of, table.batches()))])
     metadata = {"clipfeed.index": about, "clipfeed.parts": parts}
-    with pa.ipc.new_file(file, pa.schema([*RECORDS, *own], metadata)) as writer:
+    with pa.ipc.new_file(file, schema.with_metadata(metadata)) as writer:
         for batch in table.batches():
             writer.write_batch(batch)
 
@@ -70,7 +71,7 @@ def _parse(whole: Any, location: str, check: bool) -> IndexTable:
         table = IndexTable(batches.__getitem__, list(map(len, batches)), about, version)
         if isinstance(whole, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
             table.unmap = lambda: whole.madvise(mmap.MADV_DONTNEED)
-        checks = _checks(reader.schema.metadata, batches, name)
+        checks = _checks(reader.schema, batches, name)
         if check and checksum(about, table.batches()) != about["checksum"]:
             raise ValueError("its checksum is wrong")
         table.checks = None if check else checks
@@ -79,11 +80,16 @@ def _parse(whole: Any, location: str, check: bool) -> IndexTable:
     return table
 
 
-def _checks(metadata: dict[bytes, bytes], batches: list[Any], name: str) -> Checks:
-    of_about, checksums = json.loads(metadata[b"clipfeed.parts"])
-    if of_about != zlib.crc32(metadata[b"clipfeed.index"]):
+def _checks(schema: Any, batches: list[Any], name: str) -> Checks:
+    of_about, checksums = json.loads(schema.metadata[b"clipfeed.parts"])
+    if of_about != _describing(schema.metadata[b"clipfeed.index"], schema):
         raise ValueError("the checksum of its metadata is wrong")
     return Checks(name, batches, checksums)
+
+
+def _describing(about: bytes, schema: Any) -> int:
+    """One flipped bit makes a column of integers one of reals."""
+    return zlib.crc32(about + " ".join(map(str, schema.types)).encode())
 
 
 def _about(schema: Any, name: str) -> tuple[dict[str, Any], int]:

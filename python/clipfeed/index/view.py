@@ -147,8 +147,11 @@ class IndexView:
         known, name = [*ROW_FIELDS, "has_audio", *self.index.columns], column_name(written)
         if self.splits:
             known.append("split")
-        if found := next((x for x in (written, name) if x in known), "text" * (name in self.text_columns)):
-            return found
+        for spelling in (written, name):
+            if spelling in known:
+                return spelling
+        if name in self.text_columns:
+            return "text"
         raise ValueError(printable(f"{self.name}: there is no column {written!r}; it has {', '.join(known)}"))
 
     def column(self, name: str, whole_rows: bool = False) -> Iterator[Any]:

@@ -23,7 +23,7 @@ from clipfeed.loader.source import ClipSource
 from clipfeed.loader.spec import Clip
 from clipfeed.media.decoders.cuda import bound
 from clipfeed.plan.schedule import ClipRequest, EpochRun
-from clipfeed.storage.retry import patience
+from clipfeed.storage.retry import retrying_for
 from clipfeed.streams.kinds import DATASET_NUMBER
 
 _cleanups: WeakKeyDictionary[Pipeline, Any] = WeakKeyDictionary()  # of each loader's latest folder
@@ -44,7 +44,7 @@ class ClipDataset(Dataset[Sample]):
         if not all(isinstance(request, SharedRequest) for request in requests):
             raise TypeError("this dataset is indexed by the loader's batch_sampler, not by numbers")
         source = self._sources[dataset := requests[0].request.dataset]
-        with patience(self._options.timeout), PassDevice(requests[0].device, self._stats).reading():
+        with retrying_for(self._options.timeout), PassDevice(requests[0].device, self._stats).reading():
             free = [read_shared(source, request, wait=False) for request in requests]
             waited = (
                 clip or read_shared(source, x, wait=True) for clip, x in zip(free, requests, strict=True)
@@ -52,7 +52,8 @@ class ClipDataset(Dataset[Sample]):
             clips = list(filter(None, waited))
         self._count(requests[0], clips)
         mark = {DATASET_NUMBER: dataset} if len(self._sources) > 1 else {}
-        return [clip.sample | {"repeat": clip.repeat} | mark for clip in map(source.reader.transform, clips)]
+        clips = source.reader.transformed(clips, source.options.transform)
+        return [clip.sample | {"repeat": clip.repeat} | mark for clip in clips]
 
     def collate(self, samples: Sequence[Sample]) -> Batch:
         clips = [
@@ -118,25 +119,25 @@ def _requests(pipeline: Pipeline, run: EpochRun) -> Iterator[list[SharedRequest]
     # Only decoding is worth sharing.
     shares = [planner.resizes and max(planner.windows) > 1 for planner in run.mixture.planners]
     folder = _new_folder(pipeline) if any(shares) else ""
-    families: dict[int, dict[int, list[ClipRequest]]] = {}
+    groups: dict[int, dict[int, list[ClipRequest]]] = {}
     for step in run.steps:
-        if step not in families:
+        if step not in groups:
             first = run.batch(step)
             pictures = len(pipeline.sources[first[0].dataset].reader.streams)  # at most
             each = pictures * len(first) * math.prod(options.shape(*first[0].bucket)) * options.dtype.itemsize
-            later = [at for at in run.family(step)[1:] if at not in families and shares[first[0].dataset]]
-            family = {step: first} | {at: run.batch(at) for at in later[: options.prefetch_bytes // each]}
-            families |= dict.fromkeys(family, family)
-        family = families.pop(step)
+            later = [at for at in run.group(step)[1:] if at not in groups and shares[first[0].dataset]]
+            group = {step: first} | {at: run.batch(at) for at in later[: options.prefetch_bytes // each]}
+            groups |= dict.fromkeys(group, group)
+        group = groups.pop(step)
         yield [
             SharedRequest(
                 step,
                 slot,
-                {at: batch[slot] for at, batch in family.items() if batch[slot].sample == own.sample},
+                {at: batch[slot] for at, batch in group.items() if batch[slot].sample == own.sample},
                 folder,
                 device,
             )
-            for slot, own in enumerate(family[step])
+            for slot, own in enumerate(group[step])
         ]
 
 

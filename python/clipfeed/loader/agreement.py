@@ -12,12 +12,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from clipfeed.distributed.meeting import Meeting, wait_until
+from clipfeed.distributed.ranks import process_group
 from clipfeed.errors import ClipfeedError
-from clipfeed.loader.meeting import Meeting, wait_until
 from clipfeed.loader.options import RunOptions
 from clipfeed.plan.schedule import EpochRun
 from clipfeed.plan.state import differences
-from clipfeed.ranks import process_group
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from clipfeed.collate import CONCATENATE, STACK, Batch
+from clipfeed.collate import CONCATENATE, STACK, Batch, pad
 from clipfeed.loader.device import PassDevice
 from clipfeed.loader.source import ClipSource
 from clipfeed.loader.spec import Clip
@@ -28,7 +28,7 @@ class PendingBatch:
                 name: options.empty((len(requests), *shape), dtype, options.pin_memory)
                 for name, (shape, dtype) in shapes.items()
             }
-        self.nbytes, self.device = source.batch_bytes(requests, shapes), device
+        self.device = device
         self.finished: object = None  #: on a GPU, the event that follows the result
         self.failures: dict[str, str] = {}
         self.result: Batch = {}
@@ -74,7 +74,8 @@ def assemble(source: ClipSource, clips: Sequence[Clip], filled: Tensors, pin_mem
     """The clips lie in the `filled` tensors already. Their other values are joined."""
     samples = [dict(clip.sample) for clip in clips]
     for stream in source.reader.streams:
-        stream.pad(samples)
+        for name, padding in stream.paddings(samples).items():
+            pad(samples, name, padding)
     samples = [sample | dict.fromkeys(filled) for sample in samples]
     collator = CONCATENATE if source.stream.batch_axis else STACK
     batch = source.stream.arrange(collator.collate(samples, pin_memory) | filled)

@@ -49,8 +49,10 @@ def check_usable(view: IndexView, planner: Planner, named: bool) -> None:
         reasons = itertools.islice(
             itertools.chain(unbucketed(view, planner), view.left_out, view.rejected), 10
         )
-        lines = [f"where filtered out {view.filtered:,}"] * bool(view.filtered) + [x.reason for x in reasons]
-        raise ClipfeedError("\n  ".join([f"{view.name}: " * named + "no sample is usable", *lines]))
+        lines = [f"{view.name}: no sample is usable" if named else "no sample is usable"]
+        if view.filtered:
+            lines.append(f"where filtered out {view.filtered:,}")
+        raise ClipfeedError("\n  ".join([*lines, *(x.reason for x in reasons)]))
     if count:
         warn(
             f"{count:,} of {len(view):,} samples fit no bucket (see loader.left_out, or run "

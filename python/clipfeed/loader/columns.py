@@ -8,13 +8,13 @@ from clipfeed.index.index import Row
 from clipfeed.index.view import IndexView
 from clipfeed.records.record import Record
 from clipfeed.sources.tables.columns import column_name
-from clipfeed.streams.base import StreamReader
+from clipfeed.streams.base import MainReader
 from clipfeed.streams.kinds import BATCH_KEYS
 
 _BUILT_IN = ("dataset", "path", "times")
 
 
-class Columns(NamedTuple):
+class BatchColumns(NamedTuple):
     """For one dataset."""
 
     view: IndexView
@@ -37,8 +37,8 @@ class Columns(NamedTuple):
 
 
 def choose_columns(
-    views: Sequence[IndexView], streams: Sequence[StreamReader], wanted: Sequence[str]
-) -> list[Columns]:
+    views: Sequence[IndexView], streams: Sequence[MainReader], wanted: Sequence[str]
+) -> list[BatchColumns]:
     chosen = []
     known: dict[str, None] = {}
     for view, stream in zip(views, streams, strict=True):
@@ -52,7 +52,7 @@ def choose_columns(
         known |= dict.fromkeys([*names, *own, *stored])
         stream.needs_times |= "times" in wanted
         rest = [name for name in wanted if name not in stored]
-        chosen.append(Columns(view, [x for x in rest if x in own], [x for x in rest if x not in own]))
+        chosen.append(BatchColumns(view, [x for x in rest if x in own], [x for x in rest if x not in own]))
     known |= dict.fromkeys(_BUILT_IN)
     if unknown := [name for name in wanted if name not in known]:
         raise ValueError(

@@ -22,19 +22,19 @@ _LOCKS = 64  # for each slot; far more steps than are ever in flight
 class SharedRequest(NamedTuple):
     step: int
     slot: int
-    family: dict[int, ClipRequest]  #: by step, the requests for this video, this one's among them
+    group: dict[int, ClipRequest]  #: by step, the requests for this video, this one's among them
     folder: str
     device: torch.device
 
     @property
     def request(self) -> ClipRequest:
-        return self.family[self.step]
+        return self.group[self.step]
 
 
 def read_shared(source: ClipSource, shared: SharedRequest, wait: bool) -> Clip | None:
     """None if another worker is at this video, unless told to `wait` for it."""
-    if len(shared.family) > 1 and Path(shared.folder).is_dir():
-        lock = FileLock(Path(shared.folder, f"{min(shared.family) % _LOCKS}-{shared.slot}.lock"))
+    if len(shared.group) > 1 and Path(shared.folder).is_dir():
+        lock = FileLock(Path(shared.folder, f"{min(shared.group) % _LOCKS}-{shared.slot}.lock"))
         try:
             held = lock.acquire(timeout=(source.options.timeout or -1) if wait else 0)
         except OSError:  # a time-out among them
@@ -42,7 +42,7 @@ def read_shared(source: ClipSource, shared: SharedRequest, wait: bool) -> Clip |
                 return None
         else:
             with held:
-                return _take(shared) or _read_family(source, shared)
+                return _take(shared) or _read_group(source, shared)
     return source.read([shared.request])[0]
 
 
@@ -58,9 +58,9 @@ def _take(shared: SharedRequest) -> Clip | None:
     return None
 
 
-def _read_family(source: ClipSource, shared: SharedRequest) -> Clip:
-    read = source.read(list(shared.family.values()))
-    clips = dict(zip(shared.family, read, strict=True))
+def _read_group(source: ClipSource, shared: SharedRequest) -> Clip:
+    read = source.read(list(shared.group.values()))
+    clips = dict(zip(shared.group, read, strict=True))
     mine = clips.pop(shared.step)
     with suppress(OSError, RuntimeError):  # torch's error for a full disk, which only costs time
         for step, clip in clips.items():

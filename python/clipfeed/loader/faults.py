@@ -58,4 +58,5 @@ class FailureBudget:
 
 def too_many_failures(what: str, failures: Mapping[str, str]) -> ClipfeedError:
     causes = "".join(f"\n  {reason}" for reason in list(failures.values())[:10])
-    return ClipfeedError(f"{what}; {len(failures)} failed:{causes}" + "\n  ..." * (len(failures) > 10))
+    more = "\n  ..." if len(failures) > 10 else ""
+    return ClipfeedError(f"{what}; {len(failures)} failed:{causes}{more}")

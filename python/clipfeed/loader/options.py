@@ -13,6 +13,8 @@ from clipfeed.errors import warn
 from clipfeed.options import Options, option
 from clipfeed.streams.base import StreamOptions
 
+Transform = Callable[[Sample, torch.Generator], Sample]
+
 
 def _function(name: str, value: Any) -> Any:
     if not callable(value):
@@ -29,15 +31,31 @@ def _pinning(name: str, wanted: bool) -> bool:
 
 @dataclass(kw_only=True)
 class RunOptions(Options):
-    refresh: bool = option(True, "If off, a stored index is trusted, and no file is looked at first.")
-    rank: int | None = option(None, "This process's rank; by default torch.distributed's, or `RANK`.")
-    world_size: int | None = option(None, "The number of ranks, if `rank` is given.", whole_number)
-    replicas: int = option(1, "How many neighbouring ranks get the same batches.", whole_number)
-    columns: Sequence[str] = option(
-        (), "Columns of the index to add to the batch.", lambda _, x: [x] if isinstance(x, str) else list(x)
+    title = "Speed and memory"
+
+    refresh: bool = option(
+        True, "If off, a stored index is trusted, and no file is looked at first.", group="The index"
     )
-    transform: Callable[[Sample, torch.Generator], Sample] | None = option(
-        None, "`transform(sample, generator)` runs in the workers and returns the sample.", _function
+    rank: int | None = option(
+        None, "This process's rank; by default torch.distributed's, or `RANK`.", group="Ranks"
+    )
+    world_size: int | None = option(
+        None, "The number of ranks, if `rank` is given.", whole_number, group="Ranks"
+    )
+    replicas: int = option(
+        1, "How many neighbouring ranks get the same batches.", whole_number, group="Ranks"
+    )
+    columns: Sequence[str] = option(
+        (),
+        "Columns of the index to add to the batch.",
+        lambda _, x: [x] if isinstance(x, str) else list(x),
+        group="More in the batch",
+    )
+    transform: Transform | None = option(
+        None,
+        "`transform(sample, generator)` runs in the workers and returns the sample.",
+        _function,
+        group="More in the batch",
     )
     num_workers: int | None = option(
         None,
@@ -49,14 +67,14 @@ class RunOptions(Options):
     )
     pin_memory: bool = option(False, "Put batches in pinned memory, if there is a GPU.", _pinning)
     timeout: float | None = option(
-        600, "The most seconds to wait for a batch, or out an outage.", real_number
+        600, "The most seconds to wait for a batch, or out an outage.", real_number, group="Faults"
     )
-    on_error: Literal["replace", "raise"] = option("replace", "What a bad sample leads to.")
+    on_error: Literal["replace", "raise"] = option("replace", "What a bad sample leads to.", group="Faults")
     max_failure_rate: float = option(
-        0.1, "The share of bad samples that stops the run.", partial(real_number, zero=True)
+        0.1, "The share of bad samples that stops the run.", partial(real_number, zero=True), group="Faults"
     )
 
 
 @dataclass(kw_only=True)
 class LoaderOptions(RunOptions, StreamOptions):
-    pass
+    first = ("sizes", "frames", "batch_size", "fps", "dtype", "seed")

@@ -2,8 +2,9 @@
 
 import copy
 import itertools
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,36 +13,34 @@ from numpy.typing import NDArray
 from clipfeed.collate import Batch
 from clipfeed.dataset.dataset import Dataset
 from clipfeed.dataset.streams import with_audio
+from clipfeed.distributed.ranks import find_local_rank
 from clipfeed.index.index import Rejected
 from clipfeed.index.view import IndexView
 from clipfeed.loader import accelerate, checks
 from clipfeed.loader.agreement import Agreement
 from clipfeed.loader.columns import choose_columns
-from clipfeed.loader.device import PassDevice
 from clipfeed.loader.faults import FailureBudget, LoaderStats
+from clipfeed.loader.feed import DecodingFeed
 from clipfeed.loader.options import LoaderOptions
-from clipfeed.loader.ranks import Ranks
-from clipfeed.loader.read_ahead import ReadAhead
+from clipfeed.loader.read_ahead import Feed, ReadAhead
+from clipfeed.loader.share import Ranks
 from clipfeed.loader.source import ClipSource
 from clipfeed.plan.mixing import Mixture
 from clipfeed.plan.planner import Planner
 from clipfeed.plan.schedule import EpochRun, Schedule
 from clipfeed.plan.state import States
 from clipfeed.properties import cached_property
-from clipfeed.ranks import find_local_rank
-from clipfeed.streams.base import StreamReader
+from clipfeed.streams.base import MainReader
 from clipfeed.streams.latents import LatentReader
 from clipfeed.streams.video import VideoReader
 from clipfeed.system import usable_cores
 
 T = TypeVar("T")
-READERS: dict[str, type[StreamReader]] = {
-    "video": VideoReader,
-    "latent": LatentReader,
-}  #: by `IndexView.kind`
+#: By `IndexView.kind`.
+READERS: dict[str, type[MainReader]] = {"video": VideoReader, "latent": LatentReader}
 
 
-class Part(NamedTuple):
+class LoadedDataset(NamedTuple):
     """One dataset of a loader."""
 
     view: IndexView
@@ -76,7 +75,7 @@ class Pipeline:
             stream.decoders = self.stats.decoders
         columns = choose_columns(views, streams, options.columns)
         self.sources = list(map(ClipSource, views, streams, own, columns))
-        self.parts = list(map(Part, views, planners, self.sources))
+        self.parts = list(map(LoadedDataset, views, planners, self.sources))
         self._between: ReadAhead | None = None  # of the next epoch, between two passes
         cores = min(16, max(1, usable_cores() // find_local_rank()[1]))
         self.num_workers = cores if options.num_workers is None else options.num_workers
@@ -85,6 +84,7 @@ class Pipeline:
         """A copy with a position of its own, whose epochs take turns with each dataset's given buckets."""
         other, variants = copy.copy(self), len(assigned[0])
         planners = list(map(Planner.taking_turns, self.mixture.planners, assigned))
+        other._between = None
         other.mixture, other.stats = Mixture(planners, self.mixture.shares), LoaderStats()
         other.parts = [part._replace(planner=x) for part, x in zip(self.parts, planners, strict=True)]
         other.states = States(other.mixture, [part.view for part in self.parts])
@@ -116,17 +116,22 @@ class Pipeline:
         self.schedule.restore(self.states.read(state, strict))
         self._keep(self._between)
 
-    def batches(self, num_workers: int) -> Generator[Batch, None, None]:
+    def batches(
+        self, num_workers: int, new_feed: Callable[[int], Feed[Any]] | None = None
+    ) -> Generator[Batch, None, None]:
+        """One pass. By default its clips are decoded, and reading goes on into the next epoch."""
         run, budget = self.begin(), FailureBudget(self.stats, self.options.max_failure_rate)
         ahead, self._between = self._between, None
-        device = PassDevice(self.options.device, self.stats)
-        if not (ahead and ahead.num_workers == num_workers and ahead.has_read_ahead(run, device)):
-            ahead = ReadAhead(self.sources, self.stats, num_workers, self.schedule.run_from, device)
-
+        if new_feed:
+            ahead = ReadAhead(new_feed, num_workers, self.stats)
+        elif not (ahead and ahead.num_workers == num_workers and ahead.has_read_ahead(run)):
+            decoding = partial(DecodingFeed, self.sources, self.stats)
+            ahead = ReadAhead(decoding, num_workers, self.stats, self.schedule.run_from)
         batches = self.hand_out(run, itertools.starmap(budget.counted, ahead.batches(run)))
         try:
             for batch in batches:
-                if last := run.handed_out == len(run.steps):  # many callers never ask for more
+                last = run.is_finished
+                if last:  # many callers never ask for more
                     self._keep(ahead)
                     ahead = None
                 with accelerate.step(last):

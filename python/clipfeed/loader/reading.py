@@ -7,21 +7,11 @@ from typing import NamedTuple
 from clipfeed._native import clip
 from clipfeed.loader.spec import ClipSpec
 from clipfeed.records.record import Record
-from clipfeed.storage.source import ByteSource
-from clipfeed.streams.base import StreamReader
 from clipfeed.streams.fetching import RemoteMedia
 
 
-class Attachment(NamedTuple):
-    """A partner, or the sound. Its job follows the video's."""
-
-    stream: StreamReader
-    record: Record
-    job: clip.Follower | None = None
-
-
 class RemoteSample:
-    """The video's file and then each attachment's, or None for one that is read in place."""
+    """The file of each stream, or None for one that is read in place."""
 
     def __init__(self, files: Sequence[RemoteMedia | None]) -> None:
         self.files = files
@@ -37,28 +27,18 @@ class RemoteSample:
 
 class Reading(NamedTuple):
     specs: Sequence[ClipSpec]
-    attached: Sequence[Attachment]
-    job: clip.Job | None = None
+    job: clip.Job | None  #: the video's, which runs the others
+    jobs: Sequence[clip.StreamJob | None]  #: of each stream
     remote: RemoteSample | None = None
 
     @property
-    def record(self) -> Record:
-        return self.specs[0].records[0]
+    def records(self) -> tuple[Record, ...]:
+        return self.specs[0].records
 
     @property
-    def jobs(self) -> list[clip.Follower | None]:
-        return [self.job, *(each.job for each in self.attached)]
-
-    @property
-    def files(self) -> list[ByteSource | None]:
-        """Those that are open already, in the order of `jobs`."""
-        if not self.remote:
-            return [None] * len(self.jobs)
-        first, *rest = [x.file if x else None for x in self.remote.files]
-        return [
-            first,
-            *(first if x.stream.shares_file else file for x, file in zip(self.attached, rest, strict=True)),
-        ]
+    def has_succeeded(self) -> bool:
+        """Whether the jobs have done it all."""
+        return all(job and job.succeeded for job in self.jobs)
 
     def fetch(self) -> None:
         """The video comes first, since its job chooses the times."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from clipfeed.errors import ClipfeedError
 from clipfeed.index.view import IndexView
 from clipfeed.loader.clips import ClipReader, Outcome
-from clipfeed.loader.columns import Columns
+from clipfeed.loader.columns import BatchColumns
 from clipfeed.loader.device import slot_bytes
 from clipfeed.loader.faults import too_many_failures
 from clipfeed.loader.options import LoaderOptions
@@ -16,7 +16,7 @@ from clipfeed.plan.options import Bucket
 from clipfeed.plan.schedule import ClipRequest
 from clipfeed.plan.windows import draw
 from clipfeed.records.record import Record
-from clipfeed.streams.base import Shapes, StreamReader
+from clipfeed.streams.base import MainReader, Shapes
 
 #: Reads specs, which stand for the requests at this place among a sample's.
 Read = Callable[[Sequence[ClipSpec], slice], Outcome]
@@ -26,14 +26,14 @@ class ClipSource:
     """For one dataset, with that dataset's options. The requests of one call are windows of one sample."""
 
     def __init__(
-        self, view: IndexView, stream: StreamReader, options: LoaderOptions, columns: Columns
+        self, view: IndexView, stream: MainReader, options: LoaderOptions, columns: BatchColumns
     ) -> None:
         self.view, self.stream, self.columns = view, stream, columns
         self.options = options
         attached = [x.stream._reader(view, options, name) for name, x in view.streams.items()]
         for reader in attached:
             reader.decoders = stream.decoders
-        self.reader = ClipReader([stream, *attached], self.options)
+        self.reader = ClipReader(stream, attached, options)
         self.tiled, self.warned_of_size = options.start == "tile", False
 
     def shapes(self, sample: int, bucket: Bucket) -> Shapes:

@@ -1,25 +1,29 @@
-"""The threads that fetch and decode."""
+"""The built-in executor, whose threads fetch and decode."""
 
 import itertools
 import os
 import threading
 from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from typing import ParamSpec, TypeVar
 
 from clipfeed import daemons
 from clipfeed._native import clip
-from clipfeed.storage.retry import patience
+from clipfeed.storage.retry import retrying_for
 
+P = ParamSpec("P")
+T = TypeVar("T")
 _GRACE_SECONDS = 2.0
 
 
-class Workers:
+class Threads(Executor):
     """They wait in native code, where they run one job after another without the GIL."""
 
     def __init__(self, count: int, timeout: float | None, name: str = "clipfeed") -> None:
         self.count, self.process, self._timeout, self._name = count, os.getpid(), timeout, name
         self._queue, self._tickets = clip.Queue(), itertools.count()
         self._tasks: dict[int, tuple[Callable[[], None], int, object]] = {}  # keeps what the queue points to
-        self._stopped, self._threads = threading.Event(), list[threading.Thread]()
+        self.stopped, self._threads = threading.Event(), list[threading.Thread]()
         self.limit = self._queue.limit
 
     def add(self, count: int) -> None:
@@ -30,7 +34,21 @@ class Workers:
     def new_ticket(self) -> int:
         return next(self._tickets)
 
-    def submit(
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        future = Future[T]()
+
+        def task() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(fn(*args, **kwargs))
+                except BaseException as error:
+                    future.set_exception(error)
+                    raise_if_interrupted(error)
+
+        self.enqueue(task)
+        return future
+
+    def enqueue(
         self,
         task: Callable[[], None],
         job: clip.Job | None = None,
@@ -44,9 +62,9 @@ class Workers:
         """
         ticket = self.new_ticket() if ticket is None else ticket
         if not self.count:
-            with patience(self._timeout):
+            with retrying_for(self._timeout):
                 done.set() if job and job.run() and done else task()
-        elif not self._stopped.is_set():
+        elif not self.stopped.is_set():
             self._tasks[ticket] = task, memory, (job, done)
             self._queue.push(ticket, job, done, memory)
 
@@ -56,19 +74,25 @@ class Workers:
     def cancel(self) -> None:
         """Drop the waiting tasks, and tell the running ones to end."""
         if self.process == os.getpid():  # a fork has none of the threads, and may have their locks
-            self._stopped.set()
+            self.stopped.set()
             self._queue.close()
 
-    def stop(self) -> None:
-        """Cancel, and give the running tasks a moment."""
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
+        """It always cancels. It waits by giving the running tasks a moment."""
         self.cancel()
-        if self.process != os.getpid() or daemons.join(self._threads, _GRACE_SECONDS):
+        if self.process != os.getpid() or daemons.join(self._threads, _GRACE_SECONDS if wait else 0):
             self._tasks.clear()
 
     def _work(self) -> None:
-        with patience(self._timeout, self._stopped):
+        with retrying_for(self._timeout, self.stopped):
             while (ticket := self._queue.serve()) is not None:
                 task, memory = self._tasks.pop(ticket)[:2]
                 task()
                 del task  # it holds a batch
                 self._queue.release(memory)
+
+
+def raise_if_interrupted(error: BaseException) -> None:
+    """Ctrl-C is no result of a task, where the caller runs that itself."""
+    if not isinstance(error, Exception) and threading.current_thread() is threading.main_thread():
+        raise error

@@ -43,6 +43,8 @@ def _dtype(name: str, dtype: torch.dtype) -> torch.dtype:
 class PixelOptions(DecodeOptions):
     """The form of a clip's tensor, and how it is decoded."""
 
+    title = "Pixels"
+
     layout: Layout = option("TCHW", "The order of a clip's axes: time, channels, height and width.")
     dtype: torch.dtype = option(
         torch.uint8, "The dtype of the clips. Floating types are scaled to [-1, 1].", _dtype, choices=DTYPES

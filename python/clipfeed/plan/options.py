@@ -71,6 +71,8 @@ def _crop_scale(name: str, given: Any) -> tuple[float, float]:
 
 @dataclass(kw_only=True)
 class BucketOptions(Options):
+    title = "Buckets and batch sizes"
+
     sizes: Sequence[tuple[int, int]] | None = option(
         None, "The buckets' widths and heights; by default 256x256.", _sizes, example="640x384,512x512"
     )
@@ -101,6 +103,8 @@ class BucketOptions(Options):
 
 @dataclass(kw_only=True)
 class WindowOptions(Options):
+    title = "Windows and crops"
+
     fps: float | None = option(None, "Resample to this rate; otherwise frames are consecutive.", real_number)
     stride: int = option(1, "Take every k-th frame, in place of `fps`.", partial(whole_number, most=1 << 16))
     sampling: Literal["window", "even"] = option(
@@ -126,6 +130,8 @@ class WindowOptions(Options):
 
 @dataclass(kw_only=True)
 class PlanOptions(WindowOptions, BucketOptions):
+    title = "Order"
+
     shuffle: bool = option(True, "If off, every epoch has one order: the index's, within a bucket.")
     seed: int = option(0, "Seeds every draw. No global generator is used.", random_seed)
     last_batch: Literal["keep", "pad", "drop"] = option("keep", "What becomes of short batches.")

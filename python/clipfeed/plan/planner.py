@@ -98,7 +98,7 @@ class Planner:
         rate = (
             f" at {options.fps:g} fps"
             if options.fps
-            else f" at stride {options.stride}" * (options.stride > 1)
+            else (f" at stride {options.stride}" if options.stride > 1 else "")
         )
         for i in map(int, np.flatnonzero(assigned < 0)):
             if assigned[i] == plan.TOO_SMALL:

@@ -8,7 +8,7 @@ inside a running loop. Only looks that follow each other count as training.
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from clipfeed._native import plan
 from clipfeed.arguments import whole_number
@@ -47,27 +47,44 @@ class ClipRequest(NamedTuple):
         yield from itertools.filterfalse(fits, dict.fromkeys(self.spares))
 
 
-class Strand(NamedTuple):
-    """The windows of one sample that one pass of a decoder gives to the batches of a family."""
+class VideoRead(NamedTuple):
+    """The windows of one sample that one pass of a decoder gives to the batches of a group."""
 
-    places: list[tuple[int, int]]  #: a batch's position in the family, and a slot of it
+    places: list[tuple[int, int]]  #: a batch's position in the group, and a slot of it
     requests: list[ClipRequest]
 
 
-def strands(family: Sequence[Sequence[ClipRequest]], tiled: bool) -> list[Strand]:
+def video_reads(group: Sequence[Sequence[ClipRequest]], tiled: bool) -> list[VideoRead]:
     """In the order in which they are needed. A slot of tiles goes on from one video to the next."""
-    found, latest = [], dict[int, Strand]()
+    found, latest = [], dict[int, VideoRead]()
     # Short pieces of a video are joined across slots. Long ones stay apart, so that workers can share them.
-    longest = max(len(family), len(family[0])) if tiled else 0
-    for slot, requests in enumerate(zip(*family, strict=True)):
-        for sample, group in itertools.groupby(enumerate(requests), lambda item: item[1].sample):
-            piece = dict(group)
+    longest = max(len(group), len(group[0])) if tiled else 0
+    for slot, requests in enumerate(zip(*group, strict=True)):
+        for sample, run in itertools.groupby(enumerate(requests), lambda item: item[1].sample):
+            piece = dict(run)
             if sample not in latest or len(latest[sample].places) + len(piece) > longest:
-                latest[sample] = Strand([], [])
+                latest[sample] = VideoRead([], [])
                 found.append(latest[sample])
             latest[sample].places.extend((batch, slot) for batch in piece)
             latest[sample].requests.extend(piece.values())
-    return sorted(found, key=lambda strand: min(strand.places))
+    return sorted(found, key=lambda read: min(read.places))
+
+
+class Steps(Protocol):
+    """Batches to read, in their order."""
+
+    @property
+    def epoch(self) -> int: ...
+    @property
+    def steps(self) -> range: ...
+    @property
+    def most_windows(self) -> int:
+        """Of one video in a group."""
+
+    def batch(self, step: int) -> list[ClipRequest]: ...
+
+    def group(self, step: int) -> list[int]:
+        """This step and the later ones that go on with the same videos, which lie close by."""
 
 
 @dataclass
@@ -78,7 +95,7 @@ class EpochRun:
     ranks: int
     rank: int
     mixture: Mixture
-    epoch: plan.Epoch
+    plan: plan.Epoch
     steps: range
     handed_out: int = 0
     ended: bool = False
@@ -86,6 +103,14 @@ class EpochRun:
     counts_ahead: bool = False  #: whether its caller takes batches that the trainer may never ask for
     follows: Literal["running", "look", None] = None  #: the pass before it, if that was one of these
     left_after: int = 0  #: if it began a new epoch because the pass before was left early, that one's batches
+
+    @property
+    def epoch(self) -> int:
+        return self.origin.epoch
+
+    @property
+    def most_windows(self) -> int:
+        return self.mixture.most_windows
 
     @property
     def is_finished(self) -> bool:
@@ -107,13 +132,12 @@ class EpochRun:
             Position(self.origin.epoch + 1) if self.ended else self.origin.after(self.handed_out, self.ranks)
         )
 
-    def family(self, step: int) -> list[int]:
-        """This step and the later ones that go on with the same videos, which lie close by."""
-        return self.epoch.family(step)
+    def group(self, step: int) -> list[int]:
+        return self.plan.group(step)
 
     def batch(self, step: int) -> list[ClipRequest]:
-        bucket, clips = self.epoch.batch(step, self.rank)
-        stand_ins = [self.epoch.stand_ins(step, self.rank, slot, _STAND_INS) for slot in range(len(clips))]
+        bucket, clips = self.plan.batch(step, self.rank)
+        stand_ins = [self.plan.stand_ins(step, self.rank, slot, _STAND_INS) for slot in range(len(clips))]
         spares = [*(clip[0] for clip in clips), *itertools.chain(*stand_ins)]
         shape, dataset = self.mixture.buckets[bucket], self.mixture.dataset_of[bucket]
         return [
@@ -198,7 +222,7 @@ class Schedule:
 
     def begin(self) -> EpochRun:
         run, earlier = self.run_from(self.upcoming), self._run
-        if not run.epoch.steps and not run.origin.segments:
+        if not run.plan.steps and not run.origin.segments:
             raise ValueError("last_batch='drop' leaves no step: there is not one full batch for every rank")
         if earlier and not self._chosen and not earlier.is_finished and earlier is not self._held:
             if not earlier.handed_out:

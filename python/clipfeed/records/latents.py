@@ -104,4 +104,4 @@ def _readable(tensor: "StoredTensor", file: str) -> "StoredTensor":
 
 def _listing(tensors: Mapping[str, "StoredTensor"]) -> str:
     described = [f"{name} {list(tensor.shape)}" for name, tensor in tensors.items()]
-    return ", ".join(described[:8]) + ", ..." * (len(described) > 8) or "no tensors"
+    return ", ".join([*described[:8], "..."] if len(described) > 8 else described) or "no tensors"

@@ -9,14 +9,14 @@ from clipfeed.errors import warn
 from clipfeed.records.arrays import BATCH_ROWS, Columns, array_of
 from clipfeed.records.record import Record
 from clipfeed.records.spool import Spool
-from clipfeed.sources.jobs import Found, Job
+from clipfeed.sources.jobs import Found, ProbeJob
 from clipfeed.sources.options import SourceOptions
 from clipfeed.sources.tree import Tree
 
 _COLUMNS = ("key", "signature", "location", "embeddings", "text")
 
 
-class Batch(NamedTuple):
+class SourceBatch(NamedTuple):
     """Some files of a source, a row for each. One file may turn out to hold many samples."""
 
     #: Each row's `key`, `signature`, `location`, `embeddings` and `text`, and a manifest's other columns.
@@ -29,16 +29,18 @@ class Batch(NamedTuple):
     folder: str | None = None
 
     @classmethod
-    def of(cls, found: Sequence[Found], listed: Columns | None = None, folder: str | None = None) -> "Batch":
+    def of(
+        cls, found: Sequence[Found], listed: Columns | None = None, folder: str | None = None
+    ) -> "SourceBatch":
         """`listed` are a manifest's `text` and other columns, under their stored names."""
-        rows = [x if isinstance(x, Job) else _as_row(x) for x in found]
-        values = dict(zip(Job._fields, zip(*rows, strict=True), strict=False))
+        rows = [x if isinstance(x, ProbeJob) else _as_row(x) for x in found]
+        values = dict(zip(ProbeJob._fields, zip(*rows, strict=True), strict=False))
         columns = {name: array_of(name, values.get(name, ())) for name in _COLUMNS}
         return cls(columns | (listed or {}), found, listed is not None, folder)
 
 
 def _as_row(result: Found) -> tuple[object, ...]:
-    assert not isinstance(result, Job)
+    assert not isinstance(result, ProbeJob)
     embeddings = result.embeddings if isinstance(result, Record) else ""
     return result.key, 0, None, result.blob.location, embeddings, None
 
@@ -62,11 +64,11 @@ class Scan:
     needs_captions: bool = True  #: or else the user has chosen their columns
     notices: dict[str, Notice] = field(default_factory=dict)  #: by topic
 
-    def batches(self, found: Sequence[Found], folder: str | None = None) -> Iterator[Batch]:
+    def batches(self, found: Sequence[Found], folder: str | None = None) -> Iterator[SourceBatch]:
         mine = found[self.share]
         self.expect(len(mine))
         starts = range(0, len(mine), BATCH_ROWS)
-        return (Batch.of(mine[start : start + BATCH_ROWS], folder=folder) for start in starts)
+        return (SourceBatch.of(mine[start : start + BATCH_ROWS], folder=folder) for start in starts)
 
     def warn(self, message: str, of_captions: bool = False, topic: str = "") -> None:
         """A topic gets one warning."""
@@ -92,5 +94,5 @@ class Source(ABC):
         return False
 
     @abstractmethod
-    def scan(self, scan: Scan) -> Iterator[Batch]:
+    def scan(self, scan: Scan) -> Iterator[SourceBatch]:
         """It looks at storage only through `scan.tree`."""

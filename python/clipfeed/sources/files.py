@@ -7,7 +7,7 @@ from clipfeed.errors import ClipfeedError
 from clipfeed.records.latents import find_embeddings
 from clipfeed.records.probing import Probe, check_tensors, examine_sample, is_latent, probe_for
 from clipfeed.records.record import Result
-from clipfeed.sources.base import Batch, Scan, Source
+from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.captions import (
     SIDECAR_SUFFIXES,
     caption_stems,
@@ -15,7 +15,7 @@ from clipfeed.sources.captions import (
     sidecars_by_stem,
     sidecars_of,
 )
-from clipfeed.sources.jobs import Found, Job
+from clipfeed.sources.jobs import Found, ProbeJob
 from clipfeed.sources.options import SourceOptions
 from clipfeed.sources.signatures import file_signature, lone_file_signature
 from clipfeed.sources.suffixes import is_sample
@@ -33,7 +33,7 @@ class MediaFiles(Source):
     def claims(cls, location: str, scan: Scan) -> bool:
         return is_sample(location)
 
-    def scan(self, scan: Scan) -> Iterator[Batch]:
+    def scan(self, scan: Scan) -> Iterator[SourceBatch]:
         for location in self.locations:
             if scan.options.latents and not is_latent(location):
                 raise ClipfeedError(f"{redact(location)}: not a latent")
@@ -66,7 +66,7 @@ def sample_job(
     options: SourceOptions,
     embeddings: Entry | None = None,
     listed_text: Callable[[str], str] | None = None,
-) -> Job:
+) -> ProbeJob:
     """Its caption is in one of the `sidecars`, or else `listed_text` gives it."""
     captions = sidecars_of(caption_stems(name), sidecars) if sidecars else ()
     probe = probe_for(name, options.layout)
@@ -82,10 +82,10 @@ def file_job(
     sidecars: Sequence[Entry],
     texts: Sequence[str],
     encoding: str | None = None,
-) -> Job:
+) -> ProbeJob:
     signature = file_signature(file, probe.name, embeddings, sidecars, texts, encoding if sidecars else None)
     beside = embeddings.location if embeddings else ""
-    return Job(
+    return ProbeJob(
         key,
         signature,
         partial(_examine_file, probe, beside, sidecars, texts, encoding),
@@ -94,10 +94,10 @@ def file_job(
     )
 
 
-def lone_file_jobs(probe: Probe) -> Callable[[str, Entry], Job]:
+def lone_file_jobs(probe: Probe) -> Callable[[str, Entry], ProbeJob]:
     """A quicker `file_job`, for a manifest's many files that have neither embeddings nor sidecars."""
     examine, sign = partial(_examine_file, probe, "", (), (), None), lone_file_signature(probe.name)
-    return lambda key, file: Job(key, sign(file), examine, file.location)
+    return lambda key, file: ProbeJob(key, sign(file), examine, file.location)
 
 
 def _examine_file(

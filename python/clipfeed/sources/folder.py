@@ -8,7 +8,7 @@ from clipfeed.formats.archives import unread_archive
 from clipfeed.formats.blob import Blob
 from clipfeed.records.arrays import PATHS, array_of, paths_in
 from clipfeed.records.record import Code, Rejection
-from clipfeed.sources.base import Batch, Scan, Source
+from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.caption_lists import CaptionLists
 from clipfeed.sources.captions import sidecars_by_stem
 from clipfeed.sources.files import sample_job
@@ -32,7 +32,7 @@ class Folders(Source):
         is_named_as_file = is_sample(location) or is_archive(location)
         return not (is_url(location) and is_named_as_file) and scan.tree.is_folder(location)
 
-    def scan(self, scan: Scan) -> Iterator[Batch]:
+    def scan(self, scan: Scan) -> Iterator[SourceBatch]:
         for folder in self.locations:
             yield from _scan_folder(folder, scan)
 
@@ -47,7 +47,7 @@ def unlisted_folder(url: str) -> str | None:
     return next((entry.location for entry in entries if isinstance(entry, Entry)), None)
 
 
-def _scan_folder(folder: str, scan: Scan) -> Iterator[Batch]:
+def _scan_folder(folder: str, scan: Scan) -> Iterator[SourceBatch]:
     entries, latents = scan.tree.walk(folder), scan.options.latents
     files = dict(zip(short_names([entry.location for entry in entries], folder), entries, strict=True))
     if hidden := precomputed(folder, files, latents, scan.tree):

@@ -13,7 +13,7 @@ from clipfeed.formats.frames import FRAMES_AT_ONCE, Frame, FrameFiles
 from clipfeed.media.containers.frames import open_frame, write_frame_list
 from clipfeed.records.probing import examine_video
 from clipfeed.records.record import Result
-from clipfeed.sources.jobs import Found, Job, unavailable
+from clipfeed.sources.jobs import Found, ProbeJob, unavailable
 from clipfeed.sources.signatures import frames_signature
 from clipfeed.sources.suffixes import IMAGE_SUFFIXES
 from clipfeed.sources.tree import Tree
@@ -40,7 +40,7 @@ def frames_job(key: str, folder: str, fps: object, tree: Tree) -> Found | None:
         return unavailable(error, folder).of(key)
     # It lists the folder again, as the listings of a whole batch of rows could take gigabytes.
     rate = _rate(fps)
-    return Job(key, frames_signature(folder, frames, rate), partial(_examine, rate), folder)
+    return ProbeJob(key, frames_signature(folder, frames, rate), partial(_examine, rate), folder)
 
 
 def _images(folder: str, entries: list[Entry]) -> list[tuple[str, Entry]]:

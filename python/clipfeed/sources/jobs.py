@@ -10,7 +10,7 @@ from clipfeed.storage.access import has_lost_access
 from clipfeed.storage.faults import is_lasting, is_missing
 
 
-class Job(NamedTuple):
+class ProbeJob(NamedTuple):
     """Its results get their key, their locations and their signature from it."""
 
     key: str
@@ -28,7 +28,7 @@ class Job(NamedTuple):
         return [Rejection("unusable", str(results))] if isinstance(results, ClipfeedError) else results
 
 
-Found = Job | Result  #: a result, where there is nothing to open
+Found = ProbeJob | Result  #: a result, where there is nothing to open
 
 
 def unavailable(error: StorageError, location: str, *others: str) -> Rejection:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from clipfeed.errors import ClipfeedError
 from clipfeed.formats.wids import read_wids_index
-from clipfeed.sources.base import Batch, Scan, Source
+from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.line_lists import find_in_id_list, pair_with_prompts
 from clipfeed.sources.rows import scan_table
 from clipfeed.sources.shards import Shards
@@ -28,12 +28,12 @@ class Manifests(Source):
     def claims(cls, location: str, scan: Scan) -> bool:
         return True  # their names are too various to tell by
 
-    def scan(self, scan: Scan) -> Iterator[Batch]:
+    def scan(self, scan: Scan) -> Iterator[SourceBatch]:
         for location in self.locations:
             yield from scan_manifest(location, scan)
 
 
-def scan_manifest(location: str, scan: Scan) -> Iterator[Batch]:
+def scan_manifest(location: str, scan: Scan) -> Iterator[SourceBatch]:
     """It is read at once, and its files are looked at as the batches are taken."""
     name, options = base_name(location).lower(), scan.options
     if name == "id_list.json":

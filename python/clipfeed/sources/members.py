@@ -9,7 +9,7 @@ from clipfeed.errors import ClipfeedError, StorageError, attempt
 from clipfeed.formats.archives import AnyMember, list_archive, plain_name
 from clipfeed.records.probing import Probe
 from clipfeed.records.record import Rejection, Result
-from clipfeed.sources.jobs import Found, Job, unavailable
+from clipfeed.sources.jobs import Found, ProbeJob, unavailable
 from clipfeed.sources.shards import examine_member
 from clipfeed.sources.signatures import member_signature
 from clipfeed.sources.tree import Tree
@@ -63,7 +63,9 @@ class ArchiveMembers:
             return Rejection("ambiguous", f"ambiguous: {written_path} may be {places}{rivals}", key=key)
         _, archive, member = found[0]
         signature = member_signature(archive, member.name, probe.name)
-        return Job(key, signature, partial(_examine, known_size(archive), member, probe), archive.location)
+        return ProbeJob(
+            key, signature, partial(_examine, known_size(archive), member, probe), archive.location
+        )
 
     def _list(self, archive: Entry) -> tuple[dict[str, AnyMember], str]:
         """Of members with one name, the last counts."""

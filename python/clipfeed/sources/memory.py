@@ -12,7 +12,7 @@ import pyarrow as pa
 from clipfeed.errors import ClipfeedError, warn
 from clipfeed.records import extras
 from clipfeed.records.arrays import BATCH_ROWS, Columns, columns_of
-from clipfeed.sources.base import Batch, Scan, Source
+from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.rows import scan_table
 from clipfeed.sources.tables.columns import column_names, leave_out_binary, with_column_names
 from clipfeed.sources.tables.table import Table
@@ -39,7 +39,7 @@ class MemoryTable(Source):
             digest.update(batch.serialize())
         self.name, self.digest = f"table of {', '.join(self._table.names)}", digest.hexdigest()
 
-    def scan(self, scan: Scan) -> Iterator[Batch]:
+    def scan(self, scan: Scan) -> Iterator[SourceBatch]:
         return scan_table(self._table, self._folder, scan)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.sources.base import Batch, Scan
+from clipfeed.sources.base import Scan, SourceBatch
 from clipfeed.sources.line_lists import PROMPT_LISTS
 from clipfeed.sources.manifest import scan_manifest
 from clipfeed.sources.shards import holds_media
@@ -19,7 +19,7 @@ from clipfeed.storage.urls import redact
 METADATA = {f"metadata.{ending}" for ending in ("csv", "tsv", "jsonl", "json", "parquet")} | {"id_list.json"}
 
 
-def find_manifests(files: dict[str, Entry], scan: Scan) -> Iterator[tuple[str, str, Iterator[Batch]]]:
+def find_manifests(files: dict[str, Entry], scan: Scan) -> Iterator[tuple[str, str, Iterator[SourceBatch]]]:
     """For each outermost metadata file: its folder's prefix, its location and what it lists."""
     lowered = {name.lower() for name in files}
     candidates: dict[str, list[str]] = {}

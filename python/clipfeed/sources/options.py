@@ -21,6 +21,8 @@ def _encoding(name: str, encoding: str) -> str:
 class SourceOptions(Options):
     """Those that change which rows a source gives."""
 
+    title = "Reading the source"
+
     root: str | None = option(
         None,
         "The folder or the archives where a manifest's paths start, or where indexed data has moved.",

@@ -22,7 +22,7 @@ from clipfeed.formats.parquet.row_groups import (
 from clipfeed.records import extras
 from clipfeed.records.probing import VIDEO, examine_sample
 from clipfeed.records.record import Record, Rejection, Result
-from clipfeed.sources.jobs import Job
+from clipfeed.sources.jobs import ProbeJob
 from clipfeed.sources.media_column import MediaColumns, find_columns
 from clipfeed.sources.options import SourceOptions
 from clipfeed.sources.signatures import parquet_signature
@@ -37,9 +37,9 @@ _GROUPS_AT_ONCE = 4  # of each remote file
 _MOST_ROWS = 1 << 21  # in a row group
 
 
-def parquet_job(key: str, file: Entry, options: SourceOptions) -> Job:
+def parquet_job(key: str, file: Entry, options: SourceOptions) -> ProbeJob:
     inputs = options.path_column or "", options.texts
-    return Job(key, parquet_signature(file, *inputs), partial(_examine, *inputs), file.location)
+    return ProbeJob(key, parquet_signature(file, *inputs), partial(_examine, *inputs), file.location)
 
 
 def _examine(path_column: str, texts: Sequence[str], location: str, verify: bool) -> list[Result]:

@@ -13,7 +13,7 @@ from clipfeed.records import extras
 from clipfeed.records.arrays import Columns, Numbers, from_numpy
 from clipfeed.records.probing import VIDEO, probe_for
 from clipfeed.records.record import Rejection
-from clipfeed.sources.base import Batch, Scan
+from clipfeed.sources.base import Scan, SourceBatch
 from clipfeed.sources.files import file_job, lone_file_jobs
 from clipfeed.sources.frame_folders import frames_job
 from clipfeed.sources.jobs import Found
@@ -31,7 +31,7 @@ from clipfeed.storage.urls import is_url, join, plain_path
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|[\w+.-]+(://|::)")
 
 
-def scan_table(table: Table, folder: str, scan: Scan) -> Iterator[Batch]:
+def scan_table(table: Table, folder: str, scan: Scan) -> Iterator[SourceBatch]:
     """Its paths start at `root`, or else at `folder`."""
     rows = _Rows(table, scan.options.root or folder, scan)
     scan.expect(len(range(table.length)[scan.share]))
@@ -66,7 +66,7 @@ class _Rows:
         if scan.options.root and is_shard(base):
             self._members = ArchiveMembers(base, self._all_paths(), scan.tree)
 
-    def batch(self, places: Numbers, columns: Columns) -> Batch:
+    def batch(self, places: Numbers, columns: Columns) -> SourceBatch:
         paths = self._roles.take_paths(places, columns)
         embeddings = self._roles.take_embeddings(places, columns, paths)
         listed = {"text": self._roles.take_texts(places, columns)}
@@ -77,7 +77,7 @@ class _Rows:
             kept = np.array([any(cell not in (None, "") for cell in row) for row in rows], bool)
             found = list(itertools.compress(found, kept))
             listed = {name: column.filter(from_numpy(kept)) for name, column in listed.items()}
-        return Batch.of(found, listed, self._base)
+        return SourceBatch.of(found, listed, self._base)
 
     def _find(
         self, places: list[int], paths: list[str], embeddings: list[str | None], fps: Any

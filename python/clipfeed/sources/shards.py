@@ -18,9 +18,9 @@ from clipfeed.formats.archives import (
 from clipfeed.formats.blob import Blob
 from clipfeed.records.probing import VIDEO, Probe, examine_sample, probe_for
 from clipfeed.records.record import Record, Rejection, Result
-from clipfeed.sources.base import Batch, Scan, Source
+from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.captions import caption_stems, read_captions, sidecars_by_stem, sidecars_of
-from clipfeed.sources.jobs import Found, Job
+from clipfeed.sources.jobs import Found, ProbeJob
 from clipfeed.sources.options import SourceOptions
 from clipfeed.sources.signatures import shard_signature
 from clipfeed.sources.suffixes import sample_suffixes
@@ -41,7 +41,8 @@ _THUMBNAILS = (".jpg", ".jpeg", ".png", ".webp")
 
 
 def is_shard(location: str) -> bool:
-    return plain_path(location).rstrip().lower().endswith(_ENDINGS)
+    """Also of a pattern such as `{a.tar,b.zip}`."""
+    return plain_path(location).rstrip().rstrip("}").lower().endswith(_ENDINGS)
 
 
 def is_archive(location: str) -> bool:
@@ -55,7 +56,7 @@ class Shards(Source):
     def claims(cls, location: str, scan: Scan) -> bool:
         return is_archive(location) or holds_media(location, scan)
 
-    def scan(self, scan: Scan) -> Iterator[Batch]:
+    def scan(self, scan: Scan) -> Iterator[SourceBatch]:
         entries = scan.tree.stat_all(self.locations)
 
         def find(name: str, location: str) -> Found:
@@ -69,14 +70,14 @@ class Shards(Source):
         return scan.batches(list(map(find, short_names(self.locations), self.locations)))
 
 
-def shard_job(key: str, shard: Entry, options: SourceOptions) -> Job:
+def shard_job(key: str, shard: Entry, options: SourceOptions) -> ProbeJob:
     """For an archive, or a Parquet file that `holds_media`."""
     if suffix(shard.location) == ".parquet":
         from clipfeed.sources.parquet_shards import parquet_job  # Parquet's reader is slow to import
 
         return parquet_job(key, shard, options)
     inputs = options.latents, options.layout, options.texts, options.encoding
-    return Job(key, shard_signature(shard, *inputs), partial(_examine_shard, *inputs), shard.location)
+    return ProbeJob(key, shard_signature(shard, *inputs), partial(_examine_shard, *inputs), shard.location)
 
 
 def holds_media(location: str, scan: Scan) -> bool:

@@ -85,7 +85,7 @@ def _entry(entry: Entry | None) -> str:
 
 
 def _tuple(spell: Callable[[Any], str], items: Sequence[Any]) -> str:
-    return f"({', '.join(map(spell, items))}{',' * (len(items) == 1)})" if items else "()"
+    return f"({spell(items[0])},)" if len(items) == 1 else f"({', '.join(map(spell, items))})"
 
 
 def _signature(text: str) -> int:

@@ -22,7 +22,7 @@ _QUEUED = 16  # items for each thread, so that one slow item leaves none idle
 def overlapped(
     function: Callable[[T], R], items: Iterable[T], threads: int = REQUESTS_AT_ONCE
 ) -> Generator[R, None, None]:
-    """Like `map`, in threads that share the caller's `patience`, and stop retrying once it has gone."""
+    """Like `map`, in threads that share the caller's `retrying_for`, and stop retrying once it has gone."""
     gone = threading.Event()
     waiting: SimpleQueue[tuple[T, Future[R]] | None] = SimpleQueue()
 

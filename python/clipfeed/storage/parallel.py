@@ -12,7 +12,7 @@ R = TypeVar("R")
 
 _THREADS = 16
 _QUICK = 0.0005  # seconds per item; below this, threads spend more on passing the GIL than they gain
-_PATIENCE = 0.05  # seconds that the items may fall behind that pace
+_SLACK = 0.05  # seconds that the items may fall behind that pace
 
 
 def map_in_order(
@@ -34,9 +34,9 @@ def map_in_order(
         result = function(item)
         if (seconds := time.perf_counter() - start) > pace or behind:
             # One stall, such as a late import, says nothing about the other items.
-            behind = max(0.0, behind + min(seconds, _PATIENCE / 2) - pace)
+            behind = max(0.0, behind + min(seconds, _SLACK / 2) - pace)
         yield result
-        if behind > _PATIENCE:
+        if behind > _SLACK:
             break
     else:
         return

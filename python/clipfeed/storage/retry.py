@@ -30,20 +30,20 @@ _RETRY_IS_WORTH = 300  # seconds of a wait that a server asks for; the Hub's quo
 _QUIET_FAILURES = 2  # large stores fail a request now and then, which is no outage
 _jitter = random.SystemRandom()  # tenacity's own jitter would draw from the user's seeded generator
 
-_patience: ContextVar[float | None] = ContextVar("patience", default=None)
+_retry_seconds: ContextVar[float | None] = ContextVar("retry_seconds", default=None)
 _stops: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=())
 _outages: dict[str, object] = {}  # by host, the request that has warned and is still trying
 
 
 @contextmanager
-def patience(seconds: float | None, stopped: threading.Event | None = None) -> Iterator[None]:
+def retrying_for(seconds: float | None, stopped: threading.Event | None = None) -> Iterator[None]:
     """Within the block, retry through an outage for `seconds` (None: for ever) or until `stopped` is set."""
-    token = _patience.set(math.inf if seconds is None else seconds)
+    token = _retry_seconds.set(math.inf if seconds is None else seconds)
     try:
         with until(stopped):
             yield
     finally:
-        _patience.reset(token)
+        _retry_seconds.reset(token)
 
 
 @contextmanager
@@ -106,7 +106,7 @@ class _Retries:
         """The seconds until the next attempt. Raises if there is to be none."""
         self._error = (state.outcome and state.outcome.exception()) or self._error
         attempts, asked = state.attempt_number, asked_pause(self._error)
-        seconds = _patience.get() if is_outage(self._error) else None
+        seconds = _retry_seconds.get() if is_outage(self._error) else None
         limits = {}  # the seconds that each setting leaves
         if seconds is None or settings.retries_are_chosen():
             limits["CLIPFEED_RETRIES"] = float(self._retries + 1 - attempts) * _RETRY_IS_WORTH

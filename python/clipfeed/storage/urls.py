@@ -62,8 +62,9 @@ def join(base: str, relative: str) -> str:
     if os.path.isabs(relative) and not is_http(base):  # noqa: PTH117
         return relative
     root, path, rest = split_url(base)
-    path = posixpath.join(path or "/" * is_http(base), quote(relative) if is_http(base) else relative)
-    return root + posixpath.normpath(path) + (_shared(rest) if is_http(base) else rest)
+    if is_http(base):
+        path, relative, rest = path or "/", quote(relative), _shared(rest)
+    return root + posixpath.normpath(posixpath.join(path, relative)) + rest
 
 
 def parent(location: str) -> str:
@@ -102,7 +103,7 @@ def split_url(url: str) -> tuple[str, str, str]:
     """What comes before the path, the path, and a query or a chain's outer links (zip://a::s3://b/c.zip)."""
     if is_http(url):
         parts = urlsplit(url)
-        return f"{parts.scheme}://{parts.netloc}", parts.path, "?" * bool(parts.query) + parts.query
+        return f"{parts.scheme}://{parts.netloc}", parts.path, f"?{parts.query}" if parts.query else ""
     match = _LINKS.fullmatch(url)
     assert match
     return match[1], match[2], match[3] or ""

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from clipfeed._native import FormatError, clip
-from clipfeed.collate import Sample, padded
+from clipfeed.collate import Padding, Sample
 from clipfeed.errors import VideoError
 from clipfeed.index.ranges import count_frames
 from clipfeed.index.view import IndexView
@@ -21,14 +21,14 @@ from clipfeed.plan.windows import Timeline, Window, WindowRandomness
 from clipfeed.records.probing import AUDIO, Probe
 from clipfeed.records.record import Record
 from clipfeed.storage.source import ByteSource
-from clipfeed.streams.base import AttachedReader, OpenStream, Shapes, StreamOptions, Tensors
+from clipfeed.streams.base import AttachedReader, NativeReader, OpenStream, Shapes, StreamOptions, Tensors
 from clipfeed.streams.fetching import RemoteMedia, RemoteSound, Shown, as_opened
 from clipfeed.streams.kinds import Audio
 
 _MOST_BYTES = 1 << 30  # of one clip
 
 
-class AudioReader(AttachedReader):
+class AudioReader(AttachedReader, NativeReader):
     """Clips of one batch may differ in length, so their sound is collated and has no slot."""
 
     def __init__(self, view: IndexView, options: StreamOptions, name: str) -> None:
@@ -54,9 +54,7 @@ class AudioReader(AttachedReader):
     def loose_bytes(self, view: IndexView, sample: int, bucket: Bucket) -> int:
         return min(self._bytes(self.record(view, sample), bucket), _MOST_BYTES)
 
-    def follower(
-        self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]
-    ) -> clip.Follower | None:
+    def job(self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]) -> clip.StreamJob | None:
         if self._is_unknown(record) or self._bytes(record, shape) > _MOST_BYTES:
             return None
         track = None
@@ -76,7 +74,7 @@ class AudioReader(AttachedReader):
             return None
         return RemoteSound(record, windows * self._samples(record, shape) / self._audio.sample_rate)
 
-    def collect(self, job: clip.Follower, record: Record, slots: Sequence[Tensors]) -> list[Tensors]:
+    def collect(self, job: clip.StreamJob, record: Record, slots: Sequence[Tensors]) -> list[Tensors]:
         assert isinstance(job, clip.SoundJob)
         return [slot | _tensors(job.sound(i), record.sound) for i, slot in enumerate(slots)]
 
@@ -84,11 +82,10 @@ class AudioReader(AttachedReader):
     def open(self, record: Record, file: ByteSource | None = None) -> Iterator[OpenStream]:
         yield OpenStream(Timeline(np.empty(0), []), partial(self._read, record, file))
 
-    def pad(self, samples: Sequence[Sample]) -> None:
+    def paddings(self, samples: Sequence[Sample]) -> dict[str, Padding]:
         sounds = [sample.get("audio") for sample in samples]  # a transform may have made anything of them
-        lengths = {x.shape[-1] if isinstance(x, torch.Tensor) and x.ndim else -1 for x in sounds}
-        for sample in samples if len(lengths) > 1 and -1 not in lengths else ():
-            sample["audio"] = padded(sample["audio"], sample["audio"].ndim - 1, max(lengths))
+        are_tensors = all(isinstance(x, torch.Tensor) and x.ndim for x in sounds)
+        return {"audio": Padding(axis=-1)} if are_tensors else {}
 
     def _read(
         self, record: Record, file: ByteSource | None, windows: Sequence[Window], slots: Sequence[Tensors]

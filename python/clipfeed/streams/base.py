@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from clipfeed._native import clip
 from clipfeed._native.plan import nearest_frames
 from clipfeed.arguments import whole_number
-from clipfeed.collate import Batch, Sample
+from clipfeed.collate import Batch, Padding, Sample
 from clipfeed.index.partners import Partners
 from clipfeed.index.view import IndexView
 from clipfeed.media.clip import PixelOptions
@@ -35,12 +35,15 @@ Shapes = dict[str, tuple[tuple[int, ...], torch.dtype]]
 
 @dataclass(kw_only=True)
 class StreamOptions(PixelOptions, PlanOptions):
+    title = "Speed and memory"
+
     audio: Audio | None = option(
         None,
         "An `Audio`, to add each clip's sound.",
         check_audio,
         parse=parse_audio,
         form="RATE[xCHANNELS][=SOURCE]",
+        group="More in the batch",
     )
     frame_cache: str | None = option(
         None, "A local folder that keeps videos decoded, so that a clip is a copy.", local_folder
@@ -62,19 +65,10 @@ class StreamReader(ABC):
     It keeps no view, so that it can be sent to a process that has no index.
     """
 
-    resizes: ClassVar[bool]  #: whether any sample can take any bucket's shape
-    batch_axis: ClassVar[bool]  #: whether a sample's tensors start with an axis of length one
-    name = "video"  #: in the batch
-    shares_file = False  #: whether it reads the video's own
-
-    def __init__(self, view: IndexView, options: StreamOptions) -> None:
+    def __init__(self, view: IndexView, options: StreamOptions, name: str = "video") -> None:
         self.options = options
-        self.needs_times = bool(view.ranges or view.streams)  #: whether anything uses the frames' times
+        self.name = name  #: in the batch
         self.decoders: set[str] = set()  #: those that have been used
-
-    @classmethod
-    def default_start(cls, options: StreamOptions) -> Literal["random", "head"]:
-        return "random"
 
     def record(self, view: IndexView, sample: int) -> Record:
         """That of the file which it reads for a sample."""
@@ -92,41 +86,25 @@ class StreamReader(ABC):
     def open(self, record: Record, file: ByteSource | None = None) -> AbstractContextManager[OpenStream]:
         """`file` is the record's, if it is open already."""
 
-    def job(self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]) -> clip.Job | None:
-        """A native job for these windows, if it may be able to do what `open` and `read` do."""
-        return None
+    def paddings(self, samples: Sequence[Sample]) -> dict[str, Padding]:
+        """For its tensors that may differ in length among the samples of a batch."""
+        return {}
 
-    def follower(
-        self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]
-    ) -> clip.Follower | None:
-        """The same for a stream that is attached to a video, whose job chooses the times."""
-        return self.job(record, shape, draws)
 
-    def remote(self, record: Record, shape: Bucket, windows: int, shown: Shown) -> RemoteMedia | None:
-        """What fetches for its job, unless the file is read in place."""
-        return None
+class MainReader(StreamReader):
+    """A sample's video or latent, from whose timeline the windows are drawn."""
 
-    def frames_at(self, timeline: Timeline, times: NDArray[np.float64]) -> list[int]:
-        """Its frames that go with these times of the video."""
-        return nearest_frames(timeline.times, times)
+    resizes: ClassVar[bool]  #: whether any sample can take any bucket's shape
+    batch_axis: ClassVar[bool]  #: whether a sample's tensors start with an axis of length one
+    needs_times = False  #: whether a column asks for the frames' times
 
-    def aim(self, job: clip.Follower, slots: Sequence[Arrays]) -> None:  # noqa: B027 (a job may keep its result)
-        """Tell the job where each window goes."""
-
-    def collect(self, job: clip.Follower, record: Record, slots: Sequence[Tensors]) -> list[Tensors]:
-        """What `read` would have returned, once the job has succeeded."""
-        return list(slots)
-
-    def mend(self, record: Record, shape: Bucket, file: ByteSource | None) -> bool:
-        """After a job was declined: whether something has been done that lets it run."""
-        return False
+    @classmethod
+    def default_start(cls, options: StreamOptions) -> Literal["random", "head"]:
+        return "random"
 
     def take_columns(self, wanted: Sequence[str], known: Collection[str]) -> list[str]:
         """Those of the loader's `columns` that it will read from the files. The index has the `known`."""
         return []
-
-    def pad(self, samples: Sequence[Sample]) -> None:  # noqa: B027 (clips of one bucket have one shape)
-        """Give the samples of a batch one shape, where they may differ."""
 
     def transformed(self, sample: Sample, text: str) -> Sample:
         """What a transform returned for a sample that had this `text`, ready to be collated."""
@@ -140,12 +118,8 @@ class StreamReader(ABC):
 class AttachedReader(StreamReader):
     """A stream that is cut to its video's windows. `kinds.py` lists them."""
 
-    resizes, batch_axis = True, False
     is_moving: ClassVar[bool] = False  #: whether its files may be videos, which bound the windows
-
-    def __init__(self, view: IndexView, options: StreamOptions, name: str) -> None:
-        self.name = name
-        super().__init__(view, options)
+    shares_file = False  #: whether it reads the video's own
 
     @classmethod
     @abstractmethod
@@ -160,3 +134,30 @@ class AttachedReader(StreamReader):
     def record(self, view: IndexView, sample: int) -> Record:
         partners = view.streams[self.name].partners
         return partners.record(view.position(sample)) if partners else view.record(sample)
+
+
+class NativeReader(StreamReader):
+    """One whose `open` and `read` a native job can mostly do in its place, without the GIL."""
+
+    @abstractmethod
+    def job(self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]) -> clip.StreamJob | None:
+        """An attached stream's job gets its times from the video's."""
+
+    @abstractmethod
+    def remote(self, record: Record, shape: Bucket, windows: int, shown: Shown) -> RemoteMedia | None:
+        """What fetches for its job, unless the file is read in place."""
+
+    @abstractmethod
+    def collect(self, job: clip.StreamJob, record: Record, slots: Sequence[Tensors]) -> list[Tensors]:
+        """What `read` would have returned, once the job has succeeded."""
+
+    def frames_at(self, timeline: Timeline, times: NDArray[np.float64]) -> list[int]:
+        """Its frames that go with these times of the video."""
+        return nearest_frames(timeline.times, times)
+
+    def write_to(self, job: clip.StreamJob, slots: Sequence[Arrays]) -> None:
+        """Tell the job where each window goes, unless it keeps its result."""
+
+    def prepare_retry(self, record: Record, shape: Bucket, file: ByteSource | None) -> bool:
+        """After a job has declined: whether something has been done that lets it run."""
+        return False

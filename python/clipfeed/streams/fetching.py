@@ -49,7 +49,7 @@ class RemoteMedia:
     def nbytes(self) -> int:
         return max(self._expected, self.file.held)
 
-    def fetch(self, job: clip.Follower) -> None:
+    def fetch(self, job: clip.StreamJob) -> None:
         """Fetch what the job will read: the header in one request, and each stretch of packets in another."""
         with self._lock:
             if self._error:  # its retries are spent
@@ -63,7 +63,7 @@ class RemoteMedia:
             finally:
                 self._expected, self.seconds = 0, self.seconds + time.perf_counter() - began
 
-    def _prepare(self, job: clip.Follower) -> None:
+    def _prepare(self, job: clip.StreamJob) -> None:
         job.fetch(Keeping(self.file, self._first))
 
 
@@ -88,7 +88,7 @@ class RemoteFrames(RemoteMedia):
         size = record.blob.size
         self._choose, self._expected = choose, min(size, size * frames // record.num_frames)
 
-    def _prepare(self, job: clip.Follower) -> None:
+    def _prepare(self, job: clip.StreamJob) -> None:
         job.fetch(MemorySource(b""))
         assert isinstance(job, clip.Job)
         if not job.frames(0):  # it has chosen them only if the frame cache holds the video

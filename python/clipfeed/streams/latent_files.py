@@ -14,7 +14,7 @@ from clipfeed.storage.opening import open_source
 from clipfeed.storage.source import ByteSource
 
 
-class Part(NamedTuple):
+class SampleTensor(NamedTuple):
     """A tensor without a batch axis."""
 
     source: ByteSource
@@ -24,7 +24,7 @@ class Part(NamedTuple):
 
 
 class Stored(NamedTuple):
-    parts: dict[str, Part]
+    parts: dict[str, SampleTensor]
     numbers: dict[str, float]
 
 
@@ -46,12 +46,14 @@ def open_stored(record: Record, columns: Sequence[str] = ()) -> Iterator[Stored]
             beside = stack.enter_context(open_source(record.embeddings))
             texts = describe_tensors(beside)
         varying = [tensor for name, tensor in texts.items() if name.startswith("varlen_")]
-        stored = Stored({"video": Part(source, latent, 1)}, {})
+        stored = Stored({"video": SampleTensor(source, latent, 1)}, {})
         for name, tensor in find_embeddings(texts, beside.name, alone=bool(record.embeddings)).items():
             unbatched = tensor.permute(range(1 - EMBEDDINGS[name][0], 0))
-            stored.parts[name] = Part(beside, unbatched, varying_axis=0 if tensor in varying else None)
+            stored.parts[name] = SampleTensor(
+                beside, unbatched, varying_axis=0 if tensor in varying else None
+            )
         others = {
-            spelling: Part(file, tensor, varying_axis=0 if tensor in varying else None)
+            spelling: SampleTensor(file, tensor, varying_axis=0 if tensor in varying else None)
             for file, tensors in ((beside, texts), (source, own))
             for name, tensor in (tensors.items() if columns else ())
             for spelling in (name, plain_name(name))
@@ -71,7 +73,7 @@ def _upright(tensor: StoredTensor, record: Record) -> StoredTensor:
     return tensor.permute([record.layout.index(axis) - 4 for axis in "CTHW"])
 
 
-def _beside_latent(part: Part, record: Record, batched: bool) -> Part:
+def _beside_latent(part: SampleTensor, record: Record, batched: bool) -> SampleTensor:
     tensor = part.tensor
     if tensor.refusal:
         raise ClipfeedError(f"{part.source.name}: {tensor.refusal}")
@@ -83,7 +85,7 @@ def _beside_latent(part: Part, record: Record, batched: bool) -> Part:
     return part._replace(tensor=tensor, time_axis=0 if is_mask else None)
 
 
-def _in_ltx_folder(record: Record, name: str, stack: ExitStack) -> Part | None:
+def _in_ltx_folder(record: Record, name: str, stack: ExitStack) -> SampleTensor | None:
     """LTX keeps `audio_latents/a.pt` and the like beside `latents/a.pt` and `conditions/a.pt`."""
     root = posixpath.commonprefix([record.blob.location, record.embeddings])
     if not LTX_FOLDERS.fullmatch(name) or not record.blob.location.startswith("latents", len(root)):
@@ -99,4 +101,4 @@ def _in_ltx_folder(record: Record, name: str, stack: ExitStack) -> Part | None:
     if tensor is None:
         return None
     # Audio is [C,T,F], and its mask [T].
-    return Part(source, tensor, varying_axis=len(tensor.shape) // 2 if "audio" in name else None)
+    return SampleTensor(source, tensor, varying_axis=len(tensor.shape) // 2 if "audio" in name else None)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from clipfeed import buffers
-from clipfeed.collate import Batch, Sample, gather_embeddings, pad_to_longest, varying_axes
+from clipfeed.collate import Batch, Padding, Sample, gather_embeddings, varying_axes
 from clipfeed.errors import ClipfeedError, StorageError, attempt, printable
 from clipfeed.formats.tensors import read_tensor
 from clipfeed.index.view import IndexView
@@ -19,7 +19,7 @@ from clipfeed.properties import cached_property
 from clipfeed.records.record import Record
 from clipfeed.storage.overlap import overlapped
 from clipfeed.storage.source import ByteSource
-from clipfeed.streams.base import OpenStream, Shapes, StreamOptions, StreamReader, Tensors
+from clipfeed.streams.base import MainReader, OpenStream, Shapes, StreamOptions, Tensors
 from clipfeed.streams.latent_files import NoSuchTensor, Stored, open_stored
 
 _FOR_PIXELS = (
@@ -39,7 +39,7 @@ _FOR_PIXELS = (
 _SURVEYED = 16  # files, to learn what they hold and whether its lengths differ
 
 
-class LatentReader(StreamReader):
+class LatentReader(MainReader):
     resizes, batch_axis = False, True
 
     def __init__(self, view: IndexView, options: StreamOptions) -> None:
@@ -113,7 +113,8 @@ class LatentReader(StreamReader):
             name: x[None] if isinstance(x, torch.Tensor) and not x.ndim else x for name, x in sample.items()
         }
 
-    def pad(self, samples: Sequence[Sample]) -> None:
+    def paddings(self, samples: Sequence[Sample]) -> dict[str, Padding]:
+        found = {}
         for name in ("prompt_embed", *self._columns):
             tensors = [x for sample in samples if isinstance(x := sample.get(name), torch.Tensor)]
             if len(tensors) < len(samples) or len({x.ndim for x in tensors}) > 1 or tensors[0].ndim < 2:
@@ -124,7 +125,8 @@ class LatentReader(StreamReader):
                 axes = self._varying.get(name, [])
             # Embeddings of another width come from another encoder, which collating refuses.
             if len(axes) == 1 and axes[0] + 1 < tensors[0].ndim and (name != "prompt_embed" or axes == [0]):
-                pad_to_longest(samples, name, mask, axes[0] + 1)
+                found[name] = Padding(axes[0] + 1, mask)
+        return found
 
     def arrange(self, batch: Batch) -> Batch:
         return gather_embeddings(batch, complete=False)

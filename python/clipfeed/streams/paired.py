@@ -16,10 +16,10 @@ from clipfeed.plan.windows import Timeline, Window, WindowRandomness
 from clipfeed.records.probing import VIDEO, Probe
 from clipfeed.records.record import Record
 from clipfeed.streams.base import AttachedReader, StreamOptions
-from clipfeed.streams.video import Choice, VideoReader
+from clipfeed.streams.video import Choice, PictureReader
 
 
-class _PictureReader(AttachedReader, VideoReader):
+class _PartnerReader(AttachedReader, PictureReader):
     @classmethod
     def probe(cls, name: str) -> Probe:
         return VIDEO
@@ -28,7 +28,7 @@ class _PictureReader(AttachedReader, VideoReader):
         return self.frames_at(timeline, window.times)
 
 
-class AlignedReader(_PictureReader):
+class AlignedReader(_PartnerReader):
     is_moving = True
 
     @classmethod
@@ -67,7 +67,7 @@ class MaskReader(AlignedReader):
     is_mask = True
 
 
-class ReferenceReader(_PictureReader):
+class ReferenceReader(_PartnerReader):
     def __init__(self, view: IndexView, options: StreamOptions, name: str) -> None:
         super().__init__(view, options, name)
         self._size: tuple[int, int] | None = view.streams[name].stream.size

@@ -20,7 +20,7 @@ from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness, rule
 from clipfeed.records.record import Record
 from clipfeed.storage.source import ByteSource
-from clipfeed.streams.base import Arrays, OpenStream, Shapes, StreamOptions, StreamReader, Tensors
+from clipfeed.streams.base import Arrays, MainReader, NativeReader, OpenStream, Shapes, StreamOptions, Tensors
 from clipfeed.streams.fetching import (
     RemoteFrames,
     RemoteMedia,
@@ -29,14 +29,17 @@ from clipfeed.streams.fetching import (
 )
 from clipfeed.streams.frame_cache import FrameCache
 
-Choice = plan.WindowRule | list[int]  #: a job's frames; none if its leader's times choose them
+Choice = plan.WindowRule | list[int]  #: a job's frames; none if the video's times choose them
 
 
-class VideoReader(StreamReader):
-    resizes, batch_axis, is_mask = True, False, False
+class PictureReader(NativeReader):
+    """The sample's own pictures, or a partner's."""
 
-    def __init__(self, view: IndexView, options: StreamOptions) -> None:
-        super().__init__(view, options)
+    is_mask = False
+
+    def __init__(self, view: IndexView, options: StreamOptions, name: str = "video") -> None:
+        super().__init__(view, options, name)
+        self._is_timed = bool(view.ranges or view.streams or options.fps or options.start == "keyframe")
         self._cache = None
         if options.frame_cache:
             if options.crop_scale:
@@ -79,27 +82,28 @@ class VideoReader(StreamReader):
             record, int(frames * (record.fps / options.fps if options.fps else options.stride))
         )
 
-    def aim(self, job: clip.Follower, slots: Sequence[Arrays]) -> None:
+    def write_to(self, job: clip.StreamJob, slots: Sequence[Arrays]) -> None:
         assert isinstance(job, clip.Job)
         job.write_to(
             [self.options.by_frame(slot[self.name]) for slot in slots], self.options.levels(self.is_mask)
         )
 
-    def collect(self, job: clip.Follower, record: Record, slots: Sequence[Tensors]) -> list[Tensors]:
+    def collect(self, job: clip.StreamJob, record: Record, slots: Sequence[Tensors]) -> list[Tensors]:
         assert isinstance(job, clip.Job)
         self.decoders |= names_of(job.used)
         return list(slots)
 
-    def mend(self, record: Record, shape: Bucket, file: ByteSource | None) -> bool:
+    def prepare_retry(self, record: Record, shape: Bucket, file: ByteSource | None) -> bool:
         if not self._cache or not self._is_cached(record):
             return False
         return self._cache.add(record, self._shape(shape), partial(_open, record, file), self.decoders)
 
     @contextmanager
     def open(self, record: Record, file: ByteSource | None = None) -> Iterator[OpenStream]:
-        timed = self.needs_times or self.options.fps or self.options.start == "keyframe"
         with _open(record, file) as video:
-            if isinstance(video, SequentialVideo) and not timed:  # it would take a decode to count
+            if (
+                isinstance(video, SequentialVideo) and not self._uses_times()
+            ):  # it would take a decode to count
                 timeline = steady_timeline(record)
             elif video.info.num_frames == record.num_frames:
                 timeline = Timeline(video.info.times, video.info.keyframes)
@@ -131,7 +135,10 @@ class VideoReader(StreamReader):
             raise ChangedFileError.of(video.source.name) from None
         return list(slots)
 
-    # A partner's reader has its own answers to these.
+    # A subclass may have its own answers to these.
+
+    def _uses_times(self) -> bool:
+        return self._is_timed
 
     def _shape(self, bucket: Bucket) -> Bucket:
         return bucket
@@ -147,6 +154,13 @@ class VideoReader(StreamReader):
 
     def _is_cached(self, record: Record) -> bool:
         return True
+
+
+class VideoReader(MainReader, PictureReader):
+    resizes, batch_axis = True, False
+
+    def _uses_times(self) -> bool:
+        return self.needs_times or super()._uses_times()
 
 
 def steady_timeline(record: Record) -> Timeline:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from clipfeed.errors import ClipfeedError, StorageError, attempt, warn
 from clipfeed.formats.tar import Member, TruncatedTar, list_members
 from clipfeed.storage.downloads import DownloadCache
+from clipfeed.storage.lru import LRU
 from clipfeed.storage.names import group_files, is_hidden, split_first_dot
 from clipfeed.storage.source import ByteSource
 
@@ -17,7 +18,7 @@ class ShardEnded(ClipfeedError):
     """A shard has neither this sample nor any after it."""
 
 
-class Listing(NamedTuple):
+class ShardListing(NamedTuple):
     groups: list[Group]
     end: ClipfeedError  # why there is no sample beyond these
 
@@ -33,7 +34,7 @@ class ShardListings:
     def __init__(self, capacity: int, downloads: DownloadCache) -> None:
         self.accesses = self.misses = 0
         self._capacity, self._downloads = capacity, downloads
-        self._listings: dict[object, Listing] = {}
+        self._listings = LRU[ShardListing](capacity)
 
     def __reduce__(self) -> tuple[object, ...]:
         return ShardListings, (self._capacity, self._downloads)
@@ -41,29 +42,26 @@ class ShardListings:
     def clear(self) -> None:
         self._listings.clear()
 
-    def get(self, shard: ByteSource, promised: int) -> Listing:
+    def get(self, shard: ByteSource, promised: int) -> ShardListing:
         self.accesses += 1
         key = (shard.identity, promised)
         listing = self._listings.get(key)
         if listing is None:
             self.misses += 1
             listing = self._read(shard, promised)
-        self._listings.pop(key, None)
-        self._listings[key] = listing
-        for old in list(self._listings)[: -self._capacity]:
-            self._listings.pop(old, None)
+            self._listings.add(key, listing)
         return listing
 
-    def _read(self, shard: ByteSource, promised: int) -> Listing:
+    def _read(self, shard: ByteSource, promised: int) -> ShardListing:
         members = attempt(self._members, shard)
         if isinstance(members, ClipfeedError):
             whole = members.members if isinstance(members, TruncatedTar) else []
-            return Listing(_group(whole, promised), members.with_traceback(None))
+            return ShardListing(_group(whole, promised), members.with_traceback(None))
         groups = _group(members, promised)
         mismatch = ClipfeedError(f"{shard.name}: holds {len(groups)} samples, but its index says {promised}")
         if len(groups) > promised:
             warn(f"{mismatch}; the others are never read")
-        return Listing(groups, mismatch)
+        return ShardListing(groups, mismatch)
 
     def _members(self, shard: ByteSource) -> list[Member]:
         """Listing a remote shard takes a request per video, so workers and later runs share the result."""

@@ -8,8 +8,8 @@ from multiprocessing.reduction import ForkingPickler
 import torch
 from torch.utils.data import get_worker_info
 
+from clipfeed.distributed.ranks import find_rank
 from clipfeed.errors import VideoError
-from clipfeed.ranks import find_rank
 
 
 def select_video_extract(

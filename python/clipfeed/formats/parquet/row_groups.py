@@ -1,7 +1,6 @@
 """The values of a binary column in Parquet, by reading whole row groups."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -12,6 +11,7 @@ from pyarrow import parquet
 
 from clipfeed.errors import ChangedFileError, StorageError, VideoError
 from clipfeed.formats.allowance import unpacking
+from clipfeed.storage.lru import LRU
 from clipfeed.storage.memo import remembered
 from clipfeed.storage.source import ByteSource, Cursor
 
@@ -97,31 +97,17 @@ def read_values(source: ByteSource, metadata: Any, column: int, group: int) -> V
     return values
 
 
-class _Cache:
+class _Cache(LRU[Any]):
     """The latest row groups and footers. Of threads that want the same one, one reads it."""
 
     def __init__(self) -> None:
-        self._groups: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        super().__init__(_CACHE_BYTES)
         self._turns: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
-        self._lock, self.nbytes = threading.Lock(), 0
+        self._lock = threading.Lock()
 
     def turn(self, key: Hashable) -> Any:
         with self._lock:
             return self._turns.setdefault(key, threading.Lock())
-
-    def get(self, key: Hashable) -> Any:
-        with self._lock:
-            if key not in self._groups:
-                return None
-            self._groups.move_to_end(key)
-            return self._groups[key][0]
-
-    def add(self, key: Hashable, values: Any, nbytes: int) -> None:
-        with self._lock:
-            self._groups[key] = values, nbytes
-            self.nbytes += nbytes
-            while self.nbytes > _CACHE_BYTES and len(self._groups) > 1:
-                self.nbytes -= self._groups.popitem(last=False)[1][1]
 
 
 @remembered(1)  # so a fork, and a new build, start with an empty one

@@ -1,7 +1,5 @@
 """The videos and images that FFmpeg demuxes."""
 
-from collections import OrderedDict
-from collections.abc import Hashable
 from contextlib import closing
 
 import numpy as np
@@ -14,12 +12,12 @@ from clipfeed.media.containers.packets import PacketFetcher
 from clipfeed.media.containers.scan import PacketScan, scan_packets
 from clipfeed.media.containers.still import open_still
 from clipfeed.media.info import VideoInfo
+from clipfeed.storage.lru import LRU
 from clipfeed.storage.source import ByteSource
 from clipfeed.storage.wrappers import Recent
 
-# A scan reads the whole file, so the latest are kept. Each use is one atomic step, with no lock to fork.
-_scans: OrderedDict[Hashable, PacketScan] = OrderedDict()
-_MAX_SCANS = 64
+# A scan reads the whole file, so the latest are kept.
+_scans = LRU[PacketScan](64)
 
 
 def open_demuxed(source: ByteSource) -> Video:
@@ -35,9 +33,7 @@ def open_demuxed(source: ByteSource) -> Video:
                 with closing(Demuxer(source)) as rewound:
                     scan = scan_packets(source, rewound)
         if source.identity:
-            _scans[source.identity] = scan
-            if len(_scans) > _MAX_SCANS:
-                _scans.popitem(last=False)
+            _scans.add(source.identity, scan)
     return SeekableVideo(source, scan, scan.track) if scan.track else SequentialVideo(source, scan)
 
 

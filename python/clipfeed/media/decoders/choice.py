@@ -26,6 +26,8 @@ DecoderName = Literal["auto", "decord", "pyav"]
 
 @dataclass(kw_only=True)
 class DecodeOptions(Options):
+    title = "Decoding"
+
     decoder: DecoderName = option("auto", "By default decord for H.264 in MP4 and MOV, and else PyAV.")
     device: torch.device = option(
         CPU, "`cuda` decodes on the current GPU, and keeps the clips there.", usable_device

@@ -8,7 +8,7 @@ from clipfeed.formats.archives import AnyMember, list_archive
 from clipfeed.media.containers import MEDIA_SUFFIXES
 from clipfeed.records.probing import Probe
 from clipfeed.records.record import Record, Result
-from clipfeed.sources.jobs import Job
+from clipfeed.sources.jobs import ProbeJob
 from clipfeed.sources.members import known_size
 from clipfeed.sources.pairing.patterns import Listing, Wanted, why_not_one
 from clipfeed.sources.shards import examine_member
@@ -28,12 +28,12 @@ class ArchiveSearch:
         self._lock = threading.Lock()
         self._listing: Listing[AnyMember] | None = None
 
-    def job(self, video: Record, wanted: Sequence[Wanted]) -> Job:
+    def job(self, video: Record, wanted: Sequence[Wanted]) -> ProbeJob:
         """A second `wanted` is by WebDataset's key, which ends at the first dot."""
         signature = partner_signature(
             self._archive, video.blob.member, list(map(str, wanted)), self._probe.name
         )
-        return Job(
+        return ProbeJob(
             video.key, signature, partial(self._examine, video.blob.member, wanted), self._archive.location
         )
 

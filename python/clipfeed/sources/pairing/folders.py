@@ -26,7 +26,7 @@ class Sought(NamedTuple):
     @property
     def location(self) -> str:
         """With a wildcard, only its folder counts."""
-        return absolute(join(self.folder, self.wanted.path + "_" * bool(self.wanted.rest)))
+        return absolute(join(self.folder, f"{self.wanted.path}_" if self.wanted.rest else self.wanted.path))
 
 
 class FolderSearch:

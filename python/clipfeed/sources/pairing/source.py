@@ -13,7 +13,7 @@ from clipfeed.records import extras
 from clipfeed.records.arrays import BATCH_ROWS, blanks, from_numpy
 from clipfeed.records.probing import AUDIO, Probe
 from clipfeed.records.record import Record, Rejection
-from clipfeed.sources.base import Batch, Scan, Source
+from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.jobs import Found
 from clipfeed.sources.members import ArchiveMembers
 from clipfeed.sources.pairing.archives import ArchiveSearch
@@ -70,7 +70,7 @@ class Pairing(Source):
         self._archives: dict[str, ArchiveSearch | Rejection] = {}
         self._roots: dict[str, ArchiveMembers] = {}
 
-    def scan(self, scan: Scan) -> Iterator[Batch]:
+    def scan(self, scan: Scan) -> Iterator[SourceBatch]:
         folders, remaining = FolderSearch(self._probe, scan), self._owners()
         scan.expect(self._count)
         for first in range(0, self._count, BATCH_ROWS):
@@ -79,7 +79,7 @@ class Pairing(Source):
             located = [self._locate(owner, scan.tree) for owner in owners]
             files = iter(folders.jobs([x for x in located if isinstance(x, Sought)]))
             listed = {"text": blanks("text", len(owners)), OWNER: from_numpy(first + np.arange(len(owners)))}
-            yield Batch.of([next(files) if isinstance(x, Sought) else x for x in located], listed)
+            yield SourceBatch.of([next(files) if isinstance(x, Sought) else x for x in located], listed)
 
     def _open(self, locations: set[str], tree: Tree) -> None:
         """An archive that goes on from the last batch keeps its listing."""

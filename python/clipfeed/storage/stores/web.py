@@ -148,7 +148,7 @@ def _as_written(url: str) -> URL:
         parts = urlsplit(url)
         path = quote(parts.path, "/%:@!$&'()*+,;=", errors="surrogateescape")
         query = quote(parts.query, string.punctuation, errors="surrogateescape")
-        rest = re.sub("%(?![0-9A-Fa-f]{2})", "%25", path) + "?" * bool(query) + query
+        rest = re.sub("%(?![0-9A-Fa-f]{2})", "%25", path) + (f"?{query}" if query else "")
         root = URL(f"{parts.scheme}://{parts.netloc}")
         if root.scheme not in ("http", "https") or not root.host:
             raise ValueError

@@ -9,7 +9,7 @@ from clipfeed.cache.contents import Contents
 from clipfeed.cache.entries import KEY
 from clipfeed.cache.identity import Identity, Numbers
 from clipfeed.cache.keys import Keys, adopt, caption_keys, firsts, number_for, numbers_in
-from clipfeed.loader.pipeline import Part, Pipeline
+from clipfeed.loader.pipeline import LoadedDataset, Pipeline
 from clipfeed.plan.captions import caption_choices, every_caption
 from clipfeed.properties import cached_property
 
@@ -25,7 +25,7 @@ class Clips(NamedTuple):
     keys: Keys
 
 
-class Needs:
+class Workload:
     def __init__(self, pipeline: Pipeline, variants: int, contents: Contents) -> None:
         """The `contents` say which buckets were drawn before."""
         self.parts, self.variants = pipeline.parts, variants
@@ -93,7 +93,7 @@ class Needs:
         texts = [text for _, texts in caption_choices(view, sample) for text in texts]
         return list(dict.fromkeys([*texts, ""] if reader.options.caption_dropout or not texts else texts))
 
-    def _assign(self, part: Part, identity: Identity, contents: Contents) -> list[Numbers]:
+    def _assign(self, part: LoadedDataset, identity: Identity, contents: Contents) -> list[Numbers]:
         assigned = list(map(part.planner.assign, range(self.variants)))
         if part.planner.weights:
             samples = np.flatnonzero(assigned[0] >= 0)

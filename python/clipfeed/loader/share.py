@@ -1,8 +1,8 @@
 """Which share of each step is this process's."""
 
 from clipfeed.arguments import whole_number
+from clipfeed.distributed.ranks import from_environment, process_group, sign_of_others
 from clipfeed.loader.options import RunOptions
-from clipfeed.ranks import from_environment, process_group, sign_of_others
 
 
 class Ranks:

@@ -1,13 +1,12 @@
-"""The ranks that fill a cache together.
+"""Ranks that do a long job together, such as filling a cache.
 
-They meet through torch.distributed's store. A collective would give up after ten minutes, and a fill may take
+They meet through torch.distributed's store. A collective would give up after ten minutes, and a job may take
 days; here a rank waits for as long as the others show signs of life.
 """
 
 import json
 import math
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,16 +16,15 @@ import numpy as np
 import torch.distributed as dist
 from numpy.typing import NDArray
 
+from clipfeed.distributed.meeting import Meeting, wait_until
+from clipfeed.distributed.ranks import from_environment, process_group
 from clipfeed.errors import ClipfeedError
-from clipfeed.loader.meeting import Meeting
-from clipfeed.loader.options import RunOptions
-from clipfeed.ranks import from_environment, process_group
 
 T = TypeVar("T")
 _BEAT_SECONDS = 0.5
 
 
-class Team:
+class RankGroup:
     """A process that waits for no other: it is alone, or was given its rank."""
 
     def __init__(self, rank: int = 0, size: int = 1) -> None:
@@ -50,12 +48,12 @@ class Team:
         """Wait until all have come here."""
 
     def add(self, name: str, count: int) -> int:
-        """Add to one of the team's totals, and give it."""
+        """Add to one of the group's totals, and give it."""
         self._totals[name] += count
         return self._totals[name]
 
 
-class _Group(Team):
+class _Distributed(RankGroup):
     def __init__(self, job: str, timeout: float | None) -> None:
         super().__init__(dist.get_rank(), dist.get_world_size())
         self.agrees, self._job, self._timeout, self._points = True, job, timeout or math.inf, 0
@@ -87,32 +85,38 @@ class _Group(Team):
 
     def _wait(self, until: Callable[[], bool]) -> None:
         """Each rank watches the next, so that the store's load grows no faster than the ranks."""
-        watched, beats, heard, pause = (self.rank + 1) % self.size, 0, time.monotonic(), 0.005
-        while not until():
+        watched = (self.rank + 1) % self.size
+
+        def has_ended() -> bool:
+            if until():
+                return True
             if self.store.check(["error"]):
                 raise ClipfeedError(self.store.get("error").decode())
-            if (now := self.store.add(f"beats of {watched}", 0)) != beats:
-                beats, heard = now, time.monotonic()
-            elif time.monotonic() - heard > self._timeout:
-                raise ClipfeedError(
-                    f"rank {watched} has not been heard from for {self._timeout:g} s. Every rank must call "
-                    f"{self._job}; if they do, raise the loader's timeout"
-                )
-            time.sleep(pause := min(2 * pause, _BEAT_SECONDS))
+            return False
+
+        def silence() -> str:
+            return (
+                f"rank {watched} has not been heard from for {self._timeout:g} s. Every rank must call "
+                f"{self._job}; if they do, raise the loader's timeout"
+            )
+
+        wait_until(has_ended, self._timeout, silence, lambda: self.store.add(f"beats of {watched}", 0))
 
 
 @contextmanager
-def team_for(job: str, options: RunOptions) -> Iterator[Team]:
+def rank_group(
+    job: str, rank: int | None, world_size: int | None, timeout: float | None
+) -> Iterator[RankGroup]:
     """Under torch.distributed, the block ends when all ranks' have, and raises if one of theirs did."""
     started = process_group()
-    given = (options.rank or 0, options.world_size) if options.world_size else None
+    given = (rank or 0, world_size) if world_size else None
     place = given or started or from_environment() or (0, 1)
     if place != started or place[1] == 1:
-        team = Team(*place)
-        team.helps_others = not given and team.size > 1  # they cannot wait for each other, and train next
-        yield team
+        alone = RankGroup(*place)
+        alone.helps_others = not given and alone.size > 1  # they cannot wait for each other, and train next
+        yield alone
         return
-    group, stopped = _Group(job, options.timeout), threading.Event()
+    group, stopped = _Distributed(job, timeout), threading.Event()
     heart = threading.Thread(target=group.beat, args=[stopped], name="clipfeed-heart", daemon=True)
     heart.start()
     try:

@@ -77,10 +77,19 @@ class Meeting:
             self.differing[rank] = theirs
 
 
-def wait_until(is_done: Callable[[], bool], timeout: float | None, failure: Callable[[], str]) -> None:
-    deadline, pause = time.monotonic() + (timeout or math.inf), 0.001
+def wait_until(
+    is_done: Callable[[], bool],
+    timeout: float | None,
+    failure: Callable[[], str],
+    heartbeat: Callable[[], int] = lambda: 0,
+) -> None:
+    """The `timeout` starts anew whenever the `heartbeat` has changed."""
+    heard, beats, pause = time.monotonic(), 0, 0.001
     while not is_done():
-        if time.monotonic() > deadline:
+        latest = heartbeat()
+        if latest != beats:
+            heard, beats = time.monotonic(), latest
+        elif time.monotonic() - heard > (timeout or math.inf):
             raise ClipfeedError(failure())
         pause = min(2 * pause, _LONGEST_PAUSE)
         time.sleep(pause)

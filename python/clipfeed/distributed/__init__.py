@@ -1,0 +1,1 @@
+"""The processes of one job: where each stands, and how they meet."""
