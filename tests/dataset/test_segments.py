@@ -6,6 +6,7 @@ import torch
 from clipfeed import ClipfeedError, Dataset, VideoError, VideoLoader, literals, read_clip
 from clipfeed.errors import LeftOutWarning
 from tests.dataset.common import FORMATS, clips_of, loader_of
+from tests.index.common import stored_column
 from tests.media import remux, write_video
 from tests.servers import serve_http
 
@@ -225,7 +226,7 @@ def test_the_header_of_a_long_video_is_fetched_once(listed, tmp_path):
     listed([{"path": "hour.mp4", "text": "x", "a": a, "b": a + 1} for a in range(0, 160, 20)])
     with serve_http(tmp_path) as server:
         dataset = Dataset(f"{server.url}/m.csv", segments=("a", "b"))
-        loader, header = loader_of(dataset, num_workers=0), dataset._view.record(0).header_size
+        loader, header = loader_of(dataset, num_workers=0), stored_column(dataset.index, "header_size")[0]
         first = clips_of(loader, "frame_indices", "video")
         server.reset_counts()
         assert len(clips_of(loader, "key")) == 8 and server.bytes_sent < 8 * header * 0.7

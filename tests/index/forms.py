@@ -7,7 +7,6 @@ from torch.utils.data import DataLoader
 
 from clipfeed import VideoLoader, read_clip
 from clipfeed.cli import main
-from clipfeed.index.view import IndexView
 
 OPTIONS = {"sizes": [(32, 24)], "frames": [1, 5], "batch_size": 1, "num_workers": 2}
 
@@ -18,10 +17,6 @@ def write_zip(path, members, method=zipfile.ZIP_STORED):
         for name, content in members:
             archive.writestr(name, content if isinstance(content, str | bytes) else content.read_bytes())
     return path
-
-
-def records(index):
-    return [IndexView(index).record(i) for i in range(len(index))]
 
 
 def reasons(index):

@@ -9,14 +9,12 @@ import time
 from pathlib import Path
 
 import pytest
-from filelock import FileLock
 
 from clipfeed import ClipfeedError, Index, StorageError, build_index
-from clipfeed.index import build as building
 from clipfeed.index import workspace
 from clipfeed.records import probing
 from clipfeed.storage.parallel import map_in_order
-from tests.index.common import build, rows
+from tests.index.common import Builders, before_open, build, rows
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
 
@@ -94,11 +92,12 @@ def test_a_passing_fault_stops_the_build_which_then_resumes(data, opened, monkey
 
 
 def test_a_file_without_permission_is_tried_again(data, monkeypatch):
-    def refuse(location):
-        raise StorageError(f"{location}: Permission denied") from PermissionError()
+    def refuse(path):
+        if path.suffix == ".mp4":
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
 
     with monkeypatch.context() as patch:
-        patch.setattr(probing, "open_source", refuse)
+        before_open(patch, refuse)
         assert [reason[:10] for _, reason in build(data).rejected] == ["unreadable"] * 6
     assert len(build_index(data)) == 6
 
@@ -182,25 +181,16 @@ def test_ranks_that_start_together_open_each_file_once_and_need_no_torch(data):
 
 
 def test_those_who_wait_share_one_look_at_the_files(data, lay_out, monkeypatch):
-    looks, results, discover = [], [], building.discover
-    waiters = [threading.Thread(target=lambda: results.append(len(build_index(data)))) for _ in range(4)]
-    arrived = threading.Semaphore(0)
+    builders = Builders(data, monkeypatch)
 
-    def look(*arguments):
-        looks.append(list(discover(*arguments)))
-        if len(looks) == 1:
+    def after_the_listing(path):
+        if path.suffix == ".mp4" and not builders.threads:
             lay_out({"late.mp4": 5})
-            monkeypatch.setattr(workspace, "FileLock", lambda path: arrived.release() or FileLock(path))
-            for waiter in waiters:
-                waiter.start()
-                arrived.acquire()
-        return looks[-1]
+            builders.queue(4)
 
-    monkeypatch.setattr(building, "discover", look)
-    assert len(build_index(data)) == 6
-    for waiter in waiters:
-        waiter.join()
-    assert results == [7] * 4 and len(looks) == 2
+    before_open(monkeypatch, after_the_listing)
+    assert builders.build() == 6
+    assert builders.join() == [7] * 4 and builders.looks == 2
 
 
 def test_slow_items_go_to_threads_and_keep_their_order():

@@ -138,7 +138,8 @@ def test_keys_are_numbered_as_the_first_release_did(chunks):
             key = f"{name}#{uses[name]}"
         uses[key] = 1
         want.append(key)
-    assert [key for chunk in chunks for key in keys.unique(chunk)] == want
+    columns = (keys.unique(pa.array(chunk, pa.large_string())) for chunk in chunks)
+    assert [key for column in columns for key in column.to_pylist()] == want
 
 
 @given(st.lists(st.lists(st.integers(-3, 9), max_size=6), max_size=8))

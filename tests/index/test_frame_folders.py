@@ -4,8 +4,7 @@ import threading
 import pytest
 
 from clipfeed import VideoError, VideoLoader, build_index
-from clipfeed.sources.frame_folders import frames_job
-from tests.index.common import build, rows
+from tests.index.common import build, rows, stored_table
 from tests.index.forms import OPTIONS, check_clips, count_thumbnails, reasons
 from tests.media import write_image
 from tests.servers import serve_bucket, serve_http
@@ -60,14 +59,17 @@ def test_a_remote_clip_fetches_only_its_frames_and_together(tmp_path, serve):
 @pytest.mark.parametrize(
     ("cell", "fps"),
     [(None, 25), ("", 25), (float("nan"), 25), (12.5, 12.5), ("8", 8), ("30000/1001", 30000 / 1001)]
-    + [(cell, 0) for cell in (0, -1, "fast", "1/0", float("inf"), [24])],
+    + [(cell, 0) for cell in (0, -1, "fast", "1/0", "inf", [24])],
 )
 def test_the_rate(tmp_path, cell, fps):
-    folder = str(write_frames(tmp_path / "a", 2)[0].parent)
-    job = frames_job("a", folder, cell)
-    (record,) = job.run(False)
-    assert record.fps == pytest.approx(fps) and ("its fps is" in record.reason) == (not fps)
-    assert job.signature != frames_job("a", folder, 3).signature
+    def indexed(cell):
+        (row,) = stored_table(build(write_manifest(tmp_path, "a", fps=cell)).path).to_pylist()
+        return row
+
+    write_frames(tmp_path / "a", 2)
+    row, other = indexed(cell), indexed(3)
+    assert row["fps"] == pytest.approx(fps) and ("its fps is" in row["reason"]) == (not fps)
+    assert other["fps"] == 3 and row["signature"] != other["signature"]
 
 
 @pytest.mark.parametrize("fault", ["size", "cut", "junk", "changed"])

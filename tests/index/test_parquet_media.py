@@ -13,12 +13,12 @@ from clipfeed.errors import ChangedFileError
 from clipfeed.formats.parquet import row_groups
 from clipfeed.formats.parquet.pages import value_ranges
 from clipfeed.sources.options import SourceOptions
-from clipfeed.sources.shards import holds_media, shard_job
+from clipfeed.sources.shards import shard_job
 from clipfeed.storage import memo
 from clipfeed.storage.locations import stat
 from clipfeed.storage.source import MemorySource
-from tests.index.common import build, rows
-from tests.index.forms import OPTIONS, check_clips, count_thumbnails, reasons, records
+from tests.index.common import build, rows, stored_column
+from tests.index.forms import OPTIONS, check_clips, count_thumbnails, reasons
 from tests.media import write_image, write_video
 from tests.servers import serve_http
 
@@ -58,7 +58,7 @@ def test_every_way_to_read_it(tmp_path, files, options, packed):
     path = write(tmp_path / "t.parquet", inside(files) | {"Score": [1, 2, 3, 4]}, **options)
     index = build_index(tmp_path, verify=True)
     assert [(row.key, row.score) for row in index] == [(f"t.parquet/{x}", i) for i, x in enumerate(files, 1)]
-    assert index.columns == ["score"] and {bool(x.packing) for x in records(index)} == {packed}
+    assert index.columns == ["score"] and set(map(bool, stored_column(index, "packing"))) == {packed}
     assert build_index(tmp_path).fingerprint == index.fingerprint
     check_clips(path, files)
     check_clips(path, files, adapter=True)
@@ -75,7 +75,7 @@ def test_what_datasets_writes(tmp_path, files, feature):
     dataset = datasets.Dataset(table).cast_column(feature.lower(), getattr(datasets, feature)(decode=False))
     dataset.to_parquet(tmp_path / "t.parquet", batch_size=2)
     index = build_index(tmp_path / "t.parquet")
-    assert not any(record.packing for record in records(index))
+    assert not any(stored_column(index, "packing"))
     check_clips(index, files)
     with serve_http(tmp_path) as server:
         check_clips(f"{server.url}/t.parquet", files)
@@ -141,7 +141,14 @@ def test_which_files_hold_media(tmp_path, files):
 
     def holds(options=None, **columns):
         columns = {name: x if isinstance(x, pa.Array) else [x] for name, x in columns.items()}
-        return holds_media(str(write(tmp_path / "t.parquet", columns)), SourceOptions(**options or {}))
+        write(tmp_path / "t.parquet", columns)
+        try:
+            index = build(tmp_path / "t.parquet", **options or {})
+        except ClipfeedError as error:  # it was read as a manifest
+            assert "no column is named path" in str(error)
+            return False
+        keys = [row.key for row in (*index, *index.rejected)]
+        return any(key.partition("/")[0] == "t.parquet" for key in keys)
 
     assert not holds(video=pa.array([{"path": "a.mp4"}], empty), image={"bytes": image, "path": None})
     assert not holds(path="a.mp4", thumbnail=image) and not holds(path="a.mp4", image=image)
@@ -234,7 +241,7 @@ def test_a_damaged_footer_gives_reasons(tmp_path):
     for place in range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data)):
         (tmp_path / "t.parquet").write_bytes(data[:place] + bytes([data[place] ^ 2]) + data[place + 1 :])
         job = shard_job("t", stat(str(tmp_path / "t.parquet")), SourceOptions())
-        assert all("t.parquet" in record.reason for record in job.run(False))
+        assert all("t.parquet" in rejection.message for rejection in job.run(False))
 
 
 def test_several_files_are_shards_of_one_source(tmp_path, clip):

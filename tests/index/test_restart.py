@@ -3,15 +3,12 @@
 import os
 import pickle
 import shutil
-import threading
 
 import pytest
-from filelock import FileLock
 
 from clipfeed import Index, VideoLoader, build_index
 from clipfeed.index import build as building
-from clipfeed.index import workspace
-from tests.index.common import build, rows, write_tar
+from tests.index.common import Builders, build, rows, write_tar
 from tests.loader.common import plain
 from tests.servers import serve_http
 
@@ -21,8 +18,8 @@ FILES = {"v/a.mp4": 5, "v/b.mp4": 7, "v/a.txt": "x", "m.csv": "path,text\nv/a.mp
 @pytest.fixture
 def looks(monkeypatch):
     """One item for each time that a source is read."""
-    found, discover = [], building.discover
-    monkeypatch.setattr(building, "discover", lambda *x: found.append(x) or discover(*x))
+    found, claim = [], building.claim
+    monkeypatch.setattr(building, "claim", lambda *x: found.append(x) or claim(*x))
     return found
 
 
@@ -86,23 +83,10 @@ def test_a_slow_refresh_mentions_the_option(lay_out, monkeypatch):
 
 
 def test_one_refreshes_and_the_rest_wait(lay_out, monkeypatch):
-    data, looks, results, expand = lay_out(FILES) / "v", [], [], building.expand_all
-    waiters = [threading.Thread(target=lambda: results.append(len(build(data)))) for _ in range(3)]
-    arrived = threading.Semaphore(0)
-
-    def look(*arguments):
-        looks.append(arguments)
-        monkeypatch.setattr(workspace, "FileLock", lambda path: arrived.release() or FileLock(path))
-        for waiter in waiters if len(looks) == 1 else ():
-            waiter.start()
-            arrived.acquire()
-        return expand(*arguments)
-
-    monkeypatch.setattr(building, "expand_all", look)
-    build(data)
-    for waiter in waiters:
-        waiter.join()
-    assert results == [2] * 3 and len(looks) == 1
+    builders = Builders(lay_out(FILES) / "v", monkeypatch)
+    builders.on_look = lambda: builders.queue(3)
+    assert builders.build() == 2
+    assert builders.join() == [2] * 3 and builders.looks == 1
 
 
 @pytest.mark.filterwarnings("ignore:.* samples were left out")

@@ -119,6 +119,7 @@ def test_pyarrow_reads_what_is_written(lay_out):
         "packets",
         "sound",
         "content",
+        "code",
     ] and table["text"].to_pylist() == ["é"]
 
 
@@ -157,10 +158,10 @@ def test_a_damaged_index_is_built_again(lay_out, stored):
 
 
 @pytest.mark.parametrize(
-    ("kind", "message"), [("newer", "version 3.*upgrade"), ("other", "not a clipfeed index")]
+    ("kind", "message"), [("newer", "version 4.*upgrade"), ("other", "not a clipfeed index")]
 )
 def test_a_newer_index_or_another_file_is_left_alone(lay_out, stored, kind, message):
-    write_version_1(stored, version=3) if kind == "newer" else stored.write_text("path,text\n")
+    write_version_1(stored, version=4) if kind == "newer" else stored.write_text("path,text\n")
     before = stored.read_bytes()
     with pytest.raises(ClipfeedError, match=message):
         Index.open(stored)

@@ -1,8 +1,10 @@
 import io
+import os
 import re
 import struct
 import threading
 import zipfile
+from functools import partial
 from zipfile import ZIP_DEFLATED, ZIP_STORED
 
 import pytest
@@ -12,14 +14,13 @@ from clipfeed import ClipfeedError, VideoError, VideoLoader, build_index
 from clipfeed.formats import inflate
 from clipfeed.formats.archives import unread_archive
 from clipfeed.formats.zip import list_zip
+from clipfeed.index.view import IndexView
 from clipfeed.loader.clips import ClipReader
-from clipfeed.sources.members import ArchiveMembers
-from clipfeed.storage.locations import stat
 from clipfeed.storage.opening import open_source
 from clipfeed.streams.fetching import RemoteMedia
 from tests.cache.common import flip
-from tests.index.common import build, read_latent, rows, write_tar
-from tests.index.forms import OPTIONS, check_clips, count_thumbnails, reasons, records, write_zip
+from tests.index.common import build, read_latent, rows, stored_column, write_tar
+from tests.index.forms import OPTIONS, check_clips, count_thumbnails, reasons, write_zip
 from tests.media import write_image, write_video
 from tests.releases.write import y4m
 from tests.servers import serve_http
@@ -50,7 +51,7 @@ def test_every_way_to_read_it(tmp_path, files, method):
     path = write_zip(tmp_path / "s.zip", [("in/", ""), *members_of(files)], method)
     index = build_index(tmp_path, verify=True)
     assert [row.key for row in index] == [f"s.zip/in/{name}" for name in files]
-    assert {bool(record.packing) for record in records(index)} == {method == ZIP_DEFLATED}
+    assert set(map(bool, stored_column(index, "packing"))) == {method == ZIP_DEFLATED}
     check_clips(tmp_path / "*.zip", files)
     check_clips(path, files, adapter=True)
     with serve_http(tmp_path) as server:
@@ -75,7 +76,7 @@ def test_a_clip_is_a_native_job_of_few_requests(tmp_path, method, monkeypatch):
         check_clips(index, {"a": video}, num_workers=0)
         assert len(server.requests) == (1 if method else 2)
         assert method or server.bytes_sent < video.stat().st_size / 4
-        assert not method or RemoteMedia(records(index)[0], 5).nbytes == video.stat().st_size
+        assert not method or RemoteMedia(IndexView(index).record(0), 5).nbytes == video.stat().st_size
 
 
 def test_a_remote_directory_takes_few_requests(tmp_path):
@@ -141,7 +142,7 @@ def test_a_member_that_cannot_be_read(tmp_path, files, field, layout, value, rea
 def test_a_member_that_changes(tmp_path, files):
     path = write_zip(tmp_path / "s.zip", members_of(files)[:2], ZIP_DEFLATED)
     index, data = build_index(path), bytearray(path.read_bytes())
-    data[records(index)[0].offset + 900] ^= 1
+    data[stored_column(index, "offset")[0] + 900] ^= 1
     path.write_bytes(data)
     with pytest.raises(VideoError, match=r"s\.zip/in/a\.mp4: it (is damaged|inflates)"):
         list(VideoLoader(index, **OPTIONS, on_error="raise"))
@@ -173,31 +174,27 @@ def test_archives_that_are_passed_over(tmp_path, clip):
         build(write_zip(tmp_path / "s.zip", members[3:]))
 
 
-def test_a_manifests_files_are_found_in_archives(tmp_path, clip, opened):
-    archives = [
-        write_zip(
-            tmp_path / "0.zip", [("x/a.mp4", clip(5)), ("x/b.mp4", clip(5)), ("d.mp4", clip(5))], ZIP_DEFLATED
-        ),
-        write_tar(
-            tmp_path / "1.tar", [("top/y/b.mp4", clip(7)), ("e\u0301.mp4", clip(7)), ("z.mp4", clip(5))]
-        ),
-        tmp_path / "2.zip",
-    ]
-    archives[2].write_bytes(b"cut")
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+def test_a_manifests_files_are_found_in_archives(tmp_path, clip, opened, kind):
+    write = write_tar if kind == "tar" else partial(write_zip, method=ZIP_DEFLATED)
+    write(tmp_path / f"0.{kind}", [("x/a.mp4", clip(5)), ("x/b.mp4", clip(5)), ("d.mp4", clip(5))])
+    write(tmp_path / f"1.{kind}", [("top/y/b.mp4", clip(7)), ("e\u0301.mp4", clip(7)), ("z.mp4", clip(5))])
+    (tmp_path / f"2.{kind}").write_bytes(b"cut")
     found = {"a.mp4": "x/a.mp4", "x/b.mp4": "x/b.mp4", "y/b.mp4": "top/y/b.mp4", "v/é.mp4": "e\u0301.mp4"}
     refused = {
-        "b.mp4": r"ambiguous: b.mp4 may be .*0.zip/x/b.mp4 or .*1.tar/top/y/b.mp4",
-        "c.mp4": r"missing: c.mp4 is not in .*0.zip or .*could not be listed in full: .*2.zip",
+        "b.mp4": rf"ambiguous: b.mp4 may be .*0.{kind}/x/b.mp4 or .*1.{kind}/top/y/b.mp4",
+        "c.mp4": rf"missing: c.mp4 is not in .*0.{kind} or .*could not be listed in full: .*2.{kind}",
         "cats/d.mp4": "ambiguous.*other rows",
         "dogs/d.mp4": "ambiguous.*other rows",
     }
-    members = ArchiveMembers([stat(str(path)) for path in archives], [*found, *refused])
-    jobs = [members.job("key", path, "") for path in found]
-    assert len({job.signature for job in jobs}) == len(found) and not opened
-    assert [(x.member, x.reason) for job in jobs for x in job.run(False)] == [(x, "") for x in found.values()]
-    assert len(opened) == len(found)
-    for path, reason in refused.items():
-        assert re.match(reason, members.job("key", path, "").reason)
+    (tmp_path / "m.csv").write_text("\n".join(["path,text", *(f"{x},x" for x in found | refused)]), "utf-8")
+    for _ in range(2):  # the second looks the files up, and opens none
+        index = build(tmp_path / "m.csv", root=tmp_path / f"*.{kind}")
+        assert dict(zip((row.key for row in index), stored_column(index, "member"), strict=True)) == found
+        assert len(set(stored_column(index, "signature"))) == len(opened) == len(found)
+        assert list(reasons(index)) == list(refused)
+        assert all(re.match(refused[key], reason) for key, reason in index.rejected)
+        os.utime(tmp_path / f"2.{kind}", (1, 1))
 
 
 def test_remote_archives_are_listed_together(tmp_path, files):
@@ -206,12 +203,18 @@ def test_remote_archives_are_listed_together(tmp_path, files):
     (tmp_path / "m.csv").write_text("video,caption\n" + "".join(f"{name},{name}\n" for name in files))
     with serve_http(tmp_path) as server:
         check_clips(build_index(tmp_path / "m.csv", root=f"{server.url}/{{0..2}}.zip"), files)
-        entries, everyone = (
-            [stat(f"{server.url}/{i}.zip") for i in range(3)],
-            threading.Barrier(3, timeout=30),
-        )
-        server.intercept = lambda _: (everyone.wait(), None)[1]
-        assert ArchiveMembers(entries, files).job("key", "b.mkv", "").location == entries[1].location
+        everyone, asked = threading.Barrier(3, timeout=30), set()
+
+        def wait_for_the_others(request):
+            is_listing = request.headers["Range"] != "bytes=0-0" and request.path not in asked
+            if is_listing:
+                asked.add(request.path)
+                everyone.wait()
+
+        server.intercept = wait_for_the_others
+        index = build_index(tmp_path / "m.csv", root=f"{server.url}/{{0..2}}.zip")
+        assert len(asked) == 3 and not everyone.broken
+        assert stored_column(index, "location") == [f"{server.url}/{i}.zip".encode() for i in range(3)]
 
 
 def test_a_refresh_sees_a_new_archive_of_the_root(tmp_path, clip):
