@@ -3,8 +3,8 @@ import pickle
 import pytest
 
 from clipfeed import ClipfeedError, Dataset, build_index
-from clipfeed.records import probing
 from tests.dataset.common import FORMATS, clips_of, loader_of
+from tests.index.seams import before_probe
 from tests.media import write_video
 
 ROWS = [
@@ -72,7 +72,7 @@ def test_numbers_in_a_column_of_text_are_never_ordered_as_text(listed):
 def test_the_loader_trains_on_what_is_kept_and_probes_nothing_again(listed, monkeypatch):
     source = listed(ROWS)
     Dataset(source)
-    monkeypatch.setattr(probing, "open_video", None)
+    before_probe(monkeypatch, pytest.fail)
     dataset = pickle.loads(pickle.dumps(Dataset(source, where=lambda row: row.split == "a")))
     loader = loader_of(dataset, columns=["dataset", "path", "split"])
     want = [(str(i), "m.csv", str(source.parent / f"{i}.mp4"), "a") for i in (0, 2)]

@@ -5,26 +5,9 @@ import threading
 import warnings
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from clipfeed import build_index
-from clipfeed.index.view import IndexView
-from clipfeed.loader.options import LoaderOptions
-from clipfeed.plan.windows import Window
-from clipfeed.streams.latents import LatentReader
-
-
-def open_media(index, sample):
-    return IndexView(index).record(sample).blob.open()
-
-
-def read_latent(index, sample, start, length):
-    """A window as the loader's transform gets it, without the key and the frame numbers."""
-    view, frames, options = IndexView(index), np.arange(start, start + length), LoaderOptions()
-    with LatentReader(view, options).open(view.record(sample)) as opened:
-        (tensors,) = opened.read([Window(None, frames, frames, None)], [{}])
-    return {"video": tensors.pop("video"), "text": index[sample].text, **tensors}
 
 
 def build(source, **options):

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from tests.index.seams import before_probe
 from tests.media import write_video
 
 
@@ -42,13 +43,6 @@ def lay_out(tmp_path, clip):
 @pytest.fixture
 def opened(monkeypatch):
     """The names of the videos that builds open, in order."""
-    from clipfeed.records import probing
-
-    names, open_video = [], probing.open_video
-
-    def watch(source):
-        names.append(source.name.replace("\\", "/").rpartition("/")[2])
-        return open_video(source)
-
-    monkeypatch.setattr(probing, "open_video", watch)
+    names = []
+    before_probe(monkeypatch, names.append)
     return names

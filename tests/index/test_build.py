@@ -4,17 +4,13 @@ import pickle
 import signal
 import subprocess
 import sys
-import threading
-import time
 from pathlib import Path
 
 import pytest
 
 from clipfeed import ClipfeedError, Index, StorageError, build_index
-from clipfeed.index import workspace
-from clipfeed.records import probing
-from clipfeed.storage.parallel import map_in_order
 from tests.index.common import Builders, before_open, build, rows
+from tests.index.seams import before_probe
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
 
@@ -53,13 +49,13 @@ def test_only_what_changed_is_opened_again(data, lay_out, opened):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the list of mapped files")
 def test_a_refresh_unmaps_the_old_index_first_as_windows_requires(data, lay_out, monkeypatch):
-    path, publish, mapped = build(data).path, workspace.Workspace.publish, []
+    path, mapped = build(data).path, []
 
-    def watch(self, table):
-        mapped.append(path in Path("/proc/self/maps").read_text())
-        publish(self, table)
+    def watch(file):
+        if file.suffix == ".partial":
+            mapped.append(path in Path("/proc/self/maps").read_text())
 
-    monkeypatch.setattr(workspace.Workspace, "publish", watch)
+    before_open(monkeypatch, watch)
     lay_out({"new.mp4": 5})
     assert len(build(data)) == 7 and mapped == [False]
 
@@ -77,15 +73,12 @@ def test_verifying_rejects_damage_inside_a_file_and_is_remembered(lay_out, clip,
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), StorageError("3.mp4: timed out")], ids=type)
 def test_a_passing_fault_stops_the_build_which_then_resumes(data, opened, monkeypatch, fault):
-    watch = probing.open_video
-
-    def failing(source):
-        if source.name.endswith("3.mp4"):
+    def failing(name):
+        if name == "3.mp4":
             raise fault
-        return watch(source)
 
     with monkeypatch.context() as patch, pytest.raises(type(fault)):
-        patch.setattr(probing, "open_video", failing)
+        before_probe(patch, failing)
         build_index(data)
     opened.clear()
     assert len(build_index(data)) == 6 and sorted(opened) == ["3.mp4", "4.mp4", "5.mp4"]
@@ -105,14 +98,13 @@ def test_a_file_without_permission_is_tried_again(data, monkeypatch):
 KILLED = """
 import os, signal, sys
 from clipfeed import build_index
-from clipfeed.index import workspace
 
-def write(table, file):
-    file.write(b"ARROW1 and no more")
-    file.flush()
-    os.kill(os.getpid(), signal.SIGKILL)
+def kill(event, arguments):
+    if event == "os.rename" and os.fspath(arguments[1]).endswith("index.arrow"):
+        os.truncate(arguments[0], 18)  # as if the kill had come while the draft was written
+        os.kill(os.getpid(), signal.SIGKILL)
 
-workspace.write_table = write
+sys.addaudithook(kill)
 build_index(sys.argv[1], index_path=sys.argv[2])
 """
 
@@ -151,23 +143,22 @@ def test_a_full_disk_keeps_the_old_index(data, lay_out, tmp_path, room):
     assert len(build_index(data, index_path=path)) == 8 and not leftovers(path.parent)
 
 
-def test_a_current_index_needs_no_place_to_write(data, tmp_path, monkeypatch):
+def test_a_current_index_needs_no_place_to_write(data, tmp_path):
     path = tmp_path / "out" / "index.arrow"
     build_index(data, index_path=path)
     work = path.with_name(".index.arrow.work")
     work.rename(tmp_path / "away")
     work.touch()  # blocks the folder for every user, as a read-only disk would
-    monkeypatch.setattr(workspace, "write_table", None)
-    assert len(build_index(data, index_path=path)) == 6
+    os.utime(path, ns=(0, 0))
+    assert len(build_index(data, index_path=path)) == 6 and path.stat().st_mtime_ns == 0
 
 
 RANK = """
 import sys
 from clipfeed import build_index
-from clipfeed.records import probing
 
-open_video, opened = probing.open_video, []
-probing.open_video = lambda source: opened.append(source) or open_video(source)
+opened = []
+sys.addaudithook(lambda event, x: event == "open" and str(x[0]).endswith(".mp4") and opened.append(x[0]))
 index = build_index(sys.argv[1])
 print(index.fingerprint, len(opened), "torch" in sys.modules)
 """
@@ -191,15 +182,6 @@ def test_those_who_wait_share_one_look_at_the_files(data, lay_out, monkeypatch):
     before_open(monkeypatch, after_the_listing)
     assert builders.build() == 6
     assert builders.join() == [7] * 4 and builders.looks == 2
-
-
-def test_slow_items_go_to_threads_and_keep_their_order():
-    def slow(item):
-        time.sleep(0.03 if item < 5 else 0.001 * (item % 3))
-        return item, threading.current_thread()
-
-    items, threads = zip(*map_in_order(slow, range(200)), strict=True)
-    assert items == tuple(range(200)) and len(set(threads)) > 2
 
 
 @pytest.mark.parametrize("gone", [6, 4])

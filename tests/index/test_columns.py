@@ -19,7 +19,8 @@ from clipfeed.records import extras
 from clipfeed.records.arrays import BATCH_ROWS
 from clipfeed.sources.tables import cells, json_lines, text
 from clipfeed.sources.tables.table import Table
-from tests.index.common import build
+from tests.index.common import build, stored_table
+from tests.index.seams import all_records
 from tests.index.test_manifests import AS_SAVED, EXPECTED, UNMARKED, cells_of
 
 
@@ -121,7 +122,8 @@ def test_a_manifest_of_several_batches(lay_out, opened, monkeypatch, form):
     stored = pa.ipc.open_file(index.path)
     assert stored.num_record_batches > 2 and stored.schema.field("extra.real").type == pa.float64()
     monkeypatch.setattr(text, "BLOCK_BYTES", 1 << 20)
-    assert build(data / "m", index_path=data / "other.arrow")._table.about == index._table.about
+    other = stored_table(build(data / "m", index_path=data / "other.arrow").path)
+    assert other.schema.metadata[b"clipfeed.index"] == stored.schema.metadata[b"clipfeed.index"]
 
 
 @given(
@@ -165,7 +167,7 @@ def test_the_columns_of_sidecars_survive_a_refresh(lay_out, opened):
     assert {name: index[0][name] for name in index.columns} == first | {"flag": None}
 
 
-def test_no_damage_to_version_2_goes_unnoticed(lay_out, tmp_path):
+def test_no_damage_to_the_current_version_goes_unnoticed(lay_out, tmp_path):
     data = lay_out({"a.mp4": 5, "m.csv": "path,text,n,s\na.mp4,x,1,u\na.mp4,y,,\ngone.mp4,z,3,v\n"})
     intact = build(data / "m.csv")
     whole, refused = (data / intact.path).read_bytes(), 0
@@ -174,5 +176,5 @@ def test_no_damage_to_version_2_goes_unnoticed(lay_out, tmp_path):
         if isinstance(index := outcome(Index.open, path), str):
             refused += bool(re.search(path.name, index))
         else:
-            assert (list(index._table), list(index)) == (list(intact._table), list(intact))
+            assert (all_records(index), list(index)) == (all_records(intact), list(intact))
     assert refused > 200

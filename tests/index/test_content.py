@@ -6,14 +6,13 @@ import av
 import numpy as np
 import pytest
 
-from tests.index.common import build, write_tar
+from tests.index.common import build, stored_column, write_tar
 from tests.media import write_image, write_video
 from tests.servers import serve_http
 
 
 def contents(source):
-    index = build(source)
-    return [index._table[i].blob.content for i in range(len(index))]
+    return stored_column(build(source), "content")
 
 
 def test_it_is_the_same_wherever_the_file_lies(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 from clipfeed import ClipfeedError, StorageError, build_index
 from tests.index.common import build, rows
+from tests.index.seams import open_media
 from tests.media import write_image
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs symbolic links and pipes")
@@ -73,8 +74,6 @@ def test_links_are_samples_and_pipes_do_not_block(lay_out):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_a_name_that_is_not_utf8(lay_out, clip):
-    from tests.index.common import open_media
-
     index = build_index(lay_out({os.fsdecode(b"caf\xe9.mp4"): 5, "e\u0301.mp4": 5}))
     assert [row.key for row in index] == ["caf\\udce9.mp4", "é.mp4"]
     with open_media(index, 0) as source:

@@ -7,8 +7,8 @@ import torch
 from safetensors.torch import save_file
 
 from clipfeed import ClipfeedError, build_index
-from clipfeed.index.view import IndexView
-from tests.index.common import build, read_latent, rows, write_tar
+from tests.index.common import build, rows, stored_column, write_tar
+from tests.index.seams import read_latent
 
 
 def noise(*shape, dtype=torch.float32):
@@ -35,13 +35,12 @@ def test_a_manifest_of_videos_latents_and_embeddings(lay_out):
     latent = noise(1, 9, 4, 3, 5).transpose(1, 2)
     torch.save(latent, data / "a.pt")
     torch.save(EMBEDDINGS, data / "t.pt")
-    assert IndexView(build_index(data / "m.jsonl")).kind == "video"
+    assert stored_column(build_index(data / "m.jsonl"), "layout") == [""] * 3
     index = build(data / "m.jsonl", latents=True)
-    assert IndexView(index).kind == "latent" and rows(index) == [("a.pt", "x", 9)]
+    assert stored_column(index, "layout") == ["CTHW"] and rows(index) == [("a.pt", "x", 9)]
     assert "no.pt" in index.rejected[0].reason and "line 3: names no embeddings" in index.rejected[1].reason
-    assert {name: x.tolist() for name, x in IndexView(index).shapes().items()} == {
-        "num_frames": [9], "width": [5], "height": [3], "fps": [0], "duration": [0], "aspect": [5 / 3],
-    }  # fmt: skip
+    shape = {"num_frames": 9, "width": 5, "height": 3, "fps": 0, "duration": 0, "aspect": 5 / 3}
+    assert {name: index[0][name] for name in shape} == shape
     assert_same(read_latent(index, 0, 2, 6), {"video": latent[:, :, 2:8], "text": "x", **EMBEDDINGS})
     with pytest.raises(IndexError, match="dimension of 9"):
         read_latent(index, 0, 4, 6)

@@ -8,8 +8,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from clipfeed import ClipfeedError, VideoLoader, build_index
-from clipfeed.errors import ChangedFileError
+from clipfeed import ClipfeedError, VideoError, VideoLoader, build_index
 from clipfeed.formats.parquet import row_groups
 from clipfeed.formats.parquet.pages import value_ranges
 from clipfeed.sources.options import SourceOptions
@@ -230,7 +229,7 @@ def test_a_file_that_changes(tmp_path, files, options):
     index = build_index(path)
     check_clips(index, {"0.mp4": files["0.mp4"]})
     path.write_bytes(path.read_bytes().replace(b"x264 - core", b"x264 + core"))
-    with pytest.raises(ChangedFileError):
+    with pytest.raises(VideoError, match="has changed since it was indexed"):
         list(VideoLoader(index, **OPTIONS, on_error="raise"))
 
 

@@ -1,39 +1,45 @@
 """Finding and probing the files that a stream pairs with each sample."""
 
+import os
 import pickle
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
-from clipfeed import Index
-from clipfeed.index.options import BuildOptions
-from clipfeed.index.pairing import find_partners
-from clipfeed.records.probing import AUDIO, VIDEO
-from clipfeed.sources.pairing.patterns import check_source
-from tests.index.common import build, write_tar
+from clipfeed import Audio, Dataset, Index, Stream, VideoLoader
+from tests.index.common import build, stored_table, write_tar
 from tests.index.test_upgrade import downgrade
 from tests.media import write_image
 from tests.servers import serve_http
 from tests.sounds import write_sound
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*caption")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(caption|were left out)")
 
 
-def pairs(source, stream, sound=False, **options):
+def stored_partners(index_path=None):
+    """The rows of the only index of partners, beside that path or in the cache, by their videos' keys."""
+    if index_path:
+        tables = map(stored_table, index_path.parent.glob(f"{index_path.name}.*.partners"))
+    else:
+        paths = Path(os.environ["CLIPFEED_CACHE_DIR"]).rglob("*.v3.arrow")
+        tables = (table for table in map(stored_table, paths) if "extra.row" in table.column_names)
+    (table,) = tables
+    return {row["key"]: row for row in table.to_pylist()}
+
+
+def lacking(left_out, stream):
+    """What is wrong with each partner. A file that may be a partner itself is a "stray"."""
+    found = {key: reason.partition(f"{key}: its {stream}: ")[2] for key, reason in left_out}
+    return {key: "stray" if "may be a partner itself" in why else why for key, why in found.items() if why}
+
+
+def pairs(source, stream, **options):
     """For each sample that is no partner itself: its partner's number of frames, or what is wrong."""
-    index = build(source, **options)
-    partners = find_partners(index, check_source(stream), BuildOptions(**options), AUDIO if sound else VIDEO)
-    taken, stray = partners.roles(index)
-    return {
-        row.key: "stray"
-        if stray[i]
-        else partners.rejection(i).message
-        if not partners.found[i]
-        else partners.record(i).num_frames or partners.record(i).duration
-        for i, row in enumerate(index)
-        if not taken[i]
-    }
+    dataset = Dataset(source, streams={"other": stream}, **options)
+    partners = stored_partners(options.get("index_path")) if len(dataset) else {}
+    return {row.key: partners[row.key]["num_frames"] for row in dataset} | lacking(dataset.left_out, "other")
 
 
 def packed(folder, kind):
@@ -109,14 +115,17 @@ def test_a_columns_paths_start_where_the_manifests_do(lay_out, tmp_path):
     )
     empty = "missing: the column 'control' names no file"
     assert pairs(data, "control") == {"a/v/0.mp4": 6, "a/v/1.mp4": 5, "a/v/2.mp4": empty, "z.mp4": 9}
-    index = build(data)
-    claimed = find_partners(index, "control", BuildOptions()).claims(index)
-    assert [x.key for x in claimed] == ["a/c/0.mp4"] and len(index.rejected) == 2
+    dataset = Dataset(data, streams={"other": "control"})
+    assert {x.key for x in dataset.index.rejected} == {"a/c/0.mp4", "a/c/x.mp4"}
+    assert [x.key for x in dataset.left_out] == ["a/c/x.mp4", "a/v/2.mp4"]
 
-    moved = shutil.move(data, tmp_path / "moved")
-    partners = find_partners(build(index, root=moved), "control", BuildOptions())
-    assert partners.record(0).blob.name == str(moved / "a/c/0.mp4")
-    assert pickle.loads(pickle.dumps(partners)).record(0) == partners.record(0)
+    def controls(dataset):
+        return [x["other"].tolist() for x in VideoLoader(dataset, sizes=[(8, 8)], frames=5, on_error="raise")]
+
+    want, moved, path = controls(dataset), shutil.move(data, tmp_path / "moved"), tmp_path / "i.arrow"
+    dataset = Dataset(dataset.index, root=moved, streams={"other": "control"}, index_path=path)
+    assert stored_partners(path)["a/v/0.mp4"]["location"] == os.fsencode(moved / "a/c/0.mp4")
+    assert controls(pickle.loads(pickle.dumps(dataset))) == want
 
 
 def test_a_column_is_looked_up_in_the_archives_of_root(lay_out, tmp_path, clip):
@@ -132,22 +141,22 @@ def test_webdatasets_keys_and_paths_that_leave_the_shard(lay_out, tmp_path, clip
     found = pairs(shard, "{stem}.depth.mp4")
     assert found.pop("s.tar/1.b.mp4").endswith("s.tar/1.b.depth.mp4")
     assert found == {"s.tar/0.video.mp4": 6, "s.tar/1.mp4": 7}
-    assert pairs(shard, "../masks/{stem}.mp4")["s.tar/1.mp4"] == 8
+    assert pairs(shard, "../masks/{stem}.mp4", index_path=tmp_path / "i.arrow")["s.tar/1.mp4"] == 8
 
 
-def test_files_that_find_themselves_or_each_other(lay_out, image):
+def test_files_that_find_themselves_or_each_other(lay_out, tmp_path, image):
     data = lay_out({"0.mp4": 5, "0.png": image, "1.mp4": 5, "1.mov": 6, "2.png": image})
     found = pairs(data, "{stem}.*")
     assert found.pop("2.png").startswith("missing")
     assert found == {"0.mp4": 1, "1.mov": "stray", "1.mp4": "stray"}
-    assert pairs(data, "{stem}.png")["2.png"] == "stray"
-    assert pairs(lay_out({"0.mp4": 5, "1.mp4": 6}, "own"), "{stem}.mp4") == {"0.mp4": 5, "1.mp4": 6}
+    assert pairs(data, "{stem}.png", index_path=tmp_path / "i.arrow")["2.png"] == "stray"
+    own = lay_out({"0.mp4": 5, "1.mp4": 6}, "own")
+    assert pairs(own, "{stem}.mp4", index_path=tmp_path / "own.arrow") == {"0.mp4": 5, "1.mp4": 6}
 
 
 def test_a_folder_of_frames_has_its_videos_rate(lay_out, image):
     data = lay_out({"v/0.mp4": 5} | {f"m/0/{i}.png": image for i in range(4)})
-    record = find_partners(build(data / "v"), "../m/{stem}", BuildOptions()).record(0)
-    assert (record.num_frames, record.fps) == (4, 25)
+    assert pairs(data / "v", "../m/{stem}") == {"0.mp4": 4} and stored_partners()["0.mp4"]["fps"] == 25
 
 
 @pytest.mark.parametrize("kind", ["folder", "tar"])
@@ -155,8 +164,10 @@ def test_sound_beside_its_video(lay_out, image, kind):
     data = lay_out({"0.mp4": 5, "1.mp4": 5, "1.wav": b"junk", "2.png": image})
     write_sound(data / "0.flac", "flac", 8000, seconds=2, video=None)
     source, prefix = packed(data, kind)
-    found = pairs(source, "{stem}.*", sound=True, verify=True)
-    assert "1.wav: it is not sound" in found.pop(f"{prefix}1.mp4")
+    loader = VideoLoader(Dataset(source, verify=True), frames=[1, 5], audio=Audio(8000, source="{stem}.*"))
+    ((key, why),) = lacking(loader.left_out, "audio").items()
+    assert key == f"{prefix}1.mp4" and "1.wav: it is not sound" in why
+    found = {key: stored_partners()[key]["duration"] for batch in loader for key in batch["key"]}
     assert found == {f"{prefix}0.mp4": 2, f"{prefix}2.png": 0}
 
 
@@ -173,7 +184,7 @@ def test_mistakes_in_a_source(lay_out):
         "*{stem}": "after",
     }.items():
         with pytest.raises(ValueError, match=cause):
-            check_source(source)
+            Stream(source)
     with pytest.raises(ValueError, match=r"'contrl' is neither .* the columns are control"):
         pairs(lay_out({"m.csv": "path,text,control\n0.mp4,a,b\n", "0.mp4": 5}) / "m.csv", "contrl")
 

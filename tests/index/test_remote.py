@@ -7,8 +7,8 @@ import torch
 from fsspec.implementations.memory import MemoryFileSystem
 
 from clipfeed import Index, StorageError, build_index
-from clipfeed.sources import shards
-from tests.index.common import build, open_media, read_latent, rows, write_tar
+from tests.index.common import build, rows, write_tar
+from tests.index.seams import before_probe, open_media, read_latent
 from tests.servers import serve_bucket, serve_http, serve_hub, serve_s3
 
 SOURCES = [
@@ -191,14 +191,14 @@ def test_a_new_build_sees_what_changed_on_the_hub(many, clip):
         assert build_index(f"{hub.url}/m.csv")[0].num_frames == 7
 
 
-def test_shards_and_their_members_overlap(tmp_path, clip):
+def test_shards_and_their_members_overlap(tmp_path, clip, monkeypatch):
     for i in range(2):
         write_tar(
             tmp_path / f"{i}.tar", [(f"{j}.mp4", clip(5).read_bytes() + bytes(300_000)) for j in range(4)]
         )
-    together, examine = threading.Barrier(8, timeout=30), shards.examine_sample
-    with serve_http(tmp_path) as server, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shards, "examine_sample", lambda *given: (together.wait(), examine(*given))[1])
+    together = threading.Barrier(8, timeout=30)
+    before_probe(monkeypatch, lambda _: together.wait())
+    with serve_http(tmp_path) as server:
         index = build_index(f"{server.url}/{{0..1}}.tar")
     assert [row.key for row in index] == [f"{i}.tar/{j}.mp4" for i in range(2) for j in range(4)]
 

@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from clipfeed import Index, VideoLoader, build_index
-from clipfeed.index import build as building
 from tests.index.common import Builders, build, rows, write_tar
+from tests.index.seams import count_scans, make_every_refresh_slow
 from tests.loader.common import plain
 from tests.servers import serve_http
 
@@ -18,9 +18,7 @@ FILES = {"v/a.mp4": 5, "v/b.mp4": 7, "v/a.txt": "x", "m.csv": "path,text\nv/a.mp
 @pytest.fixture
 def looks(monkeypatch):
     """One item for each time that a source is read."""
-    found, claim = [], building.claim
-    monkeypatch.setattr(building, "claim", lambda *x: found.append(x) or claim(*x))
-    return found
+    return count_scans(monkeypatch)
 
 
 def edit_in_place(path, old, new):
@@ -77,7 +75,7 @@ def test_without_refresh_the_stored_index_is_trusted(lay_out, looks):
 
 def test_a_slow_refresh_mentions_the_option(lay_out, monkeypatch):
     build(data := lay_out(FILES) / "v")
-    monkeypatch.setattr(building, "_SLOW_SECONDS", 0)
+    make_every_refresh_slow(monkeypatch)
     with pytest.warns(UserWarning, match="refresh=False"):
         build(data)
 

@@ -3,9 +3,9 @@ import tarfile
 
 import pytest
 
-from clipfeed import ClipfeedError, build_index
-from clipfeed.errors import ChangedFileError
-from tests.index.common import build, open_media, rows, write_tar
+from clipfeed import ClipfeedError, VideoError, build_index
+from tests.index.common import build, rows, write_tar
+from tests.index.seams import open_media
 
 
 @pytest.mark.parametrize("format", [tarfile.PAX_FORMAT, tarfile.GNU_FORMAT])
@@ -101,5 +101,5 @@ def test_only_a_changed_shard_is_read_again(shards, clip, opened):
     write_tar(shards[1], [("pad", b"x" * 20_000), ("new.mp4", clip(7))])
     assert [row.num_frames for row in build_index(shards)] == [5, 7, 5]
     assert opened[3:] == ["new.mp4"]
-    with pytest.raises(ChangedFileError, match="has changed since"), open_media(before, 1):
+    with pytest.raises(VideoError, match="has changed since it was indexed"), open_media(before, 1):
         pass

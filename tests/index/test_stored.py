@@ -12,9 +12,9 @@ import pyarrow as pa
 import pytest
 
 from clipfeed import ClipfeedError, Dataset, Index, VideoLoader, build_index
-from clipfeed.storage.atomic import draft_name
 from tests.cache.common import flip
-from tests.index.common import build, open_media
+from tests.index.common import before_open, build
+from tests.index.seams import all_records, open_media
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* samples were left out")
 
@@ -135,7 +135,7 @@ def test_a_pickle_holds_the_path_and_notices_other_data(lay_out):
 
 def test_no_damage_goes_unnoticed(stored):
     whole, intact = stored.read_bytes(), Index.open(stored)
-    expected = [list(intact._table), intact.fingerprint, len(intact), intact.columns]
+    expected = [all_records(intact), intact.fingerprint, len(intact), intact.columns]
     flips = (whole[:i] + bytes([whole[i] ^ 0x41]) + whole[i + 1 :] for i in range(0, len(whole), 3))
     refused = 0
     for n, damaged in enumerate(itertools.chain((whole[:i] for i in range(0, len(whole), 97)), flips)):
@@ -147,7 +147,7 @@ def test_no_damage_goes_unnoticed(stored):
             assert path.name in str(error)
             refused += 1
         else:  # padding, or a copy that is not read
-            assert [list(index._table), index.fingerprint, len(index), index.columns] == expected
+            assert [all_records(index), index.fingerprint, len(index), index.columns] == expected
     assert refused > 500
 
 
@@ -185,7 +185,7 @@ def test_without_a_refresh_damage_is_found_when_it_is_read(lay_out, tmp_path):
 def test_no_flipped_bit_gives_other_rows(lay_out, tmp_path):
     def read():
         index = build_index(path, refresh=False)
-        return index.fingerprint, list(map(dict, index)), index.rejected, list(index._table)
+        return index.fingerprint, list(map(dict, index)), index.rejected, all_records(index)
 
     source = lay_out({"a.mp4": 5, "m.csv": "path,text,score\na.mp4,one,1\ngone.mp4,two,\na.mp4,three,\n"})
     path = Path(build(source / "m.csv").path)
@@ -196,11 +196,14 @@ def test_no_flipped_bit_gives_other_rows(lay_out, tmp_path):
             assert read() == want
 
 
-def test_what_a_killed_build_leaves_is_removed_unless_it_is_another_machines(lay_out, tmp_path):
+def test_what_a_killed_build_leaves_is_removed_unless_it_is_another_machines(lay_out, tmp_path, monkeypatch):
     data, work = lay_out({"a.mp4": 5}), tmp_path / ".index.arrow.work"
+    files = []
+    before_open(monkeypatch, files.append)
     build_index(data, index_path=tmp_path / "index.arrow")
+    (machine,) = {path.stem.rpartition("@")[2] for path in files if path.suffix == ".partial"}
     before, elsewhere = set(work.iterdir()), work / "b@00000000.partial"
-    for name in ("old.seen", draft_name("a", ".seen"), draft_name(".a", ".partial"), elsewhere.name):
+    for name in ("old.seen", f"a@{machine}.seen", f".a@{machine}.partial", elsewhere.name):
         (work / name).touch()
     build_index(data, index_path=tmp_path / "index.arrow")
     assert set(work.iterdir()) == {*before, elsewhere}

@@ -2,17 +2,16 @@
 
 from pathlib import Path
 
-import pyarrow as pa
 import pytest
 
 from clipfeed import Index, VideoLoader
-from tests.index.common import build, write_tar
+from tests.index.common import build, stored_table, write_tar
 from tests.index.test_stored import VERSION_1, write_version_1
 
 
 def downgrade(index, edit=lambda row: row):
     """Replace a cached index by the one that the first release would have stored."""
-    stored = pa.ipc.open_file(Path(index.path).read_bytes()).read_all().to_pylist()
+    stored = stored_table(index.path).to_pylist()
     rows = sorted((edit(row | {"extra": ""}) for row in stored), key=lambda row: bool(row["reason"]))
     columns = {name: [row[name] for row in rows] for name in VERSION_1}
     path = index.path.replace(".v3.", ".v1.")

@@ -11,16 +11,13 @@ import pytest
 import torch
 
 from clipfeed import ClipfeedError, VideoError, VideoLoader, build_index
-from clipfeed.formats import inflate
 from clipfeed.formats.archives import unread_archive
 from clipfeed.formats.zip import list_zip
-from clipfeed.index.view import IndexView
-from clipfeed.loader.clips import ClipReader
 from clipfeed.storage.opening import open_source
-from clipfeed.streams.fetching import RemoteMedia
 from tests.cache.common import flip
-from tests.index.common import build, read_latent, rows, stored_column, write_tar
+from tests.index.common import build, rows, stored_column, write_tar
 from tests.index.forms import OPTIONS, check_clips, count_thumbnails, reasons, write_zip
+from tests.index.seams import bytes_set_aside, forbid_decoding_in_python, read_latent
 from tests.media import write_image, write_video
 from tests.releases.write import y4m
 from tests.servers import serve_http
@@ -68,7 +65,7 @@ def test_every_way_to_read_it(tmp_path, files, method):
 def test_a_clip_is_a_native_job_of_few_requests(tmp_path, method, monkeypatch):
     video = write_video(tmp_path / "a.mp4", 200, 160, 96, gop=10, options={"crf": "4"})
     write_zip(tmp_path / "s.zip", [("a.mp4", video), ("a.txt", "a")], method)
-    monkeypatch.setattr(ClipReader, "decode", None)
+    forbid_decoding_in_python(monkeypatch)
     check_clips(tmp_path / "s.zip", {"a": video})
     with serve_http(tmp_path) as server:
         index = build_index(f"{server.url}/s.zip")
@@ -76,7 +73,7 @@ def test_a_clip_is_a_native_job_of_few_requests(tmp_path, method, monkeypatch):
         check_clips(index, {"a": video}, num_workers=0)
         assert len(server.requests) == (1 if method else 2)
         assert method or server.bytes_sent < video.stat().st_size / 4
-        assert not method or RemoteMedia(IndexView(index).record(0), 5).nbytes == video.stat().st_size
+        assert not method or bytes_set_aside(index, 0, 5) == video.stat().st_size
 
 
 def test_a_remote_directory_takes_few_requests(tmp_path):
@@ -128,7 +125,7 @@ def test_deflated_latents(tmp_path):
         (20, "<I", 1 << 20, "not where its directory says"),
         (20, "<I", 50, "CRC-32"),
         (24, "<I", 100, "inflates past the 100 bytes"),
-        (24, "<I", inflate.MAX_INFLATED + 1, "past the limit of 512 MiB"),
+        (24, "<I", (512 << 20) + 1, "past the limit of 512 MiB"),
         (38, "<I", 0o120777 << 16, "symbolic link"),
     ],
 )
