@@ -67,15 +67,15 @@ def test_failures_are_one_line(data, name, message):
 
 
 RANK = """
-import os, pathlib
+import os, pathlib, sys
 from clipfeed.cli import main
-from clipfeed.records import probing
 
-def watch(source, open_video=probing.open_video):
-    pathlib.Path(__file__).with_name(f"opened-{os.environ['RANK']}-{os.path.basename(source.name)}").touch()
-    return open_video(source)
+def watch(event, arguments):
+    if event == "open" and str(arguments[0]).endswith((".mp4", ".png")):
+        name = f"opened-{os.environ['RANK']}-{os.path.basename(arguments[0])}"
+        pathlib.Path(__file__).with_name(name).mkdir(exist_ok=True)
 
-probing.open_video = watch
+sys.addaudithook(watch)
 main()
 """
 

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from clipfeed import Dataset, VideoLoader, build_index, probe
-from clipfeed.cli import main, plan
+from clipfeed.cli import main
 from clipfeed.cli._advice import advise
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.pipeline import Pipeline
@@ -101,7 +101,7 @@ def test_bad_values_get_a_message_and_no_traceback(folder, command, flags, messa
 
 def test_the_flags_are_named_as_the_loaders_options():
     keywords = set(inspect.signature(VideoLoader).parameters) - {"transform", "columns"}
-    assert keywords <= {parameter.name for parameter in plan.command.params}
+    assert keywords <= {parameter.name for parameter in main.get_command(None, "plan").params}
 
 
 def test_the_plan_says_how_large_the_frame_cache_would_be(folder, tmp_path):

@@ -22,7 +22,6 @@ from clipfeed import (
     select_video_extract,
 )
 from clipfeed.compat.webvid import dataset as webvid
-from clipfeed.errors import DeviceError
 from tests.media import decode_all, write_video
 from tests.servers import serve_http, serve_s3
 
@@ -156,8 +155,9 @@ def test_the_decoding_options_reach_read_clip(index, monkeypatch):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_a_missing_gpu_is_not_a_sample_to_skip(index):
-    with pytest.raises(DeviceError):
+    with pytest.raises(ClipfeedError) as caught:
         dataset(index, device="cuda", on_error="skip")[0]
+    assert caught.typename == "DeviceError"  # as docs/gpu.md names it
 
 
 def test_transforms(index, videos):

@@ -8,7 +8,7 @@ import fsspec
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
-from clipfeed import StorageError, read_clip
+from clipfeed import StorageError, probe, read_clip
 from clipfeed.storage import hosts
 from clipfeed.storage.locations import read_bytes, stat
 from clipfeed.storage.opening import open_source
@@ -93,7 +93,7 @@ def test_a_lasting_fault_ends_in_an_error(server, monkeypatch, fault):
 def test_only_passing_faults_are_retried(http, status, requests):
     http.always = status
     with pytest.raises(StorageError, match=f"data: (HTTP {status}|No such file)"):
-        read_bytes(f"{http.url}/data")
+        probe(f"{http.url}/data")
     assert len(http.requests) == requests
 
 
@@ -170,7 +170,7 @@ def test_a_fork_breaks_neither_process(server, monkeypatch):
 def test_credentials_are_sent_but_not_shown(http, monkeypatch):
     http.always = "401"
     with pytest.raises(StorageError, match=r"ann:\*\*\*@.*/data: HTTP 401") as caught:
-        read_bytes(http.url.replace("://", "://ann:secret@") + "/data?signature=secret")
+        probe(http.url.replace("://", "://ann:secret@") + "/data?signature=secret")
     assert "secret" not in str(caught.value)
     _, path, headers = http.requests[0]
     assert path.endswith("?signature=secret") and headers["Authorization"].startswith("Basic")
@@ -192,7 +192,7 @@ def test_a_clip_fetches_a_small_part_of_its_video(http, folder):
 
 def test_mistakes_are_explained(http, monkeypatch):
     with pytest.raises(StorageError, match=r"nosuch://a: Protocol not known: nosuch$"):
-        read_bytes("nosuch://a")
+        probe("nosuch://a")
     monkeypatch.setenv("CLIPFEED_TIMEOUT", "soon")
     with pytest.raises(ValueError, match="CLIPFEED_TIMEOUT must be a number"):
-        read_bytes(f"{http.url}/data")
+        probe(f"{http.url}/data")

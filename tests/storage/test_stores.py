@@ -9,7 +9,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
-from clipfeed import StorageError
+from clipfeed import StorageError, probe
 from clipfeed.storage.locations import expand, read_bytes, stat, walk
 from clipfeed.storage.opening import open_source
 from clipfeed.storage.remote import READ_AHEAD
@@ -60,10 +60,10 @@ def test_the_hub_is_asked_little(folder):
 def test_the_hubs_refusals_are_explained(folder):
     with serve_hub(folder) as hub:
         with pytest.raises(StorageError, match="other/a: No such file"):
-            read_bytes("hf://datasets/owner/other/a")
+            probe("hf://datasets/owner/other/a")
         hub.intercept = lambda request: (403, {}, b"") if "/resolve/" in request.path else None
         with pytest.raises(StorageError, match=r"0\.bin: HTTP 403.*gated"):
-            read_bytes(f"{hub.url}/0.bin")
+            probe(f"{hub.url}/0.bin")
 
 
 def test_members_of_an_archive_are_listed_and_read(tmp_path):

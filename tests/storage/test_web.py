@@ -3,7 +3,7 @@
 import fsspec
 import pytest
 
-from clipfeed import StorageError
+from clipfeed import StorageError, probe
 from clipfeed.storage import hosts
 from clipfeed.storage.locations import expand, read_bytes, stat, walk
 from clipfeed.storage.opening import open_source
@@ -71,7 +71,7 @@ def test_stat_sees_where_a_redirect_leads_now(server, folder):
 def test_bad_redirects_are_errors(server, target, cause):
     redirect(server, target)
     with pytest.raises(StorageError, match=f"/go: .*{cause}"):
-        read_bytes(server.url + "/go")
+        probe(server.url + "/go")
 
 
 SECRETS = {"Authorization": "Bearer secret", "Cookie": "a=secret"}
@@ -95,7 +95,7 @@ def test_credentials_stay_with_their_host(folder, monkeypatch, config):
 def test_a_bad_certificate_is_not_waited_for(folder):
     with serve_https(folder, trusted=False) as server, patience(None):
         with pytest.raises(StorageError, match=r"data: .*Certificate"):
-            read_bytes(f"{server.url}/data")
+            probe(f"{server.url}/data")
         assert not server.requests
 
 

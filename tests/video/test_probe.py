@@ -4,8 +4,7 @@ from pathlib import Path
 import av
 import pytest
 
-from clipfeed import probe
-from clipfeed.media.containers import MEDIA_SUFFIXES
+from clipfeed import build_index, probe
 from tests.media import remux, write_video
 from tests.video.kinds import KINDS
 
@@ -93,6 +92,9 @@ def test_a_clock_jump_is_closed_in_mpegs_streams(tmp_path, suffix, duration):
     assert (info.duration, info.times[-1]) == pytest.approx((duration, duration - 0.04))
 
 
-@pytest.mark.parametrize("name", KINDS)
-def test_every_kind_has_a_suffix_that_is_looked_for(name):
-    assert Path(name).suffix in MEDIA_SUFFIXES
+@pytest.mark.filterwarnings("ignore:.*were left out")
+def test_every_kind_has_a_suffix_that_is_looked_for(tmp_path):
+    names = {f"{suffix[1:]}{suffix}" for suffix in (Path(name).suffix for name in KINDS)}
+    for name in names:
+        (tmp_path / name).touch()
+    assert {key for key, _ in build_index(tmp_path).rejected} == names
