@@ -248,3 +248,13 @@ def test_no_flipped_bit_changes_or_loses_a_sample_unreported(tmp_path, method, r
             good.write_bytes(whole), flip(good, offset)
             index = build(f"{server.url}/a.zip" if remote else good, index_path=tmp_path / f"{offset}.arrow")
             assert {(row.key, row.text) for row in index} < want and index.rejected and len(want) == 3
+
+
+def test_a_root_may_name_archives_of_several_kinds(tmp_path, clip):
+    write_zip(tmp_path / "0.zip", [("a.mp4", clip(5))])
+    write_tar(tmp_path / "1.tar", [("b.mp4", clip(6))])
+    (tmp_path / "m.csv").write_text("path,text\na.mp4,x\nb.mp4,y\n")
+    assert rows(build(tmp_path / "m.csv", root=tmp_path / "{0.zip,1.tar}")) == [
+        ("a.mp4", "x", 5),
+        ("b.mp4", "y", 6),
+    ]

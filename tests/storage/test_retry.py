@@ -11,7 +11,7 @@ from clipfeed.storage import retry
 from clipfeed.storage.faults import Busy, pause_in
 from clipfeed.storage.locations import read_bytes, stat, walk
 from clipfeed.storage.overlap import overlapped
-from clipfeed.storage.retry import patience, retrying
+from clipfeed.storage.retry import retrying, retrying_for
 from tests.servers import serve_bucket, serve_http, serve_hub
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(still trying|as the server asks)")
@@ -52,7 +52,7 @@ def test_pauses_grow_heed_the_server_and_leave_seeds_alone(pauses):
 @pytest.mark.parametrize("fault", ["503", "429", "reset"])
 def test_patience_outlasts_the_retries(server, fault):
     server.faults += [fault] * 14
-    with patience(None), pytest.warns(UserWarning, match="data: .*still trying") as warned:
+    with retrying_for(None), pytest.warns(UserWarning, match="data: .*still trying") as warned:
         assert read_bytes(f"{server.url}/data") == b"bytes"
     assert len(warned) == 1
 
@@ -60,20 +60,20 @@ def test_patience_outlasts_the_retries(server, fault):
 def test_a_refused_connection_is_an_outage(server):
     server.shutdown()
     server.socket.shutdown(socket.SHUT_RDWR)  # the port stays ours, but nothing listens
-    with patience(0.3), pytest.raises(StorageError, match=r"data: .*raise the loader's timeout"):
+    with retrying_for(0.3), pytest.raises(StorageError, match=r"data: .*raise the loader's timeout"):
         read_bytes(f"{server.url}/data")
 
 
 def test_chosen_retries_bound_patience_and_nothing_multiplies_them(server, monkeypatch):
     monkeypatch.setenv("CLIPFEED_RETRIES", "2")
     server.always = "503"
-    with patience(None), pytest.raises(StorageError, match="attempts: 3; raise CLIPFEED_RETRIES"):
+    with retrying_for(None), pytest.raises(StorageError, match="attempts: 3; raise CLIPFEED_RETRIES"):
         read_bytes(f"{server.url}/data")
     assert len(server.requests) == 3
 
 
 def test_patience_is_only_for_outages(pauses):
-    with patience(None), pytest.raises(StorageError, match="attempts: 6; raise CLIPFEED_RETRIES"):
+    with retrying_for(None), pytest.raises(StorageError, match="attempts: 6; raise CLIPFEED_RETRIES"):
         retrying("name", failing(*[KeyError("a library's mistake")] * 9))
 
 
@@ -82,7 +82,7 @@ def test_each_outage_warns_once(pauses):
 
     def read(name):
         request = failing(*[Busy("busy")] * 5)
-        with patience(None):
+        with retrying_for(None):
             retrying(f"https://host/{name}", lambda: (together.wait(), request()))
 
     with warnings.catch_warnings(record=True) as warned, ThreadPoolExecutor(8) as pool:
@@ -95,13 +95,13 @@ def test_each_outage_warns_once(pauses):
 def test_stopping_ends_a_pause():
     stopped = threading.Event()
     threading.Timer(0.05, stopped.set).start()
-    with patience(None, stopped), pytest.raises(StorageError, match=r"name: busy \(stopped"):
+    with retrying_for(None, stopped), pytest.raises(StorageError, match=r"name: busy \(stopped"):
         retrying("name", failing(Busy("busy", 10_000)))
 
 
 def test_patience_reaches_the_threads_of_a_walk(tmp_path, pauses):
     (tmp_path / "data").touch()
-    with serve_http(tmp_path) as server, patience(None):
+    with serve_http(tmp_path) as server, retrying_for(None):
         server.faults += [None, None, *["503"] * 10]
         assert len(list(walk(server.url))) == 1 and len(pauses) == 10
 
@@ -126,7 +126,7 @@ def test_threads_stop_retrying_when_their_caller_has_gone():
 @pytest.mark.parametrize("headers", [{"Retry-After": "290"}, {"RateLimit": '"api";r=0;t=290'}], ids=str)
 def test_a_wait_that_is_asked_for_is_kept_or_refused_at_once(server, pauses, use, headers):
     server.headers, server.faults = headers, ["429", "429"]
-    with patience(60), pytest.raises(StorageError, match=r"wait of 290 s.*the loader's timeout"):
+    with retrying_for(60), pytest.raises(StorageError, match=r"wait of 290 s.*the loader's timeout"):
         use(f"{server.url}/data")
     assert not pauses
     with pytest.warns(UserWarning, match="waiting 290 s"):

@@ -8,7 +8,7 @@ from clipfeed.storage import hosts
 from clipfeed.storage.locations import expand, read_bytes, stat, walk
 from clipfeed.storage.opening import open_source
 from clipfeed.storage.queries import unsigned
-from clipfeed.storage.retry import patience
+from clipfeed.storage.retry import retrying_for
 from clipfeed.storage.urls import join, parent, redact
 from tests.servers import serve_http, serve_https
 
@@ -93,7 +93,7 @@ def test_credentials_stay_with_their_host(folder, monkeypatch, config):
 
 
 def test_a_bad_certificate_is_not_waited_for(folder):
-    with serve_https(folder, trusted=False) as server, patience(None):
+    with serve_https(folder, trusted=False) as server, retrying_for(None):
         with pytest.raises(StorageError, match=r"data: .*Certificate"):
             probe(f"{server.url}/data")
         assert not server.requests
