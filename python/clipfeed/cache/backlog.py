@@ -97,7 +97,15 @@ class Backlog:
         ]
         stats = LoaderStats()
         ahead = ReadAhead(
-            partial(DecodingFeed, sources, stats, clips_per_worker=_CLIPS_PER_WORKER), workers, stats
+            partial(
+                DecodingFeed,
+                sources,
+                self._pipeline.options.executor,
+                stats,
+                clips_per_worker=_CLIPS_PER_WORKER,
+            ),
+            workers,
+            stats,
         )
         try:
             yield from map(self._good_part, self.steps, ahead.batches(self))
@@ -165,7 +173,9 @@ def _for_filling(source: ClipSource, keeps_times: bool, watch: Watch) -> ClipSou
         stream.needs_times, columns = True, columns._replace(others=[*columns.others, "times"])
     if options.transform:
         options = replace(options, transform=watch.transform(options.transform))
-    return ClipSource(source.view, stream, options, columns)
+    filling = ClipSource(source.view, stream, options, columns)
+    filling.transforms_here = True  # where it can be watched
+    return filling
 
 
 def _refuse_edits(batch: Batch, source: ClipSource, samples: list[int], texts: list[str]) -> None:

@@ -18,7 +18,7 @@ _ALONE: dict[str, Any] = {"rank": 0, "world_size": 1}  # a command takes no rank
 
 def loader_flags() -> list[click.Parameter]:
     return [
-        *flags(LoaderOptions, ["refresh", "columns", "transform"]),
+        *flags(LoaderOptions, ["refresh", "columns", "transform", "executor"]),
         *flags(SelectionOptions, ["weight"]),
         *flags(BuildOptions, ["verify", "progress"]),
     ]

@@ -1,10 +1,12 @@
 """Makes batches by decoding: allocates each once it fits, and queues a task for each of its videos."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 
 from clipfeed.errors import warn
 from clipfeed.loader.batch import PendingBatch
 from clipfeed.loader.device import PassDevice
+from clipfeed.loader.executor import ExecutorTask
 from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.fetch_ahead import FetchAhead, bytes_of
 from clipfeed.loader.read_ahead import Feed, Made
@@ -43,10 +45,16 @@ class _Started:
 
 class DecodingFeed(Feed[_Started]):
     def __init__(
-        self, sources: Sequence[ClipSource], stats: LoaderStats, num_workers: int, clips_per_worker: int = 3
+        self,
+        sources: Sequence[ClipSource],
+        executor: Executor | None,
+        stats: LoaderStats,
+        num_workers: int,
+        clips_per_worker: int = 3,
     ) -> None:
         super().__init__(sources[0].options)
         self._sources, self._stats, self._wanted = sources, stats, clips_per_worker * num_workers
+        self._executor = executor
         self._device = PassDevice(self.options.device, stats)
         self._threads = Threads(num_workers, self.options.timeout)
         self._fetching = FetchAhead(sources, bool(num_workers))
@@ -136,14 +144,18 @@ class DecodingFeed(Feed[_Started]):
     def _allocate(
         self, source: ClipSource, epoch: int, group: dict[int, list[ClipRequest]], shapes: Shapes
     ) -> list[Task]:
-        batches = [PendingBatch(source, requests, shapes, self._device) for requests in group.values()]
+        slots = shapes if self._executor is None else {}  # its workers cannot write into them
+        batches = [PendingBatch(source, requests, slots, self._device) for requests in group.values()]
         started = [_Started(batch, self._each, self._stats) for batch in batches]
         fetched = [self._fetching.fetched.pop((epoch, step), None) for step in group]
         tasks: list[Task] = []
         for places, _ in video_reads(list(group.values()), source.tiled):
             first, slot = places[0]
             media, own = fetched[first], [(batches[i], at) for i, at in places]
-            tasks.append(InPlaceTask(source, own, self._threads, media[slot] if media else None))
+            if self._executor is None:
+                tasks.append(InPlaceTask(source, own, self._threads, media[slot] if media else None))
+            else:
+                tasks.append(ExecutorTask(source, own, self._threads, self._executor))
             for i, _ in places:
                 started[i].tasks.append(tasks[-1])
         self.pending |= {(epoch, step): batch for step, batch in zip(group, started, strict=True)}

@@ -1,7 +1,8 @@
 """The keywords of `VideoLoader`: those of the plan, of the pixels, and of running."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -19,6 +20,14 @@ Transform = Callable[[Sample, torch.Generator], Sample]
 def _function(name: str, value: Any) -> Any:
     if not callable(value):
         raise TypeError(f"{name} must be a function of (sample, generator), not {value!r}")
+    return value
+
+
+def _executor(name: str, value: Any) -> Any:
+    if isinstance(value, type) or not hasattr(value, "submit"):
+        raise TypeError(
+            f"{name} must be a concurrent.futures.Executor, such as ProcessPoolExecutor(8), not {value!r}"
+        )
     return value
 
 
@@ -59,8 +68,11 @@ class RunOptions(Options):
     )
     num_workers: int | None = option(
         None,
-        "Decoding threads; by default one a core, up to 16.",
+        "Decoding threads; by default one a core, up to 16. With an executor, the videos sent to it at once.",
         partial(whole_number, least=0, most=1024),
+    )
+    executor: Executor | None = option(
+        None, "Any `concurrent.futures.Executor`, to fetch, decode and transform the clips there.", _executor
     )
     prefetch_bytes: int = option(
         2 << 30, "The most memory for reading ahead.", partial(whole_number, least=0, most=2**63)
@@ -78,3 +90,14 @@ class RunOptions(Options):
 @dataclass(kw_only=True)
 class LoaderOptions(RunOptions, StreamOptions):
     first = ("sizes", "frames", "batch_size", "fps", "dtype", "seed")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.executor is not None and self.device.type != "cpu":
+            raise ValueError(
+                "an executor gives clips that its workers decode on a CPU; leave out device or executor"
+            )
+
+    def for_readers(self) -> "LoaderOptions":
+        """Without what may not be pickled."""
+        return replace(self, transform=None, executor=None)

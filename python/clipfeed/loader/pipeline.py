@@ -36,6 +36,7 @@ from clipfeed.streams.video import VideoReader
 from clipfeed.system import usable_cores
 
 T = TypeVar("T")
+_MOST_THREADS = 16
 #: By `IndexView.kind`.
 READERS: dict[str, type[MainReader]] = {"video": VideoReader, "latent": LatentReader}
 
@@ -56,10 +57,10 @@ class Pipeline:
         if audio := options.audio:
             views = [with_audio(x._view, audio, x._building) for x in datasets]
         own = [
-            replace(x, start=x.start or READERS[view.kind].default_start(x))
+            replace(x, start=x.start or READERS[view.kind].default_start(x), executor=None)
             for view, x in zip(views, own, strict=True)
         ]
-        streams = [READERS[view.kind](view, its) for view, its in zip(views, own, strict=True)]
+        streams = [READERS[view.kind](view, its.for_readers()) for view, its in zip(views, own, strict=True)]
         planners = [
             Planner(view.shapes(), x.options, x.resizes) for view, x in zip(views, streams, strict=True)
         ]
@@ -77,8 +78,7 @@ class Pipeline:
         self.sources = list(map(ClipSource, views, streams, own, columns))
         self.parts = list(map(LoadedDataset, views, planners, self.sources))
         self._between: ReadAhead | None = None  # of the next epoch, between two passes
-        cores = min(16, max(1, usable_cores() // find_local_rank()[1]))
-        self.num_workers = cores if options.num_workers is None else options.num_workers
+        self.num_workers = _usual_workers(options) if options.num_workers is None else options.num_workers
 
     def with_variants(self, assigned: Sequence[Sequence[NDArray[np.int32]]]) -> "Pipeline":
         """A copy with a position of its own, whose epochs take turns with each dataset's given buckets."""
@@ -125,7 +125,7 @@ class Pipeline:
         if new_feed:
             ahead = ReadAhead(new_feed, num_workers, self.stats)
         elif not (ahead and ahead.num_workers == num_workers and ahead.has_read_ahead(run)):
-            decoding = partial(DecodingFeed, self.sources, self.stats)
+            decoding = partial(DecodingFeed, self.sources, self.options.executor, self.stats)
             ahead = ReadAhead(decoding, num_workers, self.stats, self.schedule.run_from)
         batches = self.hand_out(run, itertools.starmap(budget.counted, ahead.batches(run)))
         try:
@@ -152,3 +152,9 @@ class Pipeline:
     @cached_property
     def left_out(self) -> list[Rejected]:
         return [item for view, planner, _ in self.parts for item in checks.left_out(view, planner)]
+
+
+def _usual_workers(options: LoaderOptions) -> int:
+    if options.executor is not None:  # each worker has its next video waiting
+        return 2 * getattr(options.executor, "_max_workers", _MOST_THREADS)
+    return min(_MOST_THREADS, max(1, usable_cores() // find_local_rank()[1]))

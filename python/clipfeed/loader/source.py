@@ -1,5 +1,6 @@
 """From the plan's requests to specs, and to stand-ins for bad samples. It is the last to see the index."""
 
+import pickle
 from collections.abc import Callable, Sequence
 
 from clipfeed.errors import ClipfeedError
@@ -15,6 +16,7 @@ from clipfeed.plan.captions import draw_caption, draws_captions
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.schedule import ClipRequest
 from clipfeed.plan.windows import draw
+from clipfeed.properties import cached_property
 from clipfeed.records.record import Record
 from clipfeed.streams.base import MainReader, Shapes
 
@@ -30,11 +32,17 @@ class ClipSource:
     ) -> None:
         self.view, self.stream, self.columns = view, stream, columns
         self.options = options
+        options = options.for_readers()
         attached = [x.stream._reader(view, options, name) for name, x in view.streams.items()]
         for reader in attached:
             reader.decoders = stream.decoders
         self.reader = ClipReader(stream, attached, options)
         self.tiled, self.warned_of_size = options.start == "tile", False
+        self.transforms_here = False  #: even where an executor reads the clips
+
+    @cached_property
+    def pickled_reader(self) -> bytes:
+        return pickle.dumps(self.reader)
 
     def shapes(self, sample: int, bucket: Bucket) -> Shapes:
         """Of a clip's slots."""
