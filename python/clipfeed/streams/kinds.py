@@ -17,6 +17,7 @@ KINDS = {
     "aligned": "clipfeed.streams.paired:AlignedReader",
     "mask": "clipfeed.streams.paired:MaskReader",
     "reference": "clipfeed.streams.paired:ReferenceReader",
+    "array": "clipfeed.streams.array:ArrayReader",
 }
 BATCH_KEYS = ("video", "text", "key", "frame_indices", "repeat")  #: every batch has these
 DATASET_NUMBER = "dataset_number"  #: tells `collate_fn` whose samples it has
@@ -25,13 +26,14 @@ _TAKEN = (*BATCH_KEYS, DATASET_NUMBER, "audio", "has_audio")
 
 @dataclass(frozen=True)
 class Stream:
-    """Pictures that go with each video of a `Dataset`. The batch has them under the stream's name.
+    """What goes with each video of a `Dataset`. The batch has them under the stream's name.
 
     Args:
-        source: A column of paths, or a pattern relative to the video's own folder, such as
+        source: A column, or a pattern relative to the video's own folder, such as
             `"{stem}.depth.mp4"` or `"../masks/{stem}.*"`.
         kind: "aligned" has the video's moments, crop and flip. "mask" is the same with one channel, resized
             by nearest neighbour. "reference" is the file's first frame, centre-cropped and never flipped.
+            "array" is a tensor or a list with a row for each frame of the video.
         size: A reference's `(width, height)`; by default the bucket's.
     """
 
