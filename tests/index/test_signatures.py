@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from clipfeed import build_index
 from clipfeed.options import option
 from clipfeed.records.probing import VIDEO, latent_probe
-from clipfeed.sources.files import file_job, lone_file_jobs
+from clipfeed.sources.files import file_job
 from clipfeed.sources.options import SourceOptions
 from clipfeed.sources.shards import shard_job
 from clipfeed.sources.signatures import (
@@ -20,6 +20,7 @@ from clipfeed.sources.signatures import (
     member_signature,
     parquet_signature,
     shard_signature,
+    video_signatures,
 )
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.names import quoted
@@ -44,7 +45,8 @@ def test_the_signatures_of_files():
 
 
 def test_a_manifests_files_have_the_same():
-    assert lone_file_jobs(VIDEO)("k", FILE).signature == file_job("k", FILE, VIDEO, None, (), ()).signature
+    signature = file_job("k", FILE, VIDEO, None, (), ()).signature
+    assert video_signatures({FILE.location: (1234, 17)}) == {FILE.location: signature}
 
 
 def test_the_signatures_of_shards():

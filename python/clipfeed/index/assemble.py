@@ -35,8 +35,6 @@ from clipfeed.records.spool import Spool
 from clipfeed.secrets import hide, in_text
 from clipfeed.sources.base import SourceBatch
 
-_SLASH = pa.scalar("/", TEXT)
-
 
 class Assembly:
     def __init__(self, new_spool: Callable[[], Spool], secrets: Secrets) -> None:
@@ -69,7 +67,7 @@ class Assembly:
             rows, places = rows[order], places[order]
         for start in range(0, len(rows), results.rows_at_once):
             part = slice(start, start + results.rows_at_once)
-            self._join(batch, rows[part], results.take(places[part], with_extras=not batch.listed))
+            self._join(batch, rows[part], results.take(places[part], batch.listed))
         if len(settled):
             results.release(int(held[0]))
 
@@ -115,8 +113,9 @@ class Assembly:
         keys = own["key"]
         if not batch.listed and characters(probed["member"]):
             inside = from_numpy((lengths(probed["member"]) > 0) & (numbers(own["signature"]) != 0))
-            keys = pc.if_else(inside, pc.binary_join_element_wise(keys, probed["member"], _SLASH), keys)
-        text = pc.coalesce(own["text"], probed["text"]) if own["text"].null_count else own["text"]
+            joined = pc.binary_join_element_wise(keys, probed["member"], pa.scalar("/", TEXT))
+            keys = pc.if_else(inside, joined, keys)
+        text = pc.coalesce(own["text"], probed["text"]) if "text" in probed else own["text"]
         self._store(
             probed | own | {"key": self._keys.unique(keys), "text": text, "signature": probed["signature"]}
         )

@@ -1,7 +1,7 @@
 """Runs the jobs that no earlier build has run, and keeps their records where a later build finds them."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from typing import cast
@@ -16,7 +16,16 @@ from clipfeed.index.secrets import in_column
 from clipfeed.index.table import IndexTable
 from clipfeed.index.workspace import Workspace
 from clipfeed.records import extras
-from clipfeed.records.arrays import BATCH_ROWS, PATHS, batch_of, from_numpy, lengths, numbers
+from clipfeed.records.arrays import (
+    PATHS,
+    Numbers,
+    batch_of,
+    characters,
+    from_numpy,
+    lengths,
+    numbers,
+    paths_in,
+)
 from clipfeed.records.columns import to_columns
 from clipfeed.records.record import Rejection, Result
 from clipfeed.records.spool import Spool
@@ -25,6 +34,7 @@ from clipfeed.sources.jobs import ProbeJob
 from clipfeed.storage.parallel import map_in_order
 
 _UNSAVED_SECONDS = 0.5  # of work that a kill may lose
+_UNSAVED_RESULTS = 4096
 
 
 class Examiner:
@@ -62,23 +72,27 @@ class Examiner:
             self.results.add_index(other)
         self._progress.advance(len(signatures) - len(rows))
         if len(rows):
-            self._run_all(cast("list[ProbeJob]", [batch.found[row] for row in np.sort(rows).tolist()]))
+            self._run_all(batch, np.sort(rows))
 
-    def _run_all(self, jobs: list[ProbeJob]) -> None:
+    def _run_all(self, batch: SourceBatch, rows: Numbers) -> None:
         self._progress.begin("Verifying" if self._verify else "Indexing")
         if self.journal is None:
             self.journal = self._workspace.journal(self._verify)
-        waits = () if self._verify else (job.location for job in jobs)  # verifying mostly decodes
+        jobs = map(cast("Sequence[ProbeJob]", batch.found).__getitem__, rows.tolist())
+        locations = batch.columns["location"].take(from_numpy(rows))
+        waits = not self._verify and b"://" in bytes(characters(locations))  # verifying mostly decodes
         results: list[Result] = []
         signatures: list[int] = []
         due = 0.0
         try:
-            with closing(map_in_order(self._run, jobs, waits)) as outcomes:
-                for job, outcome in zip(jobs, outcomes, strict=True):
+            with closing(map_in_order(self._run, jobs, paths_in(locations) if waits else ())) as outcomes:
+                for signature, outcome in zip(
+                    numbers(batch.columns["signature"])[rows].tolist(), outcomes, strict=True
+                ):
                     results += outcome
-                    signatures += [job.signature] * len(outcome)
+                    signatures += [signature] * len(outcome)
                     self._progress.advance(1)
-                    if time.monotonic() > due or len(results) >= BATCH_ROWS:
+                    if time.monotonic() > due or len(results) >= _UNSAVED_RESULTS:
                         self._save(results, signatures)
                         due = time.monotonic() + _UNSAVED_SECONDS
         finally:

@@ -1,4 +1,7 @@
-"""A growing map from hashes to numbers, at 16 bytes for each entry."""
+"""A growing map from hashes to numbers, at 16 bytes for each entry.
+
+Arrow's joins and `index_in` make their hash table anew at each call, and a build asks once for each batch.
+"""
 
 import numpy as np
 
@@ -24,15 +27,14 @@ class Multimap:
     def count(self, keys: Numbers) -> Numbers:
         counts = np.zeros(len(keys), np.int64)
         for known, _ in self._runs:
-            counts += known.searchsorted(keys, "right") - known.searchsorted(keys)
+            counts += _ranges(known, keys)[1]
         return counts
 
     def find(self, keys: Numbers) -> tuple[Numbers, Numbers]:
         """Each key's position in `keys`, once for each of its values; and those values."""
         found = [(np.empty(0, np.int64),) * 2]
         for known, values in self._runs:
-            first = known.searchsorted(keys)
-            counts = known.searchsorted(keys, "right") - first
+            first, counts = _ranges(known, keys)
             owners = np.repeat(np.arange(len(keys)), counts)
             found.append(
                 (owners, values[(first - counts.cumsum() + counts)[owners] + np.arange(len(owners))])
@@ -40,3 +42,11 @@ class Multimap:
         owners, values = map(np.concatenate, zip(*found, strict=True))
         order = np.argsort(owners, kind="stable")
         return owners[order], values[order]
+
+
+def _ranges(known: Numbers, keys: Numbers) -> tuple[Numbers, Numbers]:
+    """Where each key starts among the sorted ones, and how many there are. Most keys are not there."""
+    first, counts = known.searchsorted(keys), np.zeros(len(keys), np.int64)
+    present = np.flatnonzero(known.take(first, mode="clip") == keys) if len(known) else first[:0]
+    counts[present] = known.searchsorted(keys[present], "right") - first[present]
+    return first, counts

@@ -25,7 +25,7 @@ from clipfeed.records.arrays import (
 )
 
 _BATCH_BYTES = 64 << 20
-_PROBED = [name for name in RECORDS.names if name not in ("key", *PATHS)]
+_PROBED = [name for name in RECORDS.names if name not in ("key", "text", *PATHS)]
 
 
 class Results:
@@ -71,21 +71,22 @@ class Results:
         order = order[np.argsort(offsets[order], kind="stable")]
         self._places.add(signatures[order], places[order])
 
-    def take(self, places: Numbers, with_extras: bool) -> Columns:
-        """All that the files gave. The key and the locations are the source's to say."""
+    def take(self, places: Numbers, listed: bool) -> Columns:
+        """What the files gave, but for the captions and columns of rows that a manifest has `listed`."""
+        fields = _PROBED if listed else [*_PROBED, "text"]
         order = np.argsort(places, kind="stable")
         groups = np.split(places[order], np.flatnonzero(np.diff(places[order] >> 32)) + 1)
         parts, own = [], []
         for group in groups:
             stored = self._batches[group[0] >> 32]()
-            names = [name for name in stored.schema.names if with_extras and name.startswith(extras.PREFIX)]
-            part = columns_of(stored.select([*_PROBED, *names]).take(from_numpy(group & 0xFFFFFFFF)))
+            names = [name for name in stored.schema.names if not listed and name.startswith(extras.PREFIX)]
+            part = columns_of(stored.select([*fields, *names]).take(from_numpy(group & 0xFFFFFFFF)))
             own.append(extras.narrowed({name: part.pop(name) for name in names}))
             parts.append(part)
-        joined = {name: pa.concat_arrays([part[name] for part in parts]) for name in _PROBED}
+        joined = {name: pa.concat_arrays([part[name] for part in parts]) for name in fields}
         joined |= extras.concatenate(own, list(map(len, groups)))
         taken = columns_of(batch_of(joined).take(from_numpy(np.argsort(order))))
-        return {name: taken.pop(name) for name in _PROBED} | extras.narrowed(taken)
+        return {name: taken.pop(name) for name in fields} | extras.narrowed(taken)
 
     def _measure(self, batch: Any) -> None:
         each = len(characters(batch["packets"])) // max(1, len(batch)) + 1

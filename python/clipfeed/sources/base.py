@@ -33,16 +33,18 @@ class SourceBatch(NamedTuple):
         cls, found: Sequence[Found], listed: Columns | None = None, folder: str | None = None
     ) -> "SourceBatch":
         """`listed` are a manifest's `text` and other columns, under their stored names."""
-        rows = [x if isinstance(x, ProbeJob) else _as_row(x) for x in found]
+        rows = map(as_job, found)
         values = dict(zip(ProbeJob._fields, zip(*rows, strict=True), strict=False))
         columns = {name: array_of(name, values.get(name, ())) for name in _COLUMNS}
         return cls(columns | (listed or {}), found, listed is not None, folder)
 
 
-def _as_row(result: Found) -> tuple[object, ...]:
-    assert not isinstance(result, ProbeJob)
-    embeddings = result.embeddings if isinstance(result, Record) else ""
-    return result.key, 0, None, result.blob.location, embeddings, None
+def as_job(found: Found) -> ProbeJob:
+    """A result that is known has the signature 0."""
+    if isinstance(found, ProbeJob):
+        return found
+    embeddings = found.embeddings if isinstance(found, Record) else ""
+    return ProbeJob(found.key, 0, lambda *_: [found], found.blob.location, embeddings)
 
 
 class Notice(NamedTuple):

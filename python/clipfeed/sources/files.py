@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from clipfeed.errors import ClipfeedError
+from clipfeed.records.arrays import Columns, array_of
 from clipfeed.records.latents import find_embeddings
-from clipfeed.records.probing import Probe, check_tensors, examine_sample, is_latent, probe_for
+from clipfeed.records.probing import VIDEO, Probe, check_tensors, examine_sample, is_latent, probe_for
 from clipfeed.records.record import Result
-from clipfeed.sources.base import Scan, Source, SourceBatch
+from clipfeed.sources.base import Scan, Source, SourceBatch, as_job
 from clipfeed.sources.captions import (
     SIDECAR_SUFFIXES,
     caption_stems,
@@ -17,7 +19,7 @@ from clipfeed.sources.captions import (
 )
 from clipfeed.sources.jobs import Found, ProbeJob
 from clipfeed.sources.options import SourceOptions
-from clipfeed.sources.signatures import file_signature, lone_file_signature
+from clipfeed.sources.signatures import file_signature
 from clipfeed.sources.suffixes import is_sample
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.names import split_suffix
@@ -94,10 +96,41 @@ def file_job(
     )
 
 
-def lone_file_jobs(probe: Probe) -> Callable[[str, Entry], ProbeJob]:
-    """A quicker `file_job`, for a manifest's many files that have neither embeddings nor sidecars."""
-    examine, sign = partial(_examine_file, probe, "", (), (), None), lone_file_signature(probe.name)
-    return lambda key, file: ProbeJob(key, sign(file), examine, file.location)
+class VideoJobs(Sequence[Found]):
+    """The `file_job`s of a manifest's local videos and images, each made only if it is to run.
+
+    Millions of tuples would keep Python's garbage collector busier than the files keep the disk.
+    """
+
+    def __init__(
+        self, keys: list[str], locations: list[str], signatures: list[int], others: dict[int, Found]
+    ) -> None:
+        """The `others` stand in place of some rows."""
+        self._keys, self._locations, self._signatures, self._others = keys, locations, signatures, others
+        self._examine = partial(_examine_file, VIDEO, "", (), (), None)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __getitem__(self, row: Any) -> Any:
+        if row in self._others:
+            return self._others[row]
+        return ProbeJob(self._keys[row], self._signatures[row], self._examine, self._locations[row])
+
+    def batch(self, listed: Columns, folder: str) -> SourceBatch:
+        columns: dict[str, list[Any]] = {
+            "key": self._keys,
+            "signature": self._signatures,
+            "location": self._locations,
+        }
+        columns["embeddings"] = [""] * len(self)
+        for row, found in self._others.items():
+            job = as_job(found)
+            for name, column in columns.items():
+                column[row] = getattr(job, name)
+        return SourceBatch(
+            {name: array_of(name, x) for name, x in columns.items()} | listed, self, True, folder
+        )
 
 
 def _examine_file(

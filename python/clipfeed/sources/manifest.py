@@ -45,10 +45,9 @@ def scan_manifest(location: str, scan: Scan) -> Iterator[SourceBatch]:
 
     def parse(text: Blocks) -> Table | None:
         """None for a wids index."""
-        head = next((block for block in text() if not block.isspace()), "")
-        if suffix(location) not in (".json", ".jsonl", ".ndjson") and not _LOOKS_LIKE_JSON.match(head):
+        if suffix(location) not in (".json", ".jsonl", ".ndjson") and not _LOOKS_LIKE_JSON.match(_head(text)):
             return read_delimited(text, new_table, paths, options.texts, is_sample)
-        if is_json_lines(head):
+        if is_json_lines(_head(text)):
             return read_json_lines(text, new_table(), paths)
         values = list(json_values("".join(text()), source.name))
         if len(values) == 1 and isinstance(values[0][1], dict) and "wids_version" in values[0][1]:
@@ -77,3 +76,7 @@ def scan_manifest(location: str, scan: Scan) -> Iterator[SourceBatch]:
         return scan_table(table, parent(location), scan)
     scan.tree.give_up()  # it may refer to other indexes
     return Shards([shard["url"] for shard in read_wids_index(location, base=options.root)]).scan(scan)
+
+
+def _head(text: Blocks) -> str:
+    return next((block for block in text() if not block.isspace()), "")

@@ -1,9 +1,9 @@
 """From the rows of a table to jobs."""
 
-import itertools
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from itertools import compress, starmap
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,12 @@ from clipfeed.records.arrays import Columns, Numbers, from_numpy
 from clipfeed.records.probing import VIDEO, probe_for
 from clipfeed.records.record import Rejection
 from clipfeed.sources.base import Scan, SourceBatch
-from clipfeed.sources.files import file_job, lone_file_jobs
+from clipfeed.sources.files import VideoJobs, file_job
 from clipfeed.sources.frame_folders import frames_job
 from clipfeed.sources.jobs import Found
 from clipfeed.sources.members import ArchiveMembers
 from clipfeed.sources.shards import is_shard
+from clipfeed.sources.signatures import video_signatures
 from clipfeed.sources.suffixes import is_sample
 from clipfeed.sources.tables.columns import extra_name
 from clipfeed.sources.tables.roles import Roles
@@ -35,7 +36,7 @@ def scan_table(table: Table, folder: str, scan: Scan) -> Iterator[SourceBatch]:
     """Its paths start at `root`, or else at `folder`."""
     rows = _Rows(table, scan.options.root or folder, scan)
     scan.expect(len(range(table.length)[scan.share]))
-    return itertools.starmap(rows.batch, table.chunks(scan.share))
+    return starmap(rows.batch, table.chunks(scan.share))
 
 
 def is_absolute(path: str) -> bool:
@@ -52,6 +53,15 @@ def _locate_all(base: str, paths: Iterable[str]) -> list[str]:
         path and (folder + path if folder and path[0] != "/" and ":" not in path else locate(base, path))
         for path in paths
     ]
+
+
+class _Row(NamedTuple):
+    place: int  #: in its table
+    key: str
+    path: str
+    location: str
+    embeddings: str | None  #: None if no row has any
+    fps: Any
 
 
 class _Rows:
@@ -71,47 +81,57 @@ class _Rows:
         embeddings = self._roles.take_embeddings(places, columns, paths)
         listed = {"text": self._roles.take_texts(places, columns)}
         listed |= {extras.PREFIX + extra_name(name): column for name, column in columns.items()}
-        found = self._find(places.tolist(), paths, embeddings, columns.get("fps"))
+        numbers = places.tolist()
         if not all(paths):  # a row that is all empty is none
-            rows = zip(paths, *map(extras.values_of, listed.values()), strict=True)
-            kept = np.array([any(cell not in (None, "") for cell in row) for row in rows], bool)
-            found = list(itertools.compress(found, kept))
+            cells = zip(paths, *map(extras.values_of, listed.values()), strict=True)
+            kept = np.array([any(cell not in (None, "") for cell in row) for row in cells], bool)
+            numbers, paths = list(compress(numbers, kept)), list(compress(paths, kept))
+            embeddings = list(compress(embeddings, kept))
             listed = {name: column.filter(from_numpy(kept)) for name, column in listed.items()}
-        return SourceBatch.of(found, listed, self._base)
+        keys = [self._key(path) if path[:1] == "/" or ":" in path else path for path in paths]
+        locations = _locate_all(self._base, paths)
+        signatures = self._signatures(locations)
+        rest = [i for i, signature in enumerate(signatures) if not signature]
+        fps = listed.get(extras.PREFIX + extra_name("fps"))
+        rates = extras.values_of(fps) if rest and fps is not None else [None] * len(paths)
+        rows = [_Row(numbers[i], keys[i], paths[i], locations[i], embeddings[i], rates[i]) for i in rest]
+        others = dict(zip(rest, self._find(rows), strict=True))
+        return VideoJobs(keys, locations, signatures, others).batch(listed, self._base)
 
-    def _find(
-        self, places: list[int], paths: list[str], embeddings: list[str | None], fps: Any
-    ) -> list[Found]:
-        keys = [plain_path(path)[self._shared_length() :] if is_absolute(path) else path for path in paths]
-        locations, others = (
-            _locate_all(self._base, paths),
-            _locate_all(self._base, (x or "" for x in embeddings)),
-        )
-        entries = {} if self._members else self._tree.stat_all(filter(None, (*locations, *others)))
-        usual = () if self._options.latents else MEDIA_SUFFIXES
-        video_job, found, folders = lone_file_jobs(VIDEO), list[Found](), []
-        for i, (key, path, file) in enumerate(zip(keys, paths, map(entries.get, locations), strict=True)):
-            if type(file) is Entry and path[path.rfind(".") :] in usual:
-                found.append(video_job(key, file))
-                continue
-            beside = embeddings[i] and entries.get(others[i], others[i])
-            found.append(self._other_row(places[i], key, path, locations[i], file, beside))
-            if path and usual and not self._members and not is_sample(path):
-                folders.append(i)
-        rates = extras.values_of(fps) if folders and fps is not None else [None] * len(found)
-        jobs = map_in_order(
-            lambda i: frames_job(keys[i], locations[i], rates[i], self._tree),
-            folders,
-            (locations[i] for i in folders),
-        )
-        for i, job in zip(folders, jobs, strict=True):
+    def _key(self, path: str) -> str:
+        return plain_path(path)[self._shared_length() :] if is_absolute(path) else path
+
+    def _signatures(self, locations: list[str]) -> list[int]:
+        """Of the usual rows, which name a local video or image that is there; and 0 for the others."""
+        if self._members or self._options.latents:
+            return [0] * len(locations)
+        usual = (x for x in locations if x[x.rfind(".") :].lower() in MEDIA_SUFFIXES and "://" not in x)
+        known = video_signatures(self._tree.stamps(usual))
+        return [known.get(location, 0) for location in locations]
+
+    def _find(self, rows: list[_Row]) -> list[Found]:
+        embeddings = _locate_all(self._base, (row.embeddings or "" for row in rows))
+        wanted = [] if self._members else [*(row.location for row in rows), *embeddings]
+        entries = self._tree.stat_all(filter(None, wanted))
+        found = [
+            self._job(row, entries.get(row.location), entries.get(x))
+            for row, x in zip(rows, embeddings, strict=True)
+        ]
+        if self._members or self._options.latents:
+            return found
+        folders = [i for i, row in enumerate(rows) if row.path and not is_sample(row.path)]
+
+        def frames(i: int) -> Found | None:
+            return frames_job(rows[i].key, rows[i].location, rows[i].fps, self._tree)
+
+        for i, job in zip(
+            folders, map_in_order(frames, folders, (rows[i].location for i in folders)), strict=True
+        ):
             found[i] = job or found[i]
         return found
 
-    def _other_row(
-        self, place: int, key: str, path: str, location: str, file: Entry | Rejection | None, embeddings: Any
-    ) -> Found:
-        """`embeddings` is None if no row has any, empty if this one has none, and else like `file`."""
+    def _job(self, row: _Row, file: Entry | Rejection | None, embeddings: Entry | Rejection | None) -> Found:
+        place, key, path, location = row[:4]
         where = self._roles.place(place)
         if not path:
             return Rejection(
@@ -120,9 +140,9 @@ class _Rows:
         probe, blob = probe_for(path, self._options.layout), Blob(location)
         if self._options.latents and probe is VIDEO:
             return Rejection("unusable", f"{where}: {path} is not a latent", blob, key)
-        if probe is not VIDEO and embeddings == "":
+        if probe is not VIDEO and row.embeddings == "":
             return Rejection("missing", f"{where}: names no embeddings, and other rows do", blob, key)
-        if self._members and embeddings:
+        if self._members and row.embeddings:
             return Rejection(
                 "unusable", f"{where}: embeddings are not read from archives; unpack them", key=key
             )
@@ -131,7 +151,7 @@ class _Rows:
         for entry in (file, embeddings):
             if isinstance(entry, Rejection):
                 return Rejection(entry.code, f"{entry.message} ({where})", blob, key)
-        assert isinstance(file, Entry)
+        assert isinstance(file, Entry) and not isinstance(embeddings, Rejection)
         return file_job(key, file, probe, embeddings, (), ())
 
     def _all_paths(self) -> Iterator[str]:

@@ -31,10 +31,15 @@ def file_signature(
     return _signature(f"('examine_file', ({_entry(file)}, {_name(layout)}, {beside}, {captions}))")
 
 
-def lone_file_signature(layout: str) -> Callable[[Entry], int]:
-    """The same for any file that has no embeddings, sidecars or texts."""
-    rest = f"{_name(layout)}, None, (), ()"
-    return lambda file: _signature(f"('examine_file', ({_entry(file)}, {rest}))")
+def video_signatures(stamps: Mapping[str, tuple[int, int]]) -> dict[str, int]:
+    """The same for many local videos or images with no sidecars, by their paths, sizes and times."""
+    return {
+        path: _signature(
+            f"('examine_file', (Entry(location={quoted(path)}, size={size}, stamp='{time}'), "
+            "'', None, (), ()))"
+        )
+        for path, (size, time) in stamps.items()
+    }
 
 
 def shard_signature(

@@ -7,7 +7,6 @@ import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TypeVar
 
 from clipfeed.errors import StorageError
 from clipfeed.formats.blob import Blob
@@ -19,9 +18,10 @@ from clipfeed.storage.locations import Entry
 from clipfeed.storage.opening import open_source
 from clipfeed.storage.parallel import map_in_order
 from clipfeed.storage.source import ByteSource
-from clipfeed.storage.urls import is_remote, redact
+from clipfeed.storage.urls import is_url, redact
 
-T = TypeVar("T")
+Stamp = tuple[int, int]  #: a file's size, and its time of modification
+
 _AT_ONCE = 256  # files for one thread to `stat`
 _MISSING = -1
 
@@ -31,14 +31,24 @@ class Tree:
         self._snapshot = snapshot or Snapshot()
         self.give_up = self._snapshot.give_up  #: for a source that has looked at storage by itself
 
+    def stamps(self, wanted: Iterable[str]) -> dict[str, Stamp]:
+        """Of those that are paths of this machine, and are there. It is `stat_all` for very many files."""
+        paths = list(dict.fromkeys(wanted))
+        found = {path: stamp for path, stamp in zip(paths, _stamps(paths), strict=True) if stamp}
+        if self._snapshot.wants():
+            self._snapshot.note(
+                "file", dict(zip(found, itertools.starmap(_mix, found.values()), strict=True))
+            )
+        return found
+
     def stat_all(self, wanted: Iterable[str]) -> dict[str, Entry | Rejection]:
         distinct = list(dict.fromkeys(wanted))
-        remote = [location for location in distinct if "://" in location and is_remote(location)]
-        found = map_in_order(_look_at, distinct, remote) if remote else _in_groups(_entries, distinct)
-        entries = dict(zip(distinct, found, strict=True))
-        if self._snapshot.wants(*remote[:1]):
-            self._snapshot.note("file", dict(zip(distinct, map(_mark, entries.values()), strict=True)))
-        return entries
+        stamps = self.stamps(location for location in distinct if not is_url(location))
+        rest = [location for location in distinct if location not in stamps]
+        others = dict(zip(rest, map_in_order(_look_at, rest, rest), strict=True))
+        if self._snapshot.wants(*rest):
+            self._snapshot.note("file", {location: _mark(entry) for location, entry in others.items()})
+        return {x: others[x] if x in others else Entry(x, stamps[x][0], str(stamps[x][1])) for x in distinct}
 
     def is_folder(self, location: str) -> bool:
         with self._watching():
@@ -90,7 +100,8 @@ class Tree:
 def look_again(kind: str, wanted: list[str]) -> list[int]:
     """The marks that a tree would note now."""
     if kind == "file":
-        return list(_in_groups(_marks, wanted))
+        stamps = zip(wanted, _stamps(wanted), strict=True)
+        return [_mix(*stamp) if stamp else _mark(_look_at(path)) for path, stamp in stamps]
     looks: dict[str, Callable[[str], int]] = {
         "content": _content,
         "is folder": locations.is_folder,
@@ -100,25 +111,22 @@ def look_again(kind: str, wanted: list[str]) -> list[int]:
     return list(map_in_order(looks[kind], wanted))
 
 
-def _in_groups(look: Callable[[Sequence[str]], list[T]], paths: Sequence[str]) -> Iterator[T]:
-    """A local `stat` takes less time than handing it to a thread, or than timing it."""
-    groups = (paths[start : start + _AT_ONCE] for start in range(0, len(paths), _AT_ONCE))
-    return itertools.chain.from_iterable(map_in_order(look, groups, each=_AT_ONCE // 32))
+def _stamps(paths: Sequence[str]) -> Iterator[Stamp | None]:
+    """In groups, as one `stat` takes less time than handing it to a thread, or than timing it."""
 
+    def look(start: int) -> list[Stamp | None]:
+        found: list[Stamp | None] = []
+        for path in paths[start : start + _AT_ONCE]:
+            try:
+                status = os.stat(path)  # noqa: PTH116 (several times quicker than pathlib)
+                found.append((status.st_size, status.st_mtime_ns))
+            except (OSError, ValueError):
+                found.append(None)
+        return found
 
-def _entries(paths: Sequence[str]) -> list[Entry | Rejection]:
-    try:
-        statuses = zip(paths, map(os.stat, paths), strict=True)
-        return [Entry(path, status.st_size, str(status.st_mtime_ns)) for path, status in statuses]
-    except (OSError, ValueError):
-        return list(map(_look_at, paths))
-
-
-def _marks(paths: Sequence[str]) -> list[int]:
-    try:
-        return [_mix(status.st_size, status.st_mtime_ns) for status in map(os.stat, paths)]
-    except (OSError, ValueError):
-        return [_mark(_look_at(path)) for path in paths]
+    return itertools.chain.from_iterable(
+        map_in_order(look, range(0, len(paths), _AT_ONCE), each=_AT_ONCE // 32)
+    )
 
 
 def _look_at(location: str) -> Entry | Rejection:

@@ -20,16 +20,12 @@ def read_delimited(
     is_file: Callable[[str], bool],
 ) -> Table:
     """`paths` and `texts` are the columns to look for, and `is_file` recognises a cell that names a file."""
-    table, head = new_table(), list[str]()
-    for block in text():
-        head += block.removesuffix("\n").split("\n", 2 * TITLE_LINES)
-        if len(head) > TITLE_LINES:
-            break
+    table, head = new_table(), _first_lines(text())
     start, delimiter, has_header = find_start(head, table.name, paths, texts, is_file)
 
     def read(table: Table, quoted: bool) -> Table:
         dialect = Dialect(table.name, delimiter, quoted, is_file)
-        _, header = next(dialect.records("\n".join(head[start:]).split("\n"), start + 1, last=True))
+        _, header = next(dialect.records(head[start:], start + 1, last=True))
         if not has_header:
             header = ["path", "label" if delimiter == " " else "text"][: len(header)]
         return _fill(table, dialect, _from_line(text(), start), start + 1, header, {*paths, *texts})
@@ -67,6 +63,16 @@ def _fill(
             table.names.pop(name, None)
     table.conversions = {name: partial(kind.convert, decimal_comma) for name, kind in types.items()}
     return table
+
+
+def _first_lines(blocks: Iterator[str]) -> list[str]:
+    """Enough for any title, and for a header whose names have line breaks."""
+    lines: list[str] = []
+    for block in blocks:
+        lines += block.removesuffix("\n").split("\n", 2 * TITLE_LINES)[: 2 * TITLE_LINES]
+        if len(lines) >= 2 * TITLE_LINES:
+            break
+    return lines
 
 
 def _from_line(blocks: Iterator[str], skipped: int) -> Iterator[str]:

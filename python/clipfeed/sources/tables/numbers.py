@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clipfeed.records.arrays import TEXT, from_numpy, lengths
+from clipfeed.records.arrays import BINARY, TEXT, from_numpy, lengths
 from clipfeed.records.extras import finite
 
 _DECIMAL = r"-?(0|[1-9][0-9]{0,14})(%s[0-9]+)?([eE][-+][0-9]{1,3})?"
@@ -25,7 +26,10 @@ def has_decimal_comma(text: str, delimiter: str) -> bool:
 
 def matches(text: str | bytes, pattern: str) -> bool:
     """Arrow's regular expressions take linear time, and no stack."""
-    return bool(pc.match_substring_regex(pa.array([text], pa.large_binary()), pattern)[0].as_py())
+    data = pa.py_buffer(text.encode() if isinstance(text, str) else text)
+    ends = pa.py_buffer(np.array([0, data.size], np.int64))
+    whole = pa.Array.from_buffers(BINARY, 1, [None, ends, data])  # `pa.array` would copy it
+    return bool(pc.match_substring_regex(whole, pattern)[0].as_py())
 
 
 class ColumnType:
