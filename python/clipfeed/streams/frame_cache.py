@@ -9,6 +9,7 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,14 @@ def local_folder(name: str, folder: str | os.PathLike[str]) -> str:
     return str(Path(folder).expanduser().absolute())
 
 
-def scaled_size(aspect: float, bucket: Bucket, fit: Fit) -> tuple[int, int]:
+@lru_cache(1 << 14)  # naming an entry takes as long as copying a small clip out of it
+def _path(folder: Path, location: str, member: str, size: tuple[int, int], settings: tuple[Any, ...]) -> Path:
+    name = json.dumps([unsigned(location), member, *size, *settings])
+    return folder / hashlib.sha256(name.encode()).hexdigest()[:32]
+
+
+@lru_cache(1 << 10)
+def _scaled_size(aspect: float, bucket: Bucket, fit: Fit) -> tuple[int, int]:
     across, down = Framing(fit).spans(Display(1, 1, aspect, Orientation(), 0), bucket.width, bucket.height)
     return across.scaled, down.scaled
 
@@ -120,16 +128,9 @@ class FrameCache:
         return made
 
     def _entry(self, record: Record, shape: Bucket) -> tuple[Path, tuple[int, int]]:
-        size, options = scaled_size(record.aspect, shape, self._fit), self._options
-        parts = [
-            unsigned(record.blob.location),
-            record.blob.member,
-            *size,
-            self._framing.interpolation,
-            options.decoder,
-            options.strict,
-        ]
-        return self._folder / hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32], size
+        settings = self._framing.interpolation, self._options.decoder, self._options.strict
+        size = _scaled_size(record.aspect, shape, self._fit)
+        return _path(self._folder, record.blob.location, record.blob.member, size, settings), size
 
     def _claim(self, path: Path, draft: Path, nbytes: int) -> bool:
         """Count the entry in the ledger, in place of any that an earlier version of the file left."""
