@@ -14,7 +14,7 @@ import torch
 from clipfeed import Dataset, VideoLoader, build_index, probe, read_clip
 from clipfeed.index.stored import VERSION, write_table
 from clipfeed.index.table import IndexTable
-from clipfeed.records.arrays import BATCH_ROWS, batch_of, columns_of
+from clipfeed.records.arrow import BATCH_ROWS, batch_of, columns_of
 
 MIX = """
 import json, re, sys, time

@@ -13,10 +13,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from clipfeed import ClipfeedError, Index, build_index
-from clipfeed.index.keys import Keys
+from clipfeed.index.keys import UniqueKeys
 from clipfeed.index.multimap import Multimap
 from clipfeed.records import extras
-from clipfeed.records.arrays import BATCH_ROWS
+from clipfeed.records.arrow import BATCH_ROWS
 from clipfeed.sources.tables import cells, json_lines, text
 from clipfeed.sources.tables.table import Table
 from tests.index.common import build, stored_table
@@ -132,7 +132,7 @@ def test_a_manifest_of_several_batches(lay_out, opened, monkeypatch, form):
     )
 )
 def test_keys_are_numbered_as_the_first_release_did(chunks):
-    uses, want, keys = {}, [], Keys()
+    uses, want, keys = {}, [], UniqueKeys()
     for name in (name for chunk in chunks for name in chunk):
         key = name
         while key in uses:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from clipfeed import ClipfeedError, Dataset, build_index
-from clipfeed.records.arrays import batch_of
+from clipfeed.records.arrow import batch_of
 from clipfeed.sources.suffixes import is_sample
 from clipfeed.sources.tables.delimited import read_delimited
 from clipfeed.sources.tables.table import Table

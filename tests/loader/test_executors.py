@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import shutil
+import sys
 import threading
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ from torch.utils.data import DataLoader
 
 from clipfeed import Audio, ClipfeedError, Dataset, LatentCache, StorageError, VideoError, VideoLoader
 from tests.cache.encoders import check_against, keep
+from tests.launch import run
 from tests.loader.common import loader_of, plain, worker_threads
 from tests.servers import serve_http
 from tests.sounds import write_sound
@@ -39,6 +41,8 @@ def executor(request):
 def noisy(sample, generator):
     noise = torch.rand(3, generator=generator)
     return sample | {
+        "odd": torch.complex(noise, noise).conj()[:1].expand(1),
+        "strided": noise[::3],
         "noise": noise.bfloat16()[::2],
         "one": noise[0],
         "none": noise[:0],
@@ -139,6 +143,23 @@ def test_a_transform_is_sent_as_it_is_in_its_epoch(data, executor):
     loader = loader_of(data, executor=executor, transform=(transform := Epoch()))
     for transform.number in range(3):
         assert {epoch for batch in loader for epoch in batch["epoch"]} == {transform.number}
+
+
+FORKED = """
+import multiprocessing, sys, torch, clipfeed
+from concurrent.futures import ProcessPoolExecutor
+def heavy(sample, _):
+    return sample | {"sum": torch.ones(1 << 22).sum(), "threads": torch.get_num_threads()}
+torch.set_num_threads(2), heavy({}, None)
+with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+    loader = clipfeed.VideoLoader(sys.argv[1], sizes=[(8, 8)], executor=pool, transform=heavy, num_workers=0)
+    print({count for batch in loader for count in batch["threads"]}, torch.get_num_threads())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_forked_worker_does_without_torchs_threads(data):
+    assert run("-c", FORKED, data).endswith("{1} 2\n")
 
 
 def test_a_transform_that_cannot_be_pickled(data, processes):

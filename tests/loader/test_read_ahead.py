@@ -9,7 +9,7 @@ import torch
 from clipfeed.loader import tasks
 from clipfeed.loader.device import slot_bytes
 from clipfeed.loader.options import LoaderOptions
-from clipfeed.loader.source import ClipSource
+from clipfeed.loader.spec_maker import SpecMaker
 from tests.loader.common import loader_of, plain, worker_threads
 
 BATCH = 2 * 5 * 3 * 32 * 24
@@ -20,13 +20,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:.* fit no bucket")
 @pytest.fixture
 def begun(monkeypatch):
     """The epoch of each sample that is started."""
-    epochs, begin = [], ClipSource.begin
+    epochs, begin = [], SpecMaker.begin
 
     def noting(self, requests, *rest):
         epochs.append(requests[0].epoch)
         return begin(self, requests, *rest)
 
-    monkeypatch.setattr(ClipSource, "begin", noting)
+    monkeypatch.setattr(SpecMaker, "begin", noting)
     return epochs
 
 

@@ -14,6 +14,7 @@ from clipfeed import Dataset, LatentCache, StorageError, VideoLoader, build_inde
 from clipfeed.cli import main
 from clipfeed.secrets import hide
 from tests.index.forms import write_zip
+from tests.index.test_version_2 import write_version_2
 from tests.media import write_video
 from tests.servers import serve_http
 
@@ -149,3 +150,11 @@ def test_a_host_that_only_rows_name_can_be_given_the_headers(server, monkeypatch
     assert "CLIPFEED_HEADER_HOSTS" in build_index(rows).rejected[0].reason
     monkeypatch.setenv("CLIPFEED_HEADER_HOSTS", f"a.example, {server.url.removeprefix('http://')}")
     assert len(build_index(rows)) == 1
+
+
+def test_an_earlier_releases_index_goes_with_its_secret(server):
+    source = f"{server.url}/a.mp4?token=SECRET"
+    path = Path(build_index(source).path)
+    earlier = path.rename(str(path).replace(".v3.", ".v2."))
+    write_version_2(earlier)
+    assert len(build_index(source)) == 1 and path.exists() and not earlier.exists()

@@ -1,6 +1,8 @@
 """An array has a row for each frame of its video, and is cut to the clip's."""
 
+import itertools
 import json
+import threading
 import zipfile
 
 import numpy as np
@@ -166,3 +168,48 @@ def test_in_a_toml_file_and_a_data_loader(videos):
         loader.dataset, batch_sampler=loader.batch_sampler, collate_fn=loader.collate_fn, num_workers=1
     )
     assert plain(adapted) == plain(loader_of(videos))
+
+
+def test_only_samples_that_train_decide_the_shape_and_the_dtype(videos):
+    for i in (1, 2):
+        np.save(videos / f"{i}.npy", np.zeros((FRAMES, 7)))
+    check(loader_of(videos, dataset={"where": "key == 0.mp4"}), count=1)
+    for i in (1, 2):
+        np.save(videos / f"{i}.npy", np.zeros((7, FRAMES)))
+    check(loader_of(videos), count=1)
+
+
+def test_a_cache_knows_the_dtype_that_its_encoder_saw(videos, tmp_path):
+    assert LatentCache(tmp_path / "cache", loader_of(videos)).encode_clips(keep, encoder="vae") == 3
+    np.save(videos / "1.npy", poses(1, torch.float64).numpy())
+    assert LatentCache(tmp_path / "cache", loader_of(videos)).missing().clips == 3
+
+
+def test_remote_rows_are_fetched_ahead_and_alone(tmp_path):
+    write_video(tmp_path / "0.mp4", FRAMES)
+    np.save(tmp_path / "0.npy", np.ones((FRAMES, 100_000), np.uint8))
+    with serve_http(tmp_path) as server:
+        loader = loader_of(
+            [{"path": str(tmp_path / "0.mp4"), "p": f"{server.url}/0.npy"}] * 8, "p", num_workers=1
+        )
+        server.reset_counts()
+        together = threading.Barrier(4, timeout=30)  # more than the threads that decode
+
+        def intercept(_):
+            if next(count) < together.parties:
+                together.wait()
+
+        count, server.intercept = itertools.count(), intercept
+        batches = iter(loader)
+        assert next(batches)["poses"].all() and not together.broken
+        batches.close()
+        loader = loader_of(
+            [{"path": str(tmp_path / "0.mp4"), "p": f"{server.url}/0.npy"}], "p", num_workers=0
+        )
+        server.reset_counts()
+        assert next(iter(loader))["poses"].all() and server.bytes_sent < FRAMES * 100_000 / 2
+
+
+def test_tensors_need_their_kind():
+    with pytest.raises(ValueError, match="give kind='array'"):
+        Stream("{stem}.npy")

@@ -21,7 +21,7 @@ from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.feed import DecodingFeed
 from clipfeed.loader.pipeline import Pipeline
 from clipfeed.loader.read_ahead import ReadAhead
-from clipfeed.loader.source import ClipSource
+from clipfeed.loader.spec_maker import SpecMaker
 from clipfeed.plan.schedule import ClipRequest
 
 _MOST_WINDOWS = 16  # for one pass of a decoder
@@ -167,18 +167,16 @@ class Backlog:
         )
 
 
-def _for_filling(source: ClipSource, keeps_times: bool, watch: Watch) -> ClipSource:
+def _for_filling(source: SpecMaker, keeps_times: bool, watch: Watch) -> SpecMaker:
     stream, options, columns = copy.copy(source.stream), source.options, source.columns
     if keeps_times:
         stream.needs_times, columns = True, columns._replace(others=[*columns.others, "times"])
     if options.transform:
         options = replace(options, transform=watch.transform(options.transform))
-    filling = ClipSource(source.view, stream, options, columns)
-    filling.transforms_here = True  # where it can be watched
-    return filling
+    return SpecMaker(source.view, stream, options, columns, transforms_here=True)  # where it is watched
 
 
-def _refuse_edits(batch: Batch, source: ClipSource, samples: list[int], texts: list[str]) -> None:
+def _refuse_edits(batch: Batch, source: SpecMaker, samples: list[int], texts: list[str]) -> None:
     """A cache's batches take their captions, keys and columns from the index."""
     for i, (sample, text) in enumerate(zip(samples, texts, strict=True)):
         record = source.view.record(sample)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clipfeed.cache.entries import KEY, CacheEntry, Form, size_of, split
-from clipfeed.cache.folder import Folder, Listing
+from clipfeed.cache.folder import Folder, PackListing
 from clipfeed.cache.packs import KINDS, ROW, DamagedPack, Pack, read_pack
 from clipfeed.errors import ClipfeedError, StorageError
 from clipfeed.properties import cached_property
@@ -17,7 +17,7 @@ from clipfeed.storage.overlap import overlapped
 from clipfeed.storage.source import ByteSource
 from clipfeed.storage.urls import is_remote, join
 
-Keys = Sequence[bytes] | NDArray[np.bytes_]
+WantedKeys = Sequence[bytes] | NDArray[np.bytes_]
 
 
 class Place(NamedTuple):
@@ -41,7 +41,7 @@ class Place(NamedTuple):
 class EntryTable:
     """The usable entries of one kind. Of several with one key, as two jobs may write, the first counts."""
 
-    def __init__(self, packs: list[Pack], listing: Listing) -> None:
+    def __init__(self, packs: list[Pack], listing: PackListing) -> None:
         self.packs, self.encoder = packs, packs[0].encoder if packs else None
         intact = [
             pack.rows[~np.isin(pack.rows["key"], np.array([*map(bytes.fromhex, damaged)], KEY))]
@@ -58,7 +58,7 @@ class EntryTable:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def find(self, keys: Keys) -> NDArray[np.intp]:
+    def find(self, keys: WantedKeys) -> NDArray[np.intp]:
         """Each key's position, or -1."""
         wanted = np.asarray(keys, KEY)
         if not len(self):
@@ -87,7 +87,7 @@ class Contents:
     tables: dict[str, EntryTable]
 
     def __init__(
-        self, folder: Folder, listing: Listing | None = None, earlier: "Contents | None" = None
+        self, folder: Folder, listing: PackListing | None = None, earlier: "Contents | None" = None
     ) -> None:
         """Packs never change, so those of an `earlier` look are not read again."""
         self.folder, self.listing = folder, folder.listing() if listing is None else listing

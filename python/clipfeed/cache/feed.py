@@ -14,7 +14,7 @@ from clipfeed.storage.overlap import REQUESTS_AT_ONCE
 from clipfeed.storage.urls import is_remote
 
 
-class _Started(NamedTuple):
+class _StoredBatch(NamedTuple):
     made: Future[Made]
     clips: int
     nbytes: int
@@ -30,7 +30,7 @@ class _Started(NamedTuple):
         return self.made.result()
 
 
-class CacheFeed(Feed[_Started]):
+class CacheFeed(Feed[_StoredBatch]):
     """A batch is prepared in the trainer's thread, so that a worker seldom waits for the GIL."""
 
     def __init__(self, batches: Batches, options: LoaderOptions, num_workers: int) -> None:
@@ -56,7 +56,7 @@ class CacheFeed(Feed[_Started]):
             self._threads.add(len(self.pending) + 1)
             made = self._threads.submit(self._read, unread)
         self._largest = max(self._largest, nbytes)
-        self.pending[run.epoch, step] = _Started(made, len(requests), nbytes, self._folder.name)
+        self.pending[run.epoch, step] = _StoredBatch(made, len(requests), nbytes, self._folder.name)
         return True
 
     def is_busy(self, run: Steps, batches: int, clips: int) -> bool:

@@ -12,6 +12,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from functools import cache, partial
+from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -37,7 +38,13 @@ def fingerprint(transform: Any) -> Fingerprint:
     while isinstance(inner, partial):
         inner = inner.func
     walk = _Walk(_package(inner))
-    digest = walk.digest(transform)
+    try:
+        digest = walk.digest(transform)
+    except RecursionError:
+        raise ValueError(
+            "the transform refers to values that are nested too deeply to tell it from another; "
+            "leave out with __getstate__ those that do not change its result"
+        ) from None
     return Fingerprint(int.from_bytes(digest[:8], "little", signed=True), frozenset(walk.strings))
 
 
@@ -182,4 +189,6 @@ def _is_installed(package: str) -> bool:
         return True
     file = getattr(sys.modules.get(package), "__file__", None) or ""
     libraries = (sysconfig.get_path("purelib"), f"{os.sep}site-packages", f"{os.sep}dist-packages")
+    if file and any(Path(file).parent.parent.glob(f"{package}-*.dist-info")):  # as by `pip install --target`
+        return True
     return package != "__main__" and any(f"{folder}{os.sep}" in file for folder in libraries)

@@ -28,7 +28,7 @@ _LIST = "cache.json"
 _PACK = re.compile(rf"({'|'.join(packs.KINDS)})-[0-9a-f]{{16}}\.safetensors")
 
 #: Each pack's name, with the keys of its entries that were found damaged, in hexadecimal.
-Listing = dict[str, list[str]]
+PackListing = dict[str, list[str]]
 
 
 class Folder(NamedTuple):
@@ -52,7 +52,7 @@ class Folder(NamedTuple):
             raise ClipfeedError(f"{self.name}: a URL can only be read; change a local cache and upload it")
         return Path(path)
 
-    def listing(self) -> Listing:
+    def listing(self) -> PackListing:
         """On a disk the files themselves count, with what dead writers have left. A URL needs the list."""
         if local_path(self.location) is None:
             return self._listed()
@@ -196,16 +196,16 @@ class Folder(NamedTuple):
                     copy.publish(self.path)
             mark.write_bytes(struct.pack("<2Q", size, len(draft)))
 
-    def _found(self) -> Listing:
+    def _found(self) -> PackListing:
         with storage_errors(self.name):
             names = sorted(file.name for file in self.path.iterdir()) if self.path.exists() else []
-        listed: Listing = {}
+        listed: PackListing = {}
         if _LIST in names:
             with suppress(packs.DamagedPack):  # it holds nothing that cannot be found out again
                 listed = self._listed()
         return {name: listed.get(name, []) for name in names if _PACK.fullmatch(name)}
 
-    def _listed(self) -> Listing:
+    def _listed(self) -> PackListing:
         location = join(self.location, _LIST)
         try:
             about = json.loads(read_bytes(location))
@@ -223,7 +223,7 @@ class Folder(NamedTuple):
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise packs.DamagedPack(f"{redact(location)}: the file is damaged ({error})") from None
 
-    def _write(self, listing: Listing) -> None:
+    def _write(self, listing: PackListing) -> None:
         about = {"format": packs.FORMAT, "version": packs.VERSION, "packs": listing}
         text, path = json.dumps(about, indent=1).encode() + b"\n", self.path / _LIST
         if not path.exists() or path.read_bytes() != text:

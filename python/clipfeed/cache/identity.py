@@ -27,7 +27,7 @@ class Identity:
 
     def __init__(self, part: LoadedDataset) -> None:
         self._view, self._planner, self._options = part.view, part.planner, part.clips.options
-        if not part.planner.resizes:
+        if part.view.kind == "latent":
             raise ValueError(f"{part.view.name} holds latents already, so train from its loader")
         self._contents = part.view.stored("content", np.int64)
         if not self._contents.all():
@@ -74,13 +74,12 @@ class Identity:
     def _streams(self, samples: Numbers) -> Iterator[Any]:
         """Each stream's settings, and the content of its partners."""
         view, options = self._view, self._options
-        for name, (stream, partners) in sorted(view.streams.items()):
-            length = (
-                [options.fps, options.stride, options.sampling] if name == "audio" else []
-            )  # of a still's too
-            yield number_for([name, *stream._settings, *length])
-            if partners:
-                yield view.pick(partners.values("content", np.int64))[samples]
+        for name, attached in sorted(view.streams.items()):
+            # Even a still's sound has a length that follows from these.
+            length = [options.fps, options.stride, options.sampling] if name == "audio" else []
+            yield number_for([name, *attached.settings, *length])
+            if attached.partners:
+                yield view.pick(attached.partners.values("content", np.int64))[samples]
 
     def _settings(self) -> dict[str, Any]:
         """Only those that differ from their defaults, so that a new option changes no key."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clipfeed.cache.contents import Contents, EntryTable, Keys, Place
+from clipfeed.cache.contents import Contents, EntryTable, Place, WantedKeys
 from clipfeed.cache.entries import size_of
 from clipfeed.cache.folder import Folder
 from clipfeed.cache.writer import Writer
@@ -27,7 +27,10 @@ def damaged_entries(contents: Contents, advance: Callable[[int], object]) -> Ite
 
 
 def prune(
-    folder: Folder, used: Callable[[Contents], Mapping[str, Keys]], dry_run: bool = False, force: bool = False
+    folder: Folder,
+    used: Callable[[Contents], Mapping[str, WantedKeys]],
+    dry_run: bool = False,
+    force: bool = False,
 ) -> int:
     """Keep only the keys that are `used`, by kind, and say how many clips and captions went.
 

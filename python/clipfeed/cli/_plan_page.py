@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from clipfeed.errors import ClipfeedError
 from clipfeed.loader.pipeline import Pipeline
-from clipfeed.loader.source import ClipSource
+from clipfeed.loader.spec_maker import SpecMaker
 from clipfeed.media.writer import Normalize
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.schedule import ClipRequest
@@ -60,7 +60,7 @@ def _settings(pipeline: Pipeline) -> list[tuple[str, str]]:
     ]
 
 
-def _figure(source: ClipSource, bucket: Bucket, sample: int) -> dict[str, Any]:
+def _figure(source: SpecMaker, bucket: Bucket, sample: int) -> dict[str, Any]:
     try:
         clip = source.read([ClipRequest(0, bucket, sample, 0, False, [], [])])[0].sample
     except ClipfeedError as error:

@@ -71,7 +71,7 @@ def _cached_streams(view: IndexView) -> int:
     """The video, and each stream that moves with it."""
     moving = (
         partners and stream._reader.is_moving and partners.values("num_frames", np.int32).max() > 1
-        for stream, partners in view.streams.values()
+        for stream, partners, _ in view.streams.values()
     )
     return 1 + sum(map(bool, moving))
 
@@ -86,7 +86,7 @@ def _stream_counts(part: LoadedDataset) -> dict[str, int | None]:
             else view.stored("sound", np.int32)
         )
         silent = int(((lengths == 0) & (part.planner.assign(0) >= 0)).sum())
-    paired = any(partners for _, partners in view.streams.values())
+    paired = any(partners for _, partners, _ in view.streams.values())
     return {"silent": silent, "without_partner": view.unpaired if paired else None}
 
 

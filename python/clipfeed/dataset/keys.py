@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from clipfeed._native import plan
 from clipfeed.index.view import IndexView
-from clipfeed.records.arrays import characters, lengths
+from clipfeed.records.arrow import characters, lengths
 
 
 def file_hashes(view: IndexView, seed: int = 0) -> NDArray[np.uint64]:

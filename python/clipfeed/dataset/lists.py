@@ -13,7 +13,7 @@ from clipfeed.index.lists import as_captions, as_list
 from clipfeed.index.view import IndexView
 from clipfeed.literals import STRING
 from clipfeed.records import extras
-from clipfeed.records.arrays import TEXT, lengths, numbers
+from clipfeed.records.arrow import TEXT, lengths, numbers
 
 _SINGLE, _EMPTY = -1, -2  # in place of a list's length
 _NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"

@@ -13,7 +13,7 @@ from clipfeed.errors import LeftOutWarning, warn
 from clipfeed.index.index import Rejected, Row
 from clipfeed.index.view import IndexView
 from clipfeed.records import extras
-from clipfeed.records.arrays import TEXT, characters
+from clipfeed.records.arrow import TEXT, characters
 from clipfeed.sources.tables.columns import column_name
 from clipfeed.storage.paths import base_name
 from clipfeed.storage.urls import plain_path

@@ -37,13 +37,14 @@ class Attaching:
             self._attached[name] = Attached(stream, partners)
 
     def without_partners(self, view: IndexView) -> IndexView:
-        claims = (x.claims(view.index) for _, x in self._attached.values() if x)
+        claims = (x.partners.claims(view.index) for x in self._attached.values() if x.partners)
         view = replace(view, claimed=view.claimed.union(*claims))
         return view.select(~view.pick(self.taken)) if self.taken.any() else view
 
     def attach(self, view: IndexView) -> IndexView:
         """Leaves out the samples that lack a partner."""
-        for name, (stream, partners) in self._attached.items():
+        for name, attached in self._attached.items():
+            view, partners = view.attach(name, attached), attached.partners
             if not partners:
                 continue
             usable, before = view.pick(partners.found & ~self._stray[name]), view
@@ -58,8 +59,8 @@ class Attaching:
                 left_out.append(Rejected(key, f"{key}: its {name}: {why}"))
             view = view.select(usable, left_out)
             view = replace(view, unpaired=view.unpaired + len(before) - len(view))
-            view = stream._reader.fit(view, name, partners)
-        return replace(view, streams={**view.streams, **self._attached})
+            view = attached.stream._reader.fit(view, name, partners)
+        return view
 
 
 def with_audio(view: IndexView, audio: Audio, options: BuildOptions) -> IndexView:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from clipfeed.records.arrays import TEXT, numbers
+from clipfeed.records.arrow import TEXT, numbers
 
 #: Called with a cell's position and what is wrong with it. If it returns, such cells count as empty.
 Refuse = Callable[[int, str], None]

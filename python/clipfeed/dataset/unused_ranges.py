@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from clipfeed.errors import ClipfeedError
 from clipfeed.index.view import IndexView
-from clipfeed.records.arrays import TEXT
+from clipfeed.records.arrow import TEXT
 
 if TYPE_CHECKING:
     from clipfeed.dataset.times import Pairs

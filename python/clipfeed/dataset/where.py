@@ -14,7 +14,7 @@ from clipfeed.errors import ClipfeedError, printable
 from clipfeed.index.index import Row
 from clipfeed.index.view import IndexView
 from clipfeed.records import extras
-from clipfeed.records.arrays import TEXT, lengths, numbers
+from clipfeed.records.arrow import TEXT, lengths, numbers
 
 _OPERATORS = {"==": "equal", "=": "equal", "!=": "not_equal", "<=": "less_equal", ">=": "greater_equal"}
 _OPERATORS |= {"<": "less", ">": "greater"}

@@ -12,10 +12,11 @@ from clipfeed.formats.frames import FrameFiles
 from clipfeed.formats.inflate import inflate
 from clipfeed.storage import locations
 from clipfeed.storage.opening import open_source
-from clipfeed.storage.source import ByteSource, Part, Unpacked
+from clipfeed.storage.source import ByteSource, MemorySource, Part, Unpacked
 from clipfeed.storage.urls import local_path, redact
 
 FRAMES = "frames"  #: the `packing` of a folder of frames
+INLINE = "inline"  #: that of bytes that have no file, and lie in `packets`
 
 
 def deflated(crc: int) -> str:
@@ -86,6 +87,8 @@ class Blob(NamedTuple):
         """The file or shard. A packed blob is a file of its own, of which opening reads nothing."""
         if not self.packing:
             return open_source(self.location, size=self.file_size)
+        if self.packing == INLINE:
+            return nullcontext(MemorySource(self.packets))
         if self.is_folder:
             return nullcontext(FrameFiles(self.location, self.size, self.packets))
         return nullcontext(Unpacked(self.name, self.size, partial(self._unpack, self.location, self.name)))

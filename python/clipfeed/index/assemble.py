@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.index.keys import Keys
+from clipfeed.index.keys import UniqueKeys
 from clipfeed.index.results import Results
 from clipfeed.index.secrets import Secrets, in_column
 from clipfeed.index.stored import VERSION
 from clipfeed.index.table import IndexTable
 from clipfeed.records import extras
-from clipfeed.records.arrays import (
+from clipfeed.records.arrow import (
     PATHS,
     RECORDS,
     TEXT,
@@ -38,7 +38,7 @@ from clipfeed.sources.base import SourceBatch
 
 class Assembly:
     def __init__(self, new_spool: Callable[[], Spool], secrets: Secrets) -> None:
-        self._new_spool, self._secrets, self._keys = new_spool, secrets, Keys()
+        self._new_spool, self._secrets, self._keys = new_spool, secrets, UniqueKeys()
         self._folders: list[list[Any]] = [[0, None]]  # see `IndexTable.folder`
         self._begin()
 

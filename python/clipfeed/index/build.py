@@ -153,6 +153,8 @@ class Build:
             if changed:
                 old = None  # Windows cannot replace a file that is mapped
                 self.workspace.publish(table)
+                if "secrets" in table.about:  # which they did not hide
+                    self._place.remove_earlier()
             seen.seal([*asked, table.about["checksum"]], list(scan.notices.values()))
         return read_table(self._place.path, check=False) if old is None else old, changed
 
@@ -198,7 +200,7 @@ class Build:
     def _examiner(self, old: IndexTable | None) -> Examiner:
         def others() -> Iterator[IndexTable]:
             yield from self._known
-            stored = map(_earlier, [self.workspace.aside, *self._place.kindred()])
+            stored = map(_earlier, [self.workspace.aside, *self._place.relatives()])
             yield from (table for table in stored if table is not None)
 
         return Examiner(self.workspace, self.options.verify, self._progress, old, others())

@@ -11,7 +11,7 @@ import pyarrow as pa
 from clipfeed._native import cache as native
 from clipfeed.errors import ClipfeedError
 from clipfeed.records import extras
-from clipfeed.records.arrays import BINARY, TEXT, cell_bytes, columns_of
+from clipfeed.records.arrow import BINARY, TEXT, cell_bytes, columns_of
 
 _STRIPE_ROWS = 1024
 _NAMED = ("samples", "columns", "fingerprint", "former", "root")

@@ -16,7 +16,7 @@ from clipfeed.index.secrets import in_column
 from clipfeed.index.table import IndexTable
 from clipfeed.index.workspace import Workspace
 from clipfeed.records import extras
-from clipfeed.records.arrays import (
+from clipfeed.records.arrow import (
     PATHS,
     Numbers,
     batch_of,

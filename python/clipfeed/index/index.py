@@ -14,7 +14,7 @@ from clipfeed.errors import ClipfeedError, printable
 from clipfeed.index.stored import read_table
 from clipfeed.index.table import IndexTable
 from clipfeed.properties import cached_property
-from clipfeed.records.arrays import lengths
+from clipfeed.records.arrow import lengths
 from clipfeed.sources.tables.columns import ROW_FIELDS, column_name
 from clipfeed.storage import hosts
 from clipfeed.storage.paths import absolute

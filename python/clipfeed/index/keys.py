@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from clipfeed.index.multimap import Multimap
-from clipfeed.records.arrays import array_of, characters
+from clipfeed.records.arrow import array_of, characters
 
 _NUMBERED = re.compile(r"(.*)#([1-9][0-9]{0,17})", re.DOTALL)
 
 
-class Keys:
+class UniqueKeys:
     """A key that is taken gets `#2`, `#3` and so on."""
 
     def __init__(self) -> None:

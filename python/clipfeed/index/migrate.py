@@ -19,7 +19,7 @@ from clipfeed.formats.archives import is_zip
 from clipfeed.index.checks import check_columns, checksum
 from clipfeed.index.table import IndexTable
 from clipfeed.records import extras
-from clipfeed.records.arrays import (
+from clipfeed.records.arrow import (
     BATCH_ROWS,
     BINARY,
     RECORDS,

@@ -5,7 +5,7 @@ Arrow's joins and `index_in` make their hash table anew at each call, and a buil
 
 import numpy as np
 
-from clipfeed.records.arrays import Numbers
+from clipfeed.records.arrow import Numbers
 
 
 class Multimap:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from clipfeed.index.index import Index, Rejected
 from clipfeed.index.table import IndexTable
-from clipfeed.records.arrays import BINARY, TEXT, numbers
+from clipfeed.records.arrow import BINARY, TEXT, numbers
 from clipfeed.records.record import Record, Rejection
 from clipfeed.sources.pairing.source import OWNER
 
@@ -92,6 +92,12 @@ class Partners:
 class Attached(NamedTuple):
     stream: Any  #: a `Stream` or an `Audio`
     partners: Partners | None  #: none for the video's own sound
+    form: Any = None  #: what its reader has learnt of the partners, in a form that survives JSON
+
+    @property
+    def settings(self) -> list[Any]:
+        """What states and caches know of it beside its files."""
+        return [*self.stream._settings, *([] if self.form is None else [self.form])]
 
 
 def _files(table: IndexTable) -> Any:

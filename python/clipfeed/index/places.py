@@ -1,6 +1,7 @@
 """Where an index is kept, and where others lie that know some of its files."""
 
 import os
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -17,7 +18,7 @@ from clipfeed.storage.paths import absolute
 from clipfeed.storage.settings import cache_folder
 from clipfeed.storage.urls import is_url, redact
 
-_KINDRED = 4  # indexes to take results from
+_MOST_RELATIVES = 4  # indexes to take results from
 
 
 class IndexPlace(NamedTuple):
@@ -47,13 +48,20 @@ class IndexPlace(NamedTuple):
     def existing(self) -> str | None:
         return next(filter(os.path.exists, self.paths), None)
 
-    def kindred(self) -> list[str]:
+    def relatives(self) -> list[str]:
         """The latest first."""
         with suppress(OSError):
             found = Path(self.path).parent.glob(f"{self.kind}-*.v{VERSION}.arrow")
             if self.name != self.kind:
-                return list(map(str, sorted(found, key=lambda path: -path.stat().st_mtime)[:_KINDRED]))
+                return list(map(str, sorted(found, key=lambda path: -path.stat().st_mtime)[:_MOST_RELATIVES]))
         return []
+
+    def remove_earlier(self) -> None:
+        """The files of earlier releases, with the folders in which they were built."""
+        for path in map(Path, self.paths[1:]):
+            with suppress(OSError):
+                path.unlink()
+            shutil.rmtree(path.with_name(f".{path.name}.work"), ignore_errors=True)
 
     def temporary(self) -> "IndexPlace":
         """One that lasts as long as the process."""

@@ -11,7 +11,7 @@ from clipfeed.index import migrate
 from clipfeed.index.multimap import Multimap
 from clipfeed.index.table import IndexTable
 from clipfeed.records import extras
-from clipfeed.records.arrays import (
+from clipfeed.records.arrow import (
     BATCH_ROWS,
     PATHS,
     RECORDS,

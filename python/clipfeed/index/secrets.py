@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from clipfeed import secrets
-from clipfeed.records.arrays import BINARY, TEXT, characters
+from clipfeed.records.arrow import BINARY, TEXT, characters
 from clipfeed.storage.urls import host, is_url
 
 

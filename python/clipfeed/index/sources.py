@@ -8,7 +8,7 @@ from typing import Any
 
 from clipfeed.index.index import Index, Row
 from clipfeed.records import extras
-from clipfeed.records.arrays import blanks, columns_of
+from clipfeed.records.arrow import blanks, columns_of
 from clipfeed.records.record import Record
 from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.memory import MemoryTable, is_table

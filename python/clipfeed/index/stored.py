@@ -14,7 +14,7 @@ from clipfeed.index import migrate
 from clipfeed.index.checks import Checks, DamagedIndex, check_columns, checksum, checksums_of
 from clipfeed.index.table import IndexTable
 from clipfeed.records import extras
-from clipfeed.records.arrays import RECORDS
+from clipfeed.records.arrow import RECORDS
 from clipfeed.storage.locations import read_bytes
 from clipfeed.storage.opening import open_source
 from clipfeed.storage.source import storage_errors

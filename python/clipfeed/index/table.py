@@ -16,7 +16,7 @@ from clipfeed.formats.blob import Blob
 from clipfeed.index.checks import Checks
 from clipfeed.index.secrets import Secrets, in_cell, in_column
 from clipfeed.records import extras
-from clipfeed.records.arrays import (
+from clipfeed.records.arrow import (
     BINARY,
     PATHS,
     RECORDS,

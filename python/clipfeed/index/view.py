@@ -19,7 +19,7 @@ from clipfeed.index.partners import Attached
 from clipfeed.index.ranges import Extent, Ranges, count_frames
 from clipfeed.properties import cached_property
 from clipfeed.records import extras
-from clipfeed.records.arrays import TEXT, cell_bytes, from_numpy, lengths, numbers
+from clipfeed.records.arrow import TEXT, cell_bytes, from_numpy, lengths, numbers
 from clipfeed.records.record import Record
 from clipfeed.sources.tables.columns import ROW_FIELDS, TEXT_COLUMNS, column_name
 
@@ -99,12 +99,15 @@ class IndexView:
         record = self.index._table.record(row, "text" not in self.by_range or not self.by_range["text"][row])
         return record._replace(key=self.ranges.key(sample, record.key)) if self.ranges else record
 
+    def attach(self, name: str, attached: Attached) -> "IndexView":
+        return replace(self, streams={**self.streams, name: attached})
+
     def files(self) -> Iterator[tuple["IndexView", NDArray[Any]]]:
         """For the video and each stream's partners: all such files, and each sample's among them."""
         rows = self.pick(np.arange(len(self.index)))
         yield IndexView(self.index), rows
-        for _, (_, partners) in sorted(self.streams.items()):
-            if partners:
+        for name in sorted(self.streams):
+            if partners := self.streams[name].partners:
                 yield IndexView(partners.index), partners.places(rows)
 
     @property
@@ -187,9 +190,10 @@ class IndexView:
             found["the choice of rows"] = f"{len(self)} with checksum {_crc([self.rows])}"
         if self.ranges:
             found["the choice of ranges"] = f"checksum {_crc([*self.ranges[:3], bytes([self.in_frames])])}"
-        for name, (stream, partners) in self.streams.items():
+        for name, attached in self.streams.items():
+            partners = attached.partners
             files = [partners.digest(slice(None) if self.rows is None else self.rows)] if partners else []
-            found["audio" if name == "audio" else f"the stream {name}"] = [*stream._settings, *files]
+            found["audio" if name == "audio" else f"the stream {name}"] = [*attached.settings, *files]
         own = [name for name in (*self.captions, *self._listed_texts) if name in self.index.columns]
         if self.captions or own:
             pieces = (x for name in own for x in self.index._table.column(extras.PREFIX + name))

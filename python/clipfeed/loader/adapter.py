@@ -19,8 +19,8 @@ from clipfeed.loader.device import PassDevice
 from clipfeed.loader.exchange import SharedRequest, read_shared
 from clipfeed.loader.faults import FailureBudget, LoaderStats
 from clipfeed.loader.pipeline import Pipeline
-from clipfeed.loader.source import ClipSource
 from clipfeed.loader.spec import Clip
+from clipfeed.loader.spec_maker import SpecMaker
 from clipfeed.media.decoders.cuda import bound
 from clipfeed.plan.schedule import ClipRequest, EpochRun
 from clipfeed.storage.retry import retrying_for
@@ -30,7 +30,7 @@ _cleanups: WeakKeyDictionary[Pipeline, Any] = WeakKeyDictionary()  # of each loa
 
 
 class ClipDataset(Dataset[Sample]):
-    def __init__(self, sources: Sequence[ClipSource], stats: LoaderStats) -> None:
+    def __init__(self, sources: Sequence[SpecMaker], stats: LoaderStats) -> None:
         self._sources, self._options, self._stats = sources, sources[0].options, stats
         self._budgets: dict[tuple[int, str], FailureBudget] = {}  # that of the latest pass
 

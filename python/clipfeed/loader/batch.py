@@ -8,8 +8,8 @@ import torch
 
 from clipfeed.collate import CONCATENATE, STACK, Batch, pad
 from clipfeed.loader.device import PassDevice
-from clipfeed.loader.source import ClipSource
 from clipfeed.loader.spec import Clip
+from clipfeed.loader.spec_maker import SpecMaker
 from clipfeed.media.writer import as_array
 from clipfeed.plan.schedule import ClipRequest
 from clipfeed.streams.base import Arrays, Shapes, Tensors
@@ -19,7 +19,7 @@ class PendingBatch:
     """It is allocated in the trainer's thread, where each call of torch may cost a wait for the GIL."""
 
     def __init__(
-        self, source: ClipSource, requests: list[ClipRequest], shapes: Shapes, device: PassDevice
+        self, source: SpecMaker, requests: list[ClipRequest], shapes: Shapes, device: PassDevice
     ) -> None:
         self.requests, self._source, options = requests, source, source.options
         # The mode is this thread's alone, and the workers must write.
@@ -70,7 +70,7 @@ class PendingBatch:
         self.finished = self.device.finished()
 
 
-def assemble(source: ClipSource, clips: Sequence[Clip], filled: Tensors, pin_memory: bool) -> Batch:
+def assemble(source: SpecMaker, clips: Sequence[Clip], filled: Tensors, pin_memory: bool) -> Batch:
     """The clips lie in the `filled` tensors already. Their other values are joined."""
     samples = [dict(clip.sample) for clip in clips]
     for stream in source.reader.streams:

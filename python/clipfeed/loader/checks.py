@@ -31,7 +31,7 @@ def unbucketed(view: IndexView, planner: Planner) -> Iterator[Rejected]:
 
 def _shortest_partner(view: IndexView, sample: int) -> str:
     until = view.extent(sample).until
-    for name, (stream, partners) in view.streams.items() if until < np.inf else ():
+    for name, (stream, partners, _) in view.streams.items() if until < np.inf else ():
         if partners and stream._reader.is_moving:
             record = partners.record(view.position(sample))
             if record.duration - TIME_SLACK == until:
@@ -89,7 +89,7 @@ def refuse_unused_captions(view: IndexView, options: LoaderOptions) -> None:
         return
     asked = {
         *map(column_name, options.columns),
-        *(column_name(str(x.source)) for x, _ in view.streams.values()),
+        *(column_name(str(x.source)) for x, _, _ in view.streams.values()),
     }
     names = [name for name in view.index.columns if name not in asked and "label" not in name]
     if not names or "label" in view.index.columns or view.index._count_captions():

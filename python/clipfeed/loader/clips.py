@@ -115,13 +115,13 @@ class ClipReader:
         def shown(i: int, timeline: Timeline) -> list[int]:
             with suppress(TooFewFrames):
                 windows = self._windows(specs, steady_timeline(records[0]) if i else timeline)
-                return self._native[i].frames_at(timeline, np.concatenate([x.times for x in windows]))
+                return self.streams[i].frames_at(timeline, np.concatenate([x.times for x in windows]))
             return [0]
 
-        files = {
-            i: x.remote(records[i], shape, len(specs), partial(shown, i)) for i, x in self._native.items()
-        }
-        return RemoteSample(list(map(files.get, range(len(records))))) if any(files.values()) else None
+        files = [
+            x.remote(records[i], shape, len(specs), partial(shown, i)) for i, x in enumerate(self.streams)
+        ]
+        return RemoteSample(files) if any(files) else None
 
     def _file(self, reading: Reading, i: int) -> ByteSource | None:
         """That of a stream, if it is open already."""
@@ -152,7 +152,9 @@ class ClipReader:
         for spec, window, read in zip(reading.specs, windows, tensors, strict=True):
             own = {"text": spec.text, "frame_indices": self._tensor(window.frames), "key": key}
             times = {"times": self._tensor(window.times)} if spec.with_times else {}
-            clips.append(Clip(read | own | spec.columns | times | read, spec.repeat, {}, spec.draws.seed))
+            # The tensors come first, and take the place of a column of their name.
+            sample = dict.fromkeys(read) | own | spec.columns | times | read
+            clips.append(Clip(sample, spec.repeat, {}, spec.draws.seed))
         return clips
 
     def _tensor(self, by_frame: np.ndarray) -> torch.Tensor:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import torch
 from filelock import FileLock
 
-from clipfeed.loader.source import ClipSource
 from clipfeed.loader.spec import Clip
+from clipfeed.loader.spec_maker import SpecMaker
 from clipfeed.plan.schedule import ClipRequest
 from clipfeed.storage.atomic import atomic_write
 
@@ -31,7 +31,7 @@ class SharedRequest(NamedTuple):
         return self.group[self.step]
 
 
-def read_shared(source: ClipSource, shared: SharedRequest, wait: bool) -> Clip | None:
+def read_shared(source: SpecMaker, shared: SharedRequest, wait: bool) -> Clip | None:
     """None if another worker is at this video, unless told to `wait` for it."""
     if len(shared.group) > 1 and Path(shared.folder).is_dir():
         lock = FileLock(Path(shared.folder, f"{min(shared.group) % _LOCKS}-{shared.slot}.lock"))
@@ -58,7 +58,7 @@ def _take(shared: SharedRequest) -> Clip | None:
     return None
 
 
-def _read_group(source: ClipSource, shared: SharedRequest) -> Clip:
+def _read_group(source: SpecMaker, shared: SharedRequest) -> Clip:
     read = source.read(list(shared.group.values()))
     clips = dict(zip(shared.group, read, strict=True))
     mine = clips.pop(shared.step)

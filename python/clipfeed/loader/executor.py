@@ -1,6 +1,7 @@
 """Has a user's executor read clips. Its workers get specs and the reader's settings, and need no index."""
 
 import math
+import os
 import pickle
 import time
 from collections.abc import Callable, Sequence
@@ -16,8 +17,8 @@ from clipfeed.loader.clips import ClipReader, Outcome
 from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.options import Transform
 from clipfeed.loader.read_ahead import too_late
-from clipfeed.loader.source import ClipSource
 from clipfeed.loader.spec import Clip, ClipSpec
+from clipfeed.loader.spec_maker import SpecMaker
 from clipfeed.loader.tasks import Places, Task
 from clipfeed.loader.threads import Threads
 from clipfeed.storage import hosts
@@ -32,7 +33,7 @@ class ExecutorError(ClipfeedError, BrokenExecutor):
     """The executor has failed. That is no fault of the data, so no sample is replaced for it."""
 
 
-class Order(NamedTuple):
+class ClipTask(NamedTuple):
     """All that a worker gets."""
 
     reader: bytes  #: pickled once, so that a worker knows it again and keeps what it has learnt
@@ -40,9 +41,10 @@ class Order(NamedTuple):
     shapes: Shapes
     transform: Transform | None
     hosts: Sequence[str]  #: those that the user has named
+    sender: int  #: the loader's process
 
 
-class Delivery(NamedTuple):
+class TaskResult(NamedTuple):
     outcome: Outcome
     stats: LoaderStats
 
@@ -52,29 +54,36 @@ class _Bytes:
 
     def __init__(self, tensor: torch.Tensor) -> None:
         self.shape, self.dtype = tensor.shape, tensor.dtype
-        self.data: np.ndarray = tensor.contiguous().view(-1).view(torch.uint8).numpy()
+        flat = tensor.resolve_conj().resolve_neg().contiguous().as_strided([tensor.numel()], [1])
+        self.data: np.ndarray = flat.view(torch.uint8).numpy()
 
     @classmethod
     def of(cls, tensor: torch.Tensor) -> "_Bytes | torch.Tensor":
         is_plain = type(tensor) is torch.Tensor and tensor.is_cpu and tensor.layout == torch.strided
-        return cls(tensor) if is_plain and tensor.numel() and not tensor.requires_grad else tensor
+        return (
+            cls(tensor)
+            if is_plain and tensor.numel() and not (tensor.requires_grad or tensor.is_quantized)
+            else tensor
+        )
 
     def tensor(self) -> torch.Tensor:
         return torch.from_numpy(self.data).view(self.dtype).view(self.shape)
 
 
-def fulfil(order: Order) -> Delivery:
+def run_task(task: ClipTask) -> TaskResult:
     """It runs in the worker. What is wrong with a sample is a result, and whatever it raises is not."""
-    hosts.name(*order.hosts)
-    reader, began = _reader_of(order.reader), time.perf_counter()
+    if os.getpid() != task.sender and torch.get_num_threads() > 1:
+        torch.set_num_threads(1)  # as in a DataLoader's workers; a fork would hang in torch's thread pool
+    hosts.name(*task.hosts)
+    reader, began = _reader_of(task.reader), time.perf_counter()
     with retrying_for(reader.options.timeout):
-        outcome = reader.read(order.specs, order.shapes)
+        outcome = reader.read(task.specs, task.shapes)
     read = time.perf_counter()
     if not isinstance(outcome, ClipfeedError):
-        outcome = _with_tensors(reader.transformed(outcome, order.transform), torch.Tensor, _Bytes.of)
+        outcome = _with_tensors(reader.transformed(outcome, task.transform), torch.Tensor, _Bytes.of)
     stats = LoaderStats(decoders=set(reader.stream.decoders), decoding_seconds=read - began)
-    stats.transforming_seconds = time.perf_counter() - read if order.transform else 0
-    return Delivery(outcome, stats)
+    stats.transforming_seconds = time.perf_counter() - read if task.transform else 0
+    return TaskResult(outcome, stats)
 
 
 @remembered(64)
@@ -90,7 +99,7 @@ def _with_tensors(clips: list[Clip], kind: type, change: Callable[[Any], Any]) -
 class ExecutorTask(Task):
     """A thread of the loader waits for it, asks for any stand-ins, and copies it into its batches."""
 
-    def __init__(self, source: ClipSource, places: Places, threads: Threads, executor: Executor) -> None:
+    def __init__(self, source: SpecMaker, places: Places, threads: Threads, executor: Executor) -> None:
         super().__init__(source, places, threads)
         self._executor = executor
 
@@ -105,8 +114,8 @@ class ExecutorTask(Task):
         source = self._source
         transform = None if source.transforms_here else source.options.transform
         shapes = source.own_shapes(self._requests[0])
-        outcome, stats = self._delivery(
-            Order(source.pickled_reader, specs, shapes, transform, list(hosts.named()))
+        outcome, stats = self._result_of(
+            ClipTask(source.pickled_reader, specs, shapes, transform, list(hosts.named()), os.getpid())
         )
         source.stream.decoders |= stats.decoders
         self._stats.decoding_seconds += stats.decoding_seconds
@@ -115,9 +124,9 @@ class ExecutorTask(Task):
             outcome if isinstance(outcome, ClipfeedError) else _with_tensors(outcome, _Bytes, _Bytes.tensor)
         )
 
-    def _delivery(self, order: Order) -> Delivery:
+    def _result_of(self, task: ClipTask) -> TaskResult:
         try:
-            future = self._executor.submit(fulfil, order)
+            future = self._executor.submit(run_task, task)
         except RuntimeError as error:  # it is broken, or has been shut down
             raise self._failure(error) from error
         self._wait(future)
@@ -126,10 +135,10 @@ class ExecutorTask(Task):
         except (BrokenExecutor, CancelledError) as error:
             raise self._failure(error) from error
         except Exception as error:
-            _check_pickling(order.transform, error)
+            _check_pickling(task.transform, error)
             raise
 
-    def _wait(self, future: Future[Delivery]) -> None:
+    def _wait(self, future: Future[TaskResult]) -> None:
         """With threads, it is the trainer who keeps the time."""
         timeout = None if self._threads.count else self._source.options.timeout
         deadline = time.monotonic() + (timeout or math.inf)

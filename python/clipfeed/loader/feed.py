@@ -8,9 +8,9 @@ from clipfeed.loader.batch import PendingBatch
 from clipfeed.loader.device import PassDevice
 from clipfeed.loader.executor import ExecutorTask
 from clipfeed.loader.faults import LoaderStats
-from clipfeed.loader.fetch_ahead import FetchAhead, bytes_of
+from clipfeed.loader.fetch_ahead import COPIES, FetchAhead, bytes_of
 from clipfeed.loader.read_ahead import Feed, Made
-from clipfeed.loader.source import ClipSource
+from clipfeed.loader.spec_maker import SpecMaker
 from clipfeed.loader.tasks import InPlaceTask, Task
 from clipfeed.loader.threads import Threads
 from clipfeed.plan.schedule import ClipRequest, Steps, video_reads
@@ -19,7 +19,7 @@ from clipfeed.storage.retry import retrying_for
 from clipfeed.streams.base import Shapes
 
 
-class _Started:
+class _DecodedBatch:
     """A batch, and the tasks that fill it."""
 
     def __init__(self, batch: PendingBatch, nbytes: int, stats: LoaderStats) -> None:
@@ -43,10 +43,10 @@ class _Started:
         return self.batch.result, self.batch.failures
 
 
-class DecodingFeed(Feed[_Started]):
+class DecodingFeed(Feed[_DecodedBatch]):
     def __init__(
         self,
-        sources: Sequence[ClipSource],
+        sources: Sequence[SpecMaker],
         executor: Executor | None,
         stats: LoaderStats,
         num_workers: int,
@@ -58,16 +58,15 @@ class DecodingFeed(Feed[_Started]):
         self._device = PassDevice(self.options.device, stats)
         self._threads = Threads(num_workers, self.options.timeout)
         self._fetching = FetchAhead(sources, bool(num_workers))
-        self._each = 0  # the bytes of the latest batch
+        self._latest_bytes = 0  # of one batch
         self._remote = False  # whether any sample has been
         self._threads.add(num_workers)
 
     @property
     def room(self) -> int:
-        """A started job holds a copy of the bytes that it has fetched."""
         if not self._remote:
             return super().room
-        return super().room - 2 * bytes_of(task.remote for task in self._tasks()) - self._fetching.nbytes
+        return super().room - COPIES * bytes_of(task.remote for task in self._tasks()) - self._fetching.nbytes
 
     def stop(self) -> None:
         self._threads.cancel()
@@ -85,13 +84,13 @@ class DecodingFeed(Feed[_Started]):
 
     def is_busy(self, run: Steps, batches: int, clips: int) -> bool:
         wanted = self._wanted
-        if self._remote and not all(x.stream.resizes for x in self._sources):
+        if self._remote and any(x.view.kind == "latent" for x in self._sources):
             wanted = max(wanted, REQUESTS_AT_ONCE)  # latents are fetched straight into the batch
         return batches > 2 * run.most_windows and clips >= wanted * run.most_windows
 
     def look_further(self, steps: Iterator[tuple[Steps, int]]) -> None:
         if self._remote:
-            self._fetching.extend(steps, self.pending, len(self._tasks()), self.room - self._each)
+            self._fetching.extend(steps, self.pending, len(self._tasks()), self.room - self._latest_bytes)
         self._threads.limit(max(0, self.room))
 
     def start(self, run: Steps, step: int, due: bool, begun: bool) -> bool:
@@ -100,13 +99,13 @@ class DecodingFeed(Feed[_Started]):
         source = self._sources[requests[0].dataset]
         with retrying_for(self.options.timeout):  # a latent's shapes may take a request
             shapes = source.shapes(requests[0].sample, requests[0].bucket)
-        self._each = source.batch_bytes(requests, shapes)
+        each = self._latest_bytes = source.batch_bytes(requests, shapes)
         if due:
-            self._warn_if_too_large(source)
-        group = self._fitting(run, step, requests, due)
+            self._warn_if_too_large(source, each)
+        group = self._fitting(run, step, requests, each, due)
         if not group:
             return False
-        tasks = self._allocate(source, run.epoch, group, shapes)
+        tasks = self._allocate(source, run.epoch, group, shapes, each)
         self._threads.limit(max(0, self.room))
         if any(task.fetches for task in tasks):
             self._remote = True
@@ -118,10 +117,10 @@ class DecodingFeed(Feed[_Started]):
         return True
 
     def _fitting(
-        self, run: Steps, step: int, requests: list[ClipRequest], due: bool
+        self, run: Steps, step: int, requests: list[ClipRequest], each: int, due: bool
     ) -> dict[int, list[ClipRequest]]:
-        """By step, as much of its group as there is room for. What is not due waits until all of it fits."""
-        each, fetched = self._each, self._fetching.fetched
+        """By step, as much of its group as has room, at `each` bytes. Unless it is due, all must fit."""
+        fetched = self._fetching.fetched
         steps = [at for at in run.group(step) if (run.epoch, at) not in self.pending]
         if self._sources[requests[0].dataset].tiled:  # two groups take turns, and the next is read meanwhile
             steps = steps[: max(1, self.options.prefetch_bytes // 3 // max(1, each))]
@@ -135,18 +134,18 @@ class DecodingFeed(Feed[_Started]):
         if (run.epoch, step) in fetched:
             free -= bytes_of(media for at in steps for media in fetched.get((run.epoch, at), ()))
         elif self._remote and not due:
-            free -= 2 * bytes_of(reading.remote for _, reading in self._fetching.readings(group))
+            free -= COPIES * bytes_of(reading.remote for _, reading in self._fetching.readings(group))
         count = free // each if each else 0
         if not due and count < least:
             return {}
         return dict(zip(steps[: max(1, count)], group, strict=False))
 
     def _allocate(
-        self, source: ClipSource, epoch: int, group: dict[int, list[ClipRequest]], shapes: Shapes
+        self, source: SpecMaker, epoch: int, group: dict[int, list[ClipRequest]], shapes: Shapes, each: int
     ) -> list[Task]:
         slots = shapes if self._executor is None else {}  # its workers cannot write into them
         batches = [PendingBatch(source, requests, slots, self._device) for requests in group.values()]
-        started = [_Started(batch, self._each, self._stats) for batch in batches]
+        started = [_DecodedBatch(batch, each, self._stats) for batch in batches]
         fetched = [self._fetching.fetched.pop((epoch, step), None) for step in group]
         tasks: list[Task] = []
         for places, _ in video_reads(list(group.values()), source.tiled):
@@ -164,11 +163,11 @@ class DecodingFeed(Feed[_Started]):
     def _tasks(self) -> list[Task]:
         return list(dict.fromkeys(task for batch in self.pending.values() for task in batch.tasks))
 
-    def _warn_if_too_large(self, source: ClipSource) -> None:
+    def _warn_if_too_large(self, source: SpecMaker, each: int) -> None:
         limit = self.options.prefetch_bytes
-        if self._threads.count and 0 < limit < self._each and not source.warned_of_size:
+        if self._threads.count and 0 < limit < each and not source.warned_of_size:
             source.warned_of_size = True
             warn(
-                f"one batch takes {self._each:,} bytes, and prefetch_bytes is {limit:,}, "
+                f"one batch takes {each:,} bytes, and prefetch_bytes is {limit:,}, "
                 "so it is not read ahead and the trainer waits for it; raise prefetch_bytes"
             )

@@ -4,10 +4,12 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 
 from clipfeed.loader.read_ahead import Step
 from clipfeed.loader.reading import Reading, RemoteSample
-from clipfeed.loader.source import ClipSource
+from clipfeed.loader.spec_maker import SpecMaker
 from clipfeed.loader.threads import Threads
 from clipfeed.plan.schedule import ClipRequest, Steps, VideoRead, video_reads
 from clipfeed.storage.overlap import REQUESTS_AT_ONCE
+
+COPIES = 2  #: of fetched bytes, since a job that has started has its own
 
 
 def bytes_of(media: Iterable[RemoteSample | None]) -> int:
@@ -15,7 +17,7 @@ def bytes_of(media: Iterable[RemoteSample | None]) -> int:
 
 
 class FetchAhead:
-    def __init__(self, sources: Sequence[ClipSource], threads: bool) -> None:
+    def __init__(self, sources: Sequence[SpecMaker], threads: bool) -> None:
         self._sources = sources
         self.threads = Threads(
             REQUESTS_AT_ONCE if threads else 0, sources[0].options.timeout, "clipfeed-fetch"
@@ -43,7 +45,7 @@ class FetchAhead:
                 group = [at for at in run.group(step) if (epoch, at) not in started]
                 requests = list(map(run.batch, group))
                 readings = self.readings(requests)
-                if (room := room - 2 * bytes_of(reading.remote for _, reading in readings)) < 0:
+                if (room := room - COPIES * bytes_of(reading.remote for _, reading in readings)) < 0:
                     return
                 self.fetched |= {(epoch, at): [None] * len(requests[0]) for at in group}
                 for read, reading in readings:

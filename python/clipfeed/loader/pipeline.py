@@ -24,7 +24,7 @@ from clipfeed.loader.feed import DecodingFeed
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.read_ahead import Feed, ReadAhead
 from clipfeed.loader.share import Ranks
-from clipfeed.loader.source import ClipSource
+from clipfeed.loader.spec_maker import SpecMaker
 from clipfeed.plan.mixing import Mixture
 from clipfeed.plan.planner import Planner
 from clipfeed.plan.schedule import EpochRun, Schedule
@@ -46,7 +46,7 @@ class LoadedDataset(NamedTuple):
 
     view: IndexView
     planner: Planner
-    clips: ClipSource
+    clips: SpecMaker
 
 
 class Pipeline:
@@ -75,7 +75,7 @@ class Pipeline:
             checks.warn_of_stills(view, planner)
             stream.decoders = self.stats.decoders
         columns = choose_columns(views, streams, options.columns)
-        self.sources = list(map(ClipSource, views, streams, own, columns))
+        self.sources = list(map(SpecMaker, views, streams, own, columns))
         self.parts = list(map(LoadedDataset, views, planners, self.sources))
         self._between: ReadAhead | None = None  # of the next epoch, between two passes
         self.num_workers = _usual_workers(options) if options.num_workers is None else options.num_workers

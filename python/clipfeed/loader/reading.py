@@ -46,7 +46,7 @@ class Reading(NamedTuple):
         if not self.remote.files[0]:
             self.job.fetch(None)
         for media, job in zip(self.remote.files, self.jobs, strict=True):
-            if media and job:
+            if media:
                 media.fetch(job)
 
     def fetch_ahead(self) -> None:

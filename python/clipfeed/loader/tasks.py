@@ -11,8 +11,8 @@ from clipfeed.loader.batch import PendingBatch
 from clipfeed.loader.clips import Outcome
 from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.reading import Reading, RemoteSample
-from clipfeed.loader.source import ClipSource
 from clipfeed.loader.spec import Clip, ClipSpec
+from clipfeed.loader.spec_maker import SpecMaker
 from clipfeed.loader.threads import Threads, raise_if_interrupted
 from clipfeed.records.record import Record
 from clipfeed.streams.base import Tensors
@@ -36,7 +36,7 @@ class Task(ABC):
     memory = 0  #: that its decoder takes
     fetches = False  #: whether it starts on the threads that fetch
 
-    def __init__(self, source: ClipSource, places: Places, threads: Threads) -> None:
+    def __init__(self, source: SpecMaker, places: Places, threads: Threads) -> None:
         self._source, self._places, self._threads = source, places, threads
         self._requests = [batch.requests[slot] for batch, slot in places]
         self.done = clip.Event()
@@ -108,7 +108,7 @@ class InPlaceTask(Task):
     """It decodes straight into the batches. If it is remote or packed, it passes the fetchers first."""
 
     def __init__(
-        self, source: ClipSource, places: Places, threads: Threads, remote: RemoteSample | None
+        self, source: SpecMaker, places: Places, threads: Threads, remote: RemoteSample | None
     ) -> None:
         super().__init__(source, places, threads)
         reading = source.begin(self._requests, remote)

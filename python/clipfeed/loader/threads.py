@@ -63,7 +63,10 @@ class Threads(Executor):
         ticket = self.new_ticket() if ticket is None else ticket
         if not self.count:
             with retrying_for(self._timeout):
-                done.set() if job and job.run() and done else task()
+                if job and job.run() and done:
+                    done.set()
+                else:
+                    task()
         elif not self.stopped.is_set():
             self._tasks[ticket] = task, memory, (job, done)
             self._queue.push(ticket, job, done, memory)

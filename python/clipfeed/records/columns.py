@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from clipfeed.formats.blob import Blob
 from clipfeed.records import extras
-from clipfeed.records.arrays import RECORDS, Columns, array_of
+from clipfeed.records.arrow import RECORDS, Columns, array_of
 from clipfeed.records.record import Record, Rejection, Result
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.records.arrays import BINARY, TEXT, Columns, numbers
+from clipfeed.records.arrow import BINARY, TEXT, Columns, numbers
 
 PREFIX = "extra."  # of their names beside a record's fields
 _MOST_COLUMNS = 10_000

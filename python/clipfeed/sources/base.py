@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from clipfeed.errors import warn
-from clipfeed.records.arrays import BATCH_ROWS, Columns, array_of
+from clipfeed.records.arrow import BATCH_ROWS, Columns, array_of
 from clipfeed.records.record import Record
 from clipfeed.records.spool import Spool
 from clipfeed.sources.jobs import Found, ProbeJob
@@ -97,4 +97,4 @@ class Source(ABC):
 
     @abstractmethod
     def scan(self, scan: Scan) -> Iterator[SourceBatch]:
-        """It looks at storage only through `scan.tree`."""
+        """It looks at storage through `scan.tree`, or else tells that to `give_up`."""

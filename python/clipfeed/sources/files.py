@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.records.arrays import Columns, array_of
+from clipfeed.records.arrow import Columns, array_of
 from clipfeed.records.latents import find_embeddings
 from clipfeed.records.probing import VIDEO, Probe, check_tensors, examine_sample, is_latent, probe_for
 from clipfeed.records.record import Result

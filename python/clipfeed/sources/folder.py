@@ -6,7 +6,7 @@ from contextlib import suppress
 from clipfeed.errors import ClipfeedError, StorageError, attempt
 from clipfeed.formats.archives import unread_archive
 from clipfeed.formats.blob import Blob
-from clipfeed.records.arrays import PATHS, array_of, paths_in
+from clipfeed.records.arrow import PATHS, array_of, paths_in
 from clipfeed.records.record import Code, Rejection
 from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.caption_lists import CaptionLists

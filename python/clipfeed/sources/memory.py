@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from clipfeed.errors import ClipfeedError, warn
 from clipfeed.records import extras
-from clipfeed.records.arrays import BATCH_ROWS, Columns, columns_of
+from clipfeed.records.arrow import BATCH_ROWS, Columns, columns_of
 from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.rows import scan_table
 from clipfeed.sources.tables.columns import column_names, leave_out_binary, with_column_names

@@ -10,7 +10,7 @@ import numpy as np
 from clipfeed.formats.blob import Blob
 from clipfeed.media.containers import MEDIA_SUFFIXES
 from clipfeed.records import extras
-from clipfeed.records.arrays import Columns, Numbers, from_numpy
+from clipfeed.records.arrow import Columns, Numbers, from_numpy
 from clipfeed.records.probing import VIDEO, probe_for
 from clipfeed.records.record import Rejection
 from clipfeed.sources.base import Scan, SourceBatch

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from clipfeed.records.arrays import BATCH_ROWS, array_of, batch_of, paths_in
+from clipfeed.records.arrow import BATCH_ROWS, array_of, batch_of, paths_in
 from clipfeed.records.spool import Spool
 from clipfeed.storage.atomic import draft_name
 from clipfeed.storage.urls import is_remote

@@ -70,7 +70,9 @@ class Tree:
 
     @contextmanager
     def open(self, location: str, size: int | None = None) -> Iterator[ByteSource]:
-        """A large file, of which a `stat` or a listing has told the version."""
+        """Its size and time are noted."""
+        if self._snapshot.wants(location):
+            self.stamps([location])
         with self._watching(), open_source(location, size=size) as source:
             yield source
 

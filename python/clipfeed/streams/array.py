@@ -12,7 +12,7 @@ import torch
 
 from clipfeed import buffers
 from clipfeed.errors import ChangedFileError, ClipfeedError
-from clipfeed.formats.blob import Blob
+from clipfeed.formats.blob import INLINE, Blob
 from clipfeed.formats.tensors import StoredTensor, describe_tensors, read_tensor
 from clipfeed.formats.tensors.stored import dense_strides, dtype_named
 from clipfeed.index.index import Rejected
@@ -25,18 +25,21 @@ from clipfeed.records.content import hashed, sampled
 from clipfeed.records.latents import LATENT_SUFFIXES
 from clipfeed.records.probing import Probe, check_tensors
 from clipfeed.records.record import Record, Rejection, Result
-from clipfeed.storage.source import ByteSource, MemorySource
+from clipfeed.storage.source import ByteSource
+from clipfeed.storage.wrappers import Keeping
 from clipfeed.streams.base import AttachedReader, OpenStream, Shapes, StreamOptions, Tensors
+from clipfeed.streams.fetching import RemoteMedia, RemoteStretch, Shown
+from clipfeed.streams.video import steady_timeline
 
 
-class _Row(NamedTuple):
+class _RowType(NamedTuple):
     """One row of an array. A record has it as its `layout`."""
 
     dtype: torch.dtype
     shape: tuple[int, ...]
 
     @classmethod
-    def parse(cls, layout: str) -> "_Row":
+    def parse(cls, layout: str) -> "_RowType":
         dtype, shape = layout.split(" ", 1)
         return cls(dtype_named(dtype), tuple(json.loads(shape)))
 
@@ -47,8 +50,7 @@ class _Row(NamedTuple):
 class ArrayReader(AttachedReader):
     def __init__(self, view: IndexView, options: StreamOptions, name: str) -> None:
         super().__init__(view, options, name)
-        partners = view.streams[name].partners
-        self._row = _usual_row(partners)[0] if partners else _Row(torch.float32, ())  # it has no samples
+        self._row = _RowType.parse(view.streams[name].form or "float32 []")  # it has none without samples
 
     @classmethod
     def probe(cls, name: str) -> Probe:
@@ -56,37 +58,37 @@ class ArrayReader(AttachedReader):
 
     @classmethod
     def fit(cls, view: IndexView, name: str, partners: Partners) -> IndexView:
-        usual, has_usual_shape = _usual_row(partners)
+        codes, layouts = partners.categories("layout")
+        codes, types = view.pick(codes), list(map(_RowType.parse, layouts))
         rows, frames = view.pick(partners.values("num_frames", np.int64)), view.stored("num_frames", np.int64)
-        fits, left_out = (rows == frames) & view.pick(has_usual_shape), []
+        usual = _usual(types, np.bincount(codes[rows == frames], minlength=len(types)).tolist())
+        has_shape = np.array([each.shape == usual.shape for each in types], bool)
+        fits, left_out = (rows == frames) & has_shape[codes], []
         for sample in np.flatnonzero(~fits).tolist():
             key, record = view.record(sample).key, partners.record(view.position(sample))
             why = f"has {rows[sample]:,} rows, but the video has {frames[sample]:,} frames"
             if rows[sample] == frames[sample]:
-                why = (
-                    f"has rows of {list(_Row.parse(record.layout).shape)}, but most have {list(usual.shape)}"
-                )
+                own = list(_RowType.parse(record.layout).shape)
+                why = f"has rows of {own}, but most have {list(usual.shape)}"
             left_out.append(Rejected(key, f"{key}: its {name}: {record.blob.name or 'the list'} {why}"))
-        return view.select(fits, left_out)
+        return view.select(fits, left_out).attach(name, view.streams[name]._replace(form=str(usual)))
 
     def shapes(self, view: IndexView, sample: int, bucket: Bucket) -> Shapes:
         return {self.name: ((bucket.frames, *self._row.shape), self._row.dtype)}
 
+    def record(self, view: IndexView, sample: int) -> Record:
+        return super().record(view, sample)._replace(fps=view.record(sample).fps)
+
+    def remote(self, record: Record, shape: Bucket, windows: int, shown: Shown) -> RemoteMedia | None:
+        if record.blob.is_in_place or record.blob.packing == INLINE:
+            return None
+        return _RemoteRows(record, windows * shape.frames / record.num_frames, self.name, shown)
+
     @contextmanager
     def open(self, record: Record, file: ByteSource | None = None) -> Iterator[OpenStream]:
-        row, timeline = _Row.parse(record.layout), Timeline(np.empty(0), [])
-        shape = (record.num_frames, *row.shape)
-        if not record.blob.location:
-            stored = StoredTensor(shape, row.dtype, 0, dense_strides(shape))
-            yield OpenStream(
-                timeline, partial(self._read, MemorySource(bytearray(record.blob.packets)), stored)
-            )
-            return
         with record.blob.open(file) as source:
-            stored = _find(self.name, source)
-            if (stored.shape, stored.dtype) != (shape, row.dtype):
-                raise ChangedFileError.of(source.name)
-            yield OpenStream(timeline, partial(self._read, source, stored))
+            stored = _as_indexed(record, self.name, source)
+            yield OpenStream(Timeline(np.empty(0), []), partial(self._read, source, stored))
 
     def _read(
         self, source: ByteSource, stored: StoredTensor, windows: Sequence[Window], slots: Sequence[Tensors]
@@ -101,21 +103,46 @@ class ArrayReader(AttachedReader):
         return list(slots)
 
 
-def _usual_row(partners: Partners) -> tuple[_Row, np.ndarray]:
-    """Of the shape that most have, in a dtype that holds them all; and by row of the index, who has it."""
-    codes, layouts = partners.categories("layout")
-    rows, counts = list(map(_Row.parse, layouts)), Counter[tuple[int, ...]]()
-    for row, count in zip(rows, np.bincount(codes[codes >= 0]).tolist(), strict=True):
-        counts[row.shape] += count
-    shape = max(counts, key=counts.__getitem__, default=())
-    dtypes = {row.dtype for row in rows if row.shape == shape}
+class _RemoteRows(RemoteStretch):
+    """An array's header, and the rows that some windows take."""
+
+    def __init__(self, record: Record, share: float, name: str, shown: Shown) -> None:
+        super().__init__(record, share)
+        self._record, self._name, self._shown = record, name, shown
+
+    def _prepare(self, job: object) -> None:
+        rows = list(self._shown(steady_timeline(self._record)))
+        with self._record.blob.open(Keeping(self.file, self._first)) as source:
+            stored = _as_indexed(self._record, self._name, source)
+        window = stored.narrow(0, min(rows), max(rows) - min(rows) + 1)
+        with self._record.blob.open(self.file) as source:
+            source.fetch(window.offset, window.span)
+
+
+def _usual(types: Sequence[_RowType], counts: Sequence[int]) -> _RowType:
+    """The shape that most samples have, in a dtype that holds all of those."""
+    by_shape = Counter[tuple[int, ...]]()
+    for each, count in zip(types, counts, strict=True):
+        by_shape[each.shape] += count
+    shape = max(by_shape, key=by_shape.__getitem__, default=())
+    dtypes = {each.dtype for each, count in zip(types, counts, strict=True) if count and each.shape == shape}
     if len(dtypes) == 1:
-        dtype = dtypes.pop()
-    elif any(dtype.is_complex for dtype in dtypes):
-        dtype = torch.complex128
-    else:
-        dtype = torch.float64 if any(dtype.is_floating_point for dtype in dtypes) else torch.int64
-    return _Row(dtype, shape), np.isin(codes, [i for i, row in enumerate(rows) if row.shape == shape])
+        return _RowType(dtypes.pop(), shape)
+    if any(dtype.is_complex for dtype in dtypes):
+        return _RowType(torch.complex128, shape)
+    are_whole = not any(dtype.is_floating_point or dtype == torch.uint64 for dtype in dtypes)
+    return _RowType(torch.int64 if are_whole else torch.float64, shape)
+
+
+def _as_indexed(record: Record, name: str, source: ByteSource) -> StoredTensor:
+    row = _RowType.parse(record.layout)
+    shape = (record.num_frames, *row.shape)
+    if record.blob.packing == INLINE:
+        return StoredTensor(shape, row.dtype, 0, dense_strides(shape))
+    stored = _find(name, source)
+    if (stored.shape, stored.dtype) != (shape, row.dtype):
+        raise ChangedFileError.of(source.name)
+    return stored
 
 
 def _find(name: str, source: ByteSource) -> StoredTensor:
@@ -136,7 +163,7 @@ def _examine(name: str, source: ByteSource, verify: bool) -> Record:
     stored = _find(name, source)
     if verify:
         check_tensors(source, [stored])
-    layout = str(_Row(stored.dtype, stored.shape[1:]))
+    layout = str(_RowType(stored.dtype, stored.shape[1:]))
     return Record(blob=Blob(content=sampled(source)), num_frames=stored.shape[0], layout=layout)
 
 
@@ -152,6 +179,6 @@ def _from_cell(cell: Any) -> Result | None:
         array = np.array("")
     if array.dtype.kind not in "biuf" or not array.size:
         return Rejection("unusable", "the list does not hold numbers in rows of one shape")
-    layout, data = str(_Row(dtype_named(array.dtype.name), array.shape[1:])), array.tobytes()
-    blob = Blob(packets=data, content=hashed([layout.encode(), data]))
+    layout, data = str(_RowType(dtype_named(array.dtype.name), array.shape[1:])), array.tobytes()
+    blob = Blob(packing=INLINE, packets=data, content=hashed([layout.encode(), data]))
     return Record(blob=blob, num_frames=len(array), layout=layout)

@@ -22,7 +22,7 @@ from clipfeed.records.probing import AUDIO, Probe
 from clipfeed.records.record import Record
 from clipfeed.storage.source import ByteSource
 from clipfeed.streams.base import AttachedReader, NativeReader, OpenStream, Shapes, StreamOptions, Tensors
-from clipfeed.streams.fetching import RemoteMedia, RemoteSound, Shown, as_opened
+from clipfeed.streams.fetching import RemoteMedia, RemoteStretch, Shown, as_opened
 from clipfeed.streams.kinds import Audio
 
 _MOST_BYTES = 1 << 30  # of one clip
@@ -72,7 +72,8 @@ class AudioReader(AttachedReader, NativeReader):
     def remote(self, record: Record, shape: Bucket, windows: int, shown: Shown) -> RemoteMedia | None:
         if self.shares_file or record.blob.is_in_place:
             return None
-        return RemoteSound(record, windows * self._samples(record, shape) / self._audio.sample_rate)
+        seconds = windows * self._samples(record, shape) / self._audio.sample_rate
+        return RemoteStretch(record, (seconds + 2) / max(1, record.duration))
 
     def collect(self, job: clip.StreamJob, record: Record, slots: Sequence[Tensors]) -> list[Tensors]:
         assert isinstance(job, clip.SoundJob)

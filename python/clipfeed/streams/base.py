@@ -86,6 +86,14 @@ class StreamReader(ABC):
     def open(self, record: Record, file: ByteSource | None = None) -> AbstractContextManager[OpenStream]:
         """`file` is the record's, if it is open already."""
 
+    def remote(self, record: Record, shape: Bucket, windows: int, shown: Shown) -> RemoteMedia | None:
+        """What fetches its bytes ahead, unless the file is read in place."""
+        return None
+
+    def frames_at(self, timeline: Timeline, times: NDArray[np.float64]) -> list[int]:
+        """Its frames that go with these times of the video."""
+        return nearest_frames(timeline.times, times)
+
     def paddings(self, samples: Sequence[Sample]) -> dict[str, Padding]:
         """For its tensors that may differ in length among the samples of a batch."""
         return {}
@@ -101,6 +109,10 @@ class MainReader(StreamReader):
     @classmethod
     def default_start(cls, options: StreamOptions) -> Literal["random", "head"]:
         return "random"
+
+    def shape_of(self, view: IndexView, sample: int, bucket: Bucket) -> Bucket:
+        """What a sample gives in a batch of this bucket. It may be a stand-in from another."""
+        return bucket
 
     def take_columns(self, wanted: Sequence[str], known: Collection[str]) -> list[str]:
         """Those of the loader's `columns` that it will read from the files. The index has the `known`."""
@@ -128,7 +140,10 @@ class AttachedReader(StreamReader):
 
     @classmethod
     def fit(cls, view: IndexView, name: str, partners: Partners) -> IndexView:
-        """The view with only what the partners can go with. Each of its samples has one."""
+        """The view with only what the partners can go with. Each of its samples has one.
+
+        It may give the stream a `form`, which is then part of states and of caches' keys.
+        """
         return view
 
     def record(self, view: IndexView, sample: int) -> Record:
@@ -144,16 +159,8 @@ class NativeReader(StreamReader):
         """An attached stream's job gets its times from the video's."""
 
     @abstractmethod
-    def remote(self, record: Record, shape: Bucket, windows: int, shown: Shown) -> RemoteMedia | None:
-        """What fetches for its job, unless the file is read in place."""
-
-    @abstractmethod
     def collect(self, job: clip.StreamJob, record: Record, slots: Sequence[Tensors]) -> list[Tensors]:
         """What `read` would have returned, once the job has succeeded."""
-
-    def frames_at(self, timeline: Timeline, times: NDArray[np.float64]) -> list[int]:
-        """Its frames that go with these times of the video."""
-        return nearest_frames(timeline.times, times)
 
     def write_to(self, job: clip.StreamJob, slots: Sequence[Arrays]) -> None:
         """Tell the job where each window goes, unless it keeps its result."""

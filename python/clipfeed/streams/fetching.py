@@ -1,4 +1,4 @@
-"""Fetches what a native job will read of a blob that is remote or packed."""
+"""Fetches what will be read of a blob that is remote or packed."""
 
 import threading
 import time
@@ -49,7 +49,7 @@ class RemoteMedia:
     def nbytes(self) -> int:
         return max(self._expected, self.file.held)
 
-    def fetch(self, job: clip.StreamJob) -> None:
+    def fetch(self, job: clip.StreamJob | None) -> None:
         """Fetch what the job will read: the header in one request, and each stretch of packets in another."""
         with self._lock:
             if self._error:  # its retries are spent
@@ -63,19 +63,21 @@ class RemoteMedia:
             finally:
                 self._expected, self.seconds = 0, self.seconds + time.perf_counter() - began
 
-    def _prepare(self, job: clip.StreamJob) -> None:
-        job.fetch(Keeping(self.file, self._first))
+    def _prepare(self, job: clip.StreamJob | None) -> None:
+        if job:
+            job.fetch(Keeping(self.file, self._first))
 
 
-class RemoteSound(RemoteMedia):
-    """A file of sound, which has no frames to scan."""
+class RemoteStretch(RemoteMedia):
+    """A file with no frames to scan, such as one of sound."""
 
-    def __init__(self, record: Record, seconds: float) -> None:
+    def __init__(self, record: Record, share: float) -> None:
+        """`share` is about how much of it the windows cover."""
         super().__init__(record, 0)
         blob = record.blob
         if blob.size > _SMALL and not blob.packing:
             self._first = range(blob.offset, blob.offset + blob.header_size)
-            self._expected = min(blob.size, _SMALL + int(blob.size * (seconds + 2) / max(1, record.duration)))
+            self._expected = min(blob.size, _SMALL + int(blob.size * share))
 
 
 class RemoteFrames(RemoteMedia):
@@ -88,9 +90,9 @@ class RemoteFrames(RemoteMedia):
         size = record.blob.size
         self._choose, self._expected = choose, min(size, size * frames // record.num_frames)
 
-    def _prepare(self, job: clip.StreamJob) -> None:
-        job.fetch(MemorySource(b""))
+    def _prepare(self, job: clip.StreamJob | None) -> None:
         assert isinstance(job, clip.Job)
+        job.fetch(MemorySource(b""))
         if not job.frames(0):  # it has chosen them only if the frame cache holds the video
             info = FrameFolder(self.file).info
             self.file.keep(sorted(set(self._choose(Timeline(info.times, info.keyframes)))))

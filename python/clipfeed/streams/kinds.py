@@ -7,7 +7,9 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from clipfeed.arguments import check_choice, frame_size, whole_number
+from clipfeed.records.latents import LATENT_SUFFIXES
 from clipfeed.sources.pairing.patterns import check_source
+from clipfeed.storage.paths import suffix
 
 if TYPE_CHECKING:
     from clipfeed.streams.base import AttachedReader
@@ -45,6 +47,8 @@ class Stream:
     def __post_init__(self) -> None:
         object.__setattr__(self, "source", check_source(self.source))
         check_choice("kind", self.kind, Literal[tuple(KINDS)])
+        if self.kind != "array" and suffix(str(self.source)) in LATENT_SUFFIXES:
+            raise ValueError(f"{self.source!r} names tensors, so give kind='array'")
         if self.size is None:
             return
         if self.kind != "reference":
@@ -55,7 +59,7 @@ class Stream:
 
     @property
     def _settings(self) -> list[Any]:
-        """What states and caches know of it beside its files, which may be found in any way."""
+        """Without its source, since its files may be found in any way."""
         return [self.kind, *(self.size or ())]
 
     @property

@@ -68,6 +68,10 @@ class LatentReader(MainReader):
             )
         return "head"
 
+    def shape_of(self, view: IndexView, sample: int, bucket: Bucket) -> Bucket:
+        own = view.record(sample)
+        return Bucket(own.width, own.height, min(own.num_frames, bucket.frames))
+
     def take_columns(self, wanted: Sequence[str], known: Collection[str]) -> list[str]:
         """The files give what the index lacks, and `fps` if they hold one, since the index has it as 0."""
         self._columns = [name for name in wanted if name not in known]

@@ -10,7 +10,7 @@ import numpy as np
 from clipfeed.errors import printable
 from clipfeed.formats.blob import Blob
 from clipfeed.records import extras
-from clipfeed.records.arrays import BATCH_ROWS, blanks, from_numpy
+from clipfeed.records.arrow import BATCH_ROWS, blanks, from_numpy
 from clipfeed.records.probing import AUDIO, Probe
 from clipfeed.records.record import Record, Rejection
 from clipfeed.sources.base import Scan, Source, SourceBatch

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.records.arrays import TEXT, Numbers, from_numpy, lengths, numbers
+from clipfeed.records.arrow import TEXT, Numbers, from_numpy, lengths, numbers
 from clipfeed.sources.tables.header import split_label
 from clipfeed.sources.tables.numbers import matches
 

@@ -9,7 +9,7 @@ import pyarrow.json
 
 from clipfeed.errors import ClipfeedError
 from clipfeed.records import extras
-from clipfeed.records.arrays import BINARY, TEXT, Columns
+from clipfeed.records.arrow import BINARY, TEXT, Columns
 from clipfeed.sources.tables.columns import column_names
 from clipfeed.sources.tables.json_rows import as_rows, json_values
 from clipfeed.sources.tables.numbers import matches

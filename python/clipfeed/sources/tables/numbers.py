@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clipfeed.records.arrays import BINARY, TEXT, from_numpy, lengths
+from clipfeed.records.arrow import BINARY, TEXT, from_numpy, lengths
 from clipfeed.records.extras import finite
 
 _DECIMAL = r"-?(0|[1-9][0-9]{0,14})(%s[0-9]+)?([eE][-+][0-9]{1,3})?"

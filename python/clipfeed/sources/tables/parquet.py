@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from clipfeed.errors import ClipfeedError, StorageError
-from clipfeed.records.arrays import BATCH_ROWS
+from clipfeed.records.arrow import BATCH_ROWS
 from clipfeed.sources.tables.columns import leave_out_binary
 from clipfeed.sources.tables.table import Table
 from clipfeed.storage.source import ByteSource

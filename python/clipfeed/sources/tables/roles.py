@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from clipfeed.errors import ClipfeedError
 from clipfeed.records import extras
-from clipfeed.records.arrays import TEXT, Columns, Numbers, array_of
+from clipfeed.records.arrow import TEXT, Columns, Numbers, array_of
 from clipfeed.records.probing import is_latent
 from clipfeed.sources.options import SourceOptions
 from clipfeed.sources.suffixes import is_sample

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clipfeed.records import extras
-from clipfeed.records.arrays import BATCH_ROWS, Columns, Numbers, batch_of, columns_of, from_numpy, numbers
+from clipfeed.records.arrow import BATCH_ROWS, Columns, Numbers, batch_of, columns_of, from_numpy, numbers
 from clipfeed.records.spool import Spool
 from clipfeed.sources.tables.columns import Rows, column_names
 

@@ -24,12 +24,18 @@ from clipfeed.streams.base import MainReader, Shapes
 Read = Callable[[Sequence[ClipSpec], slice], Outcome]
 
 
-class ClipSource:
+class SpecMaker:
     """For one dataset, with that dataset's options. The requests of one call are windows of one sample."""
 
     def __init__(
-        self, view: IndexView, stream: MainReader, options: LoaderOptions, columns: BatchColumns
+        self,
+        view: IndexView,
+        stream: MainReader,
+        options: LoaderOptions,
+        columns: BatchColumns,
+        transforms_here: bool = False,
     ) -> None:
+        """With `transforms_here`, an executor only reads the clips."""
         self.view, self.stream, self.columns = view, stream, columns
         self.options = options
         options = options.for_readers()
@@ -37,8 +43,8 @@ class ClipSource:
         for reader in attached:
             reader.decoders = stream.decoders
         self.reader = ClipReader(stream, attached, options)
-        self.tiled, self.warned_of_size = options.start == "tile", False
-        self.transforms_here = False  #: even where an executor reads the clips
+        self.tiled, self.transforms_here = options.start == "tile", transforms_here
+        self.warned_of_size = False  #: it outlasts each pass
 
     @cached_property
     def pickled_reader(self) -> bytes:
@@ -76,7 +82,7 @@ class ClipSource:
         sample, options = requests[0].sample, self.options
         records = tuple([stream.record(self.view, sample) for stream in self.reader.streams])
         record, extent = records[0], self.view.extent(sample)
-        shape = self._shape(sample, requests[0].bucket)
+        shape = self.stream.shape_of(self.view, sample, requests[0].bucket)
         return [
             ClipSpec(
                 records,
@@ -108,7 +114,8 @@ class ClipSource:
 
     def _first_good(self, request: ClipRequest, place: slice, read: Read) -> Clip:
         failures: dict[str, str] = {}
-        for sample in request.candidates(lambda x: self._shape(x, request.bucket) == request.bucket):
+        bucket = request.bucket
+        for sample in request.candidates(lambda x: self.stream.shape_of(self.view, x, bucket) == bucket):
             clips = read(self.specs([request._replace(sample=sample)]), place)
             if not isinstance(clips, ClipfeedError):
                 return clips[0]._replace(repeat=True, failures=failures) if failures else clips[0]
@@ -116,9 +123,3 @@ class ClipSource:
                 raise clips
             failures[self.view.record(sample).key] = str(clips)
         raise too_many_failures("no stand-in for a bad sample could be read", failures)
-
-    def _shape(self, sample: int, bucket: Bucket) -> Bucket:
-        if self.stream.resizes:
-            return bucket
-        own = self.view.record(sample)
-        return Bucket(own.width, own.height, min(own.num_frames, bucket.frames))
