@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from clipfeed import ClipfeedError, build_index
-from clipfeed.streams import video as video_stream
+from tests.loader import seams
 from tests.loader.common import loader_of, plain
 from tests.media import write_video
 
@@ -62,14 +62,13 @@ def test_too_many_bad_samples_stop_it(tmp_path, workers):
 
 @pytest.mark.parametrize("workers", WORKERS)
 def test_workers_share_one_decode_of_each_video(data, tmp_path, monkeypatch, workers):
-    want, read = plain(loader_of(data, clips_per_video=3)), video_stream.VideoReader.job
+    want = plain(loader_of(data, clips_per_video=3))
 
-    def noting(self, record, *rest):
+    def note(key, windows):
         with (tmp_path / "opened").open("a") as file:
-            file.write(record.key + "\n")
-        return read(self, record, *rest)
+            file.write(key + "\n")
 
-    monkeypatch.setattr(video_stream.VideoReader, "job", noting)
+    seams.before_pass(monkeypatch, note)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     batches = wrapped(loader_of(data, clips_per_video=3), **workers)
     assert plain(batches) == want and not list(tmp_path.rglob("*.pt"))

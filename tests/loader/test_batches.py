@@ -4,7 +4,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from clipfeed import ClipfeedError, VideoLoader, build_index, probe, read_clip
-from clipfeed.streams import video as video_stream
+from tests.loader import seams
 from tests.loader.common import fresh_clips, loader_of, plain
 
 
@@ -92,13 +92,8 @@ def test_validation_clips_are_the_same_in_every_epoch(data):
 
 @pytest.mark.parametrize("num_workers", [0, 2])
 def test_a_videos_windows_come_from_one_pass(data, monkeypatch, num_workers):
-    passes, job = [], video_stream.VideoReader.job
-
-    def counting(self, record, shape, draws):
-        passes.append(len(draws))
-        return job(self, record, shape, draws)
-
-    monkeypatch.setattr(video_stream.VideoReader, "job", counting)
+    passes = []
+    seams.before_pass(monkeypatch, lambda key, windows: passes.append(windows))
     assert len(fresh_clips(loader_of(data, clips_per_video=4, num_workers=num_workers))) == 14 * 4
     assert set(passes) == {4}
 

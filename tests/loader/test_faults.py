@@ -4,14 +4,12 @@ import signal
 import subprocess
 import sys
 import threading
-from operator import attrgetter
+from pathlib import Path
 
 import pytest
 
-from clipfeed import ClipfeedError, StorageError, VideoError, build_index, storage
-from clipfeed.formats.blob import Blob
-from clipfeed.media.clip import PixelOptions
-from clipfeed.streams import video as readers
+from clipfeed import ClipfeedError, StorageError, VideoError, build_index
+from tests.loader import seams
 from tests.loader.common import fresh_clips, loader_of, plain, worker_threads
 from tests.media import write_video
 from tests.servers import serve_http
@@ -86,17 +84,23 @@ def test_a_file_shortened_mid_epoch_is_replaced(own_data):
     assert "changed since it was indexed" in loader.stats.failures["11.mp4"]
 
 
-@pytest.mark.parametrize("call", ["source.read_at", "opening.Path.open"])
-def test_a_passing_io_error_is_retried(data, monkeypatch, call):
+def pread(descriptor, size, offset):
+    """For one thread, on any system."""
+    os.lseek(descriptor, offset, os.SEEK_SET)
+    return os.read(descriptor, size)
+
+
+@pytest.mark.parametrize(("owner", "call"), [(os, "pread"), (Path, "open")], ids=["read", "open"])
+def test_a_passing_io_error_is_retried(data, monkeypatch, owner, call):
     index, errors = build_index(data), [OSError(errno.EIO, "a hiccup")] * 2
-    want, real = plain(loader_of(index)), attrgetter(call)(storage)
+    want, real = plain(loader_of(index)), getattr(owner, call, pread)
 
     def flaky(*arguments, **options):
         if errors:
             raise errors.pop()
         return real(*arguments, **options)
 
-    monkeypatch.setattr(f"clipfeed.storage.{call}", flaky)
+    monkeypatch.setattr(owner, call, flaky, raising=False)
     assert plain(loader_of(index, num_workers=0)) == want and not errors
 
 
@@ -110,12 +114,10 @@ def test_retries_do_not_multiply(data, monkeypatch):
         assert len(server.requests) - before == 6
 
 
-def test_a_stall_ends_in_an_error_that_names_the_file(data, monkeypatch):
-    release, open_media = threading.Event(), Blob.open
-    monkeypatch.setattr(readers, "native_decoders", lambda *_: None)
-    monkeypatch.setattr(Blob, "open", lambda *args: release.wait() and open_media(*args))
+def test_a_stall_ends_in_an_error_that_names_the_file(data):
+    release = threading.Event()
     with pytest.raises(StorageError, match=r"gave up after 0\.1 s of waiting for 00\.mp4"):
-        list(loader_of(data, shuffle=False, timeout=0.1))
+        list(loader_of(data, shuffle=False, timeout=0.1, transform=lambda x, _: release.wait() and x))
     release.set()
     for thread in worker_threads():
         thread.join()
@@ -137,14 +139,7 @@ def test_leaving_the_loop_ends_the_threads(data):
 
 @pytest.mark.parametrize("clips_per_video", [1, 4])
 def test_reading_ahead_is_bounded_in_bytes(data, monkeypatch, clips_per_video):
-    sizes, allocate, bound = [], PixelOptions.empty, 3 * (2 * 9 * 3 * 32 * 24)
-
-    def counting(*args):
-        video = allocate(*args)
-        sizes.append(video.nbytes)
-        return video
-
-    monkeypatch.setattr(PixelOptions, "empty", counting)
+    sizes, bound = seams.count_allocations(monkeypatch), 3 * (2 * 9 * 3 * 32 * 24)
     handed_out, ahead = 0, []
     for batch in loader_of(data, prefetch_bytes=bound, num_workers=8, clips_per_video=clips_per_video):
         handed_out += batch["video"].nbytes

@@ -9,8 +9,8 @@ import torch
 import xxhash
 
 from clipfeed import build_index
-from clipfeed.streams import frame_cache, frame_entries
 from tests.cache.common import flip
+from tests.loader import seams
 from tests.loader.common import loader_of, plain
 from tests.media import write_video
 from tests.releases.write import y4m
@@ -57,9 +57,9 @@ def test_a_full_cache_keeps_what_it_has(data, tmp_path):
     assert sum(path.stat().st_size for path in entries(tmp_path)) <= 100_000
 
 
-def test_long_videos_and_those_that_change_size_are_skipped(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(frame_cache, "_FRAMES_ALWAYS_WORTH", 20)
-    sources = [data / "03.mp4", data / "11.mp4"]
+def test_long_videos_and_those_that_change_size_are_skipped(data, tmp_path):
+    (long := tmp_path / "long.y4m").write_bytes(b"YUV4MPEG2 W8 H6 F25:1\n" + (b"FRAME\n" + bytes(72)) * 1001)
+    sources = [data / "11.mp4", long]
     assert check(sources, tmp_path, frames=1) and len(entries(tmp_path)) == 1
     assert check(joined(tmp_path / "a.mp4", width=160, height=96), tmp_path, frames=40, **RANDOM)
     assert len(entries(tmp_path)) == 1
@@ -85,10 +85,10 @@ def test_what_a_kill_or_damage_leaves_is_never_used(data, tmp_path):
 
 
 def test_a_full_disk_costs_only_time(data, tmp_path, monkeypatch):
-    def full(file, size):
+    def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(frame_entries, "reserve", full)
+    monkeypatch.setattr(os, "posix_fallocate", full, raising=False)
     with pytest.warns(UserWarning, match="frame cache.*cannot be written"):
         assert check(data, tmp_path)
     assert not entries(tmp_path) and not list(tmp_path.rglob("*.partial"))
@@ -134,14 +134,13 @@ def test_an_edit_that_the_index_has_not_seen_is_noticed(tmp_path):
 
 
 def test_a_draft_that_is_truncated_meanwhile_costs_only_time(data, tmp_path, monkeypatch):
-    def truncating(*arguments):
+    def truncate():
         for draft in tmp_path.rglob("*.partial"):
-            os.truncate(draft, 0)
-        return decode_into(*arguments)
+            os.truncate(draft, 0), drafts.append(draft)
 
-    decode_into = frame_cache.decode_into
-    monkeypatch.setattr(frame_cache, "decode_into", truncating)
-    assert not check(data, tmp_path, num_workers=0)
+    drafts = []
+    seams.before_decoding_an_entry(monkeypatch, truncate)
+    assert not check(data, tmp_path, num_workers=0) and drafts
 
 
 def test_a_url_is_no_place_for_it(data):

@@ -11,8 +11,8 @@ import pytest
 import torch
 
 from clipfeed import ClipfeedError, Dataset, LatentCache, VideoLoader, build_index, read_clip
-from clipfeed.index import progress
-from clipfeed.records import probing
+from tests.index.seams import before_probe
+from tests.loader import seams
 from tests.loader.common import loader_of, plain
 from tests.media import write_video
 
@@ -120,11 +120,11 @@ def test_control_codes_in_names_and_columns_are_escaped(own_data):
     "terminal,patience,shown", [(True, 0.01, True), (True, 60, False), (False, 0.01, False)]
 )
 def test_a_slow_start_shows_progress_on_a_terminal(own_data, monkeypatch, terminal, patience, shown):
-    screen, open_video = io.StringIO(), probing.open_video
+    screen = io.StringIO()
     screen.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(progress, "DELAY_SECONDS", patience)
-    monkeypatch.setattr(probing, "open_video", lambda source: time.sleep(0.05) or open_video(source))
+    seams.set_progress_delay(monkeypatch, patience)
+    before_probe(monkeypatch, lambda name: time.sleep(0.05))
     loader_of(own_data)
     assert ("Indexing" in screen.getvalue(), bool(screen.getvalue())) == (shown, shown)
 

@@ -6,10 +6,7 @@ import time
 import pytest
 import torch
 
-from clipfeed.loader import tasks
-from clipfeed.loader.device import slot_bytes
-from clipfeed.loader.options import LoaderOptions
-from clipfeed.loader.spec_maker import SpecMaker
+from tests.loader import seams
 from tests.loader.common import loader_of, plain, worker_threads
 
 BATCH = 2 * 5 * 3 * 32 * 24
@@ -20,13 +17,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.* fit no bucket")
 @pytest.fixture
 def begun(monkeypatch):
     """The epoch of each sample that is started."""
-    epochs, begin = [], SpecMaker.begin
-
-    def noting(self, requests, *rest):
-        epochs.append(requests[0].epoch)
-        return begin(self, requests, *rest)
-
-    monkeypatch.setattr(SpecMaker, "begin", noting)
+    epochs = []
+    seams.before_sample(monkeypatch, epochs.append)
     return epochs
 
 
@@ -66,11 +58,11 @@ def test_a_fault_between_epochs_is_not_held_against_the_next(own_data):
     batches = iter(loader)
     for _ in range(len(loader) - 1):
         next(batches)
-    feed = batches.gi_yieldfrom.gi_frame.f_locals["ahead"]._feed
-    assert all(task.done.wait(60) for task in feed._tasks())
+    errors = seams.errors_read_ahead(batches)
+    assert not any(errors())
     away = own_data.rename(own_data.with_name("away"))
     list(batches)
-    assert feed.pending and all(task.done.wait(60) and task.error for task in feed._tasks())
+    assert errors() and all(errors())
     away.rename(own_data)
     want.set_epoch(1)
     assert plain(loader) == plain(want)
@@ -94,7 +86,7 @@ def test_a_batch_that_does_not_fit_is_mentioned_once(data, begun):
 @pytest.mark.parametrize("decoders", [1, 2])
 def test_the_decoders_of_large_videos_count(data, monkeypatch, decoders):
     each, running, peaks, lock = 100 * BATCH, [], [], threading.Lock()
-    monkeypatch.setattr(tasks, "decoder_bytes", lambda record: each)
+    seams.set_decoder_bytes(monkeypatch, each)
 
     def slow(sample, generator):
         with lock:
@@ -119,5 +111,5 @@ def test_stats_say_where_the_time_goes(data):
 def test_pinned_batches_are_counted_as_torch_rounds_them(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     shapes = {"video": ((3, 11), torch.uint8), "audio": ((8,), torch.float32), "none": ((0,), torch.uint8)}
-    assert slot_bytes(LoaderOptions(), 2, shapes) == 66 + 64
-    assert slot_bytes(LoaderOptions(pin_memory=True), 2, shapes) == 128 + 64
+    assert seams.bytes_of_batch(2, shapes) == 66 + 64
+    assert seams.bytes_of_batch(2, shapes, pin_memory=True) == 128 + 64

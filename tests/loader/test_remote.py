@@ -5,9 +5,8 @@ import time
 import pytest
 
 from clipfeed import StorageError, build_index, probe
-from clipfeed.loader import read_ahead
-from clipfeed.streams import fetching as media
 from tests.index.common import write_tar
+from tests.loader import seams
 from tests.loader.common import loader_of, plain
 from tests.media import remux, write_video
 from tests.servers import serve_bucket, serve_http
@@ -48,7 +47,7 @@ def long(tmp_path_factory):
 @pytest.mark.parametrize("name", [*FORMS, "a.webm", "hev1.mp4"])
 def test_a_clip_takes_two_requests_and_only_its_stretch(long, serve, name, packed):
     size = (long / name).stat().st_size
-    assert size > media._SMALL
+    assert size > seams.FETCHED_WHOLE
     with serve(long) as server:
         loader, local = (
             loader_of(f"{at}/{name}{packed}", num_workers=0, **OPTIONS) for at in (server.url, long)
@@ -68,10 +67,9 @@ def test_small_fragments_are_probed_in_blocks(long):
 @pytest.mark.parametrize("name", ["a.mkv", "a.webm"])
 def test_a_local_clip_of_a_demuxed_video_needs_no_scan(long, name, monkeypatch):
     want, index = plain(loader_of(long / name, **OPTIONS)), build_index(long / name)
-    monkeypatch.setattr("clipfeed.media.containers.open_demuxed", None)
+    seams.forbid_scans(monkeypatch)
     assert plain(loader_of(index, **OPTIONS)) == want
-    monkeypatch.setattr("clipfeed.streams.video.native_decoders", lambda *_: None)
-    monkeypatch.setattr("clipfeed.media.clip.native_decoders", lambda *_: None)
+    seams.decode_in_python(monkeypatch)
     assert plain(loader_of(index, **OPTIONS)) == want
 
 
@@ -89,13 +87,7 @@ def test_small_files_take_one_request_each_and_many_are_in_flight(data):
 
 def test_fetching_ahead_keeps_within_the_bound(long, tmp_path, monkeypatch):
     (tmp_path / "m.csv").write_text("path,text\n" + "last.mp4,x\n" * 40)
-    rooms, admit, bound = [], read_ahead.ReadAhead._admit, (long / "last.mp4").stat().st_size * 8
-
-    def noting(self, *arguments, **options):
-        admit(self, *arguments, **options)
-        rooms.append((self._feed.room, len(self._feed._fetching.fetched)))
-
-    monkeypatch.setattr(read_ahead.ReadAhead, "_admit", noting)
+    rooms, bound = seams.watch_room(monkeypatch), (long / "last.mp4").stat().st_size * 8
     with serve_http(long) as server:
         index = build_index(tmp_path / "m.csv", root=server.url)
         assert len(list(loader_of(index, prefetch_bytes=bound, num_workers=1, **OPTIONS))) == 40
