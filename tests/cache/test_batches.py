@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from clipfeed import ClipfeedError, Dataset, LatentCache, VideoLoader
-from clipfeed.cache.outputs import clip_entries
 from tests.cache.encoders import RANDOM, cache_of, check_against, clips, embed, fill, keep, loader_of, videos
 from tests.loader.common import plain, worker_threads
 from tests.media import write_image
@@ -185,14 +184,17 @@ def test_a_transform_whose_edit_would_be_dropped_is_refused(data, folder, name):
         cache.encode_clips(keep, encoder="vae")
 
 
-@pytest.mark.parametrize("bad", [float("nan"), float("inf"), -float("inf")])
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32", "float64", "float8_e5m2"])
-def test_only_finite_values_are_stored(dtype, bad):
+def test_only_finite_values_are_stored(data, folder, dtype):
+    def encoder(last):
+        rows = [[limits.max, limits.min, 0], [limits.tiny, -1, last]]
+        return lambda batch: {"x": torch.tensor(rows, dtype=torch.float64).to(dtype)}
+
     limits = torch.finfo(dtype := getattr(torch, dtype))
-    values = torch.tensor([[limits.max, limits.min, 0], [limits.tiny, -1, bad]], dtype=torch.float64).to(
-        dtype
-    )
-    keys = [bytes(16), bytes(range(16))]
-    assert len(clip_entries({"x": values[:, :2]}, {}, keys, "ab", ())) == 2
-    with pytest.raises(ClipfeedError, match="'x' of b holds NaN or infinity"):
-        clip_entries({"x": values}, {}, keys, "ab", ())
+    cache = cache_of(folder, data / "[01].mp4", shuffle=False, num_workers=0)
+    for bad in (float("nan"), float("inf"), -float("inf")):
+        with pytest.raises(ClipfeedError, match=r"'x' of \S*1\.mp4.* holds NaN or infinity"):
+            cache.encode_clips(encoder(bad), encoder="vae")
+    assert cache.encode_clips(encoder(1), encoder="vae") == 2
+    (batch,) = cache
+    assert batch["x"].dtype == dtype and torch.equal(batch["x"].double(), encoder(1)(batch)["x"].double())

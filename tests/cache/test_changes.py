@@ -6,8 +6,7 @@ import pytest
 import torch
 
 from clipfeed import ClipfeedError, Dataset
-from clipfeed.cache.contents import Contents
-from clipfeed.cache.folder import Folder
+from tests.cache.common import stored
 from tests.cache.encoders import RANDOM, cache_of, check_against, clips, fill, loader_of, videos
 from tests.media import write_image, write_video
 from tests.servers import serve_http
@@ -117,7 +116,7 @@ def test_only_pruning_deletes(data, folder):
     (data / "0.txt").write_text("edited")
     cache = cache_of(folder, data, **RANDOM)
     fill(cache), list(cache)
-    assert [len(table) for table in Contents(Folder.at(folder)).tables.values()][:2] == [12, 7]
+    assert [len(stored(folder, kind)) for kind in ("clips", "captions")] == [12, 7]
     with pytest.raises(ClipfeedError, match=r"7 of 12 clips and 2 of 7 captions would go.*force=True"):
         cache.prune()
     assert (cache.prune(dry_run=True), cache.prune(force=True), cache.prune()) == (7 + 2, 7 + 2, 0)
@@ -133,8 +132,7 @@ def test_the_keys_are_pinned(tmp_path, folder):
     (data / "a.y4m").write_bytes(b"YUV4MPEG2 W64 H48 F25:1 Ip A1:1 C420jpeg\n" + frames)
     fill(cache_of(folder, data, **RANDOM))
     fill(cache_of(folder, data, fps=20, dtype=torch.half, normalize=(0.5, 0.25), layout="CTHW"))
-    contents = Contents(Folder.at(folder))
-    keys = [key.hex() for key in (*contents.clips.keys, *contents.captions.keys)]
+    keys = [entry.key for kind in ("clips", "captions") for entry in stored(folder, kind)]
     assert keys == [
         "0fb104ef4d9c222368d81e7db89a9197",
         "5683b68cce3da16f428c8b4e318d67fb",

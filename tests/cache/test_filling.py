@@ -9,10 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 from clipfeed import ClipfeedError, StorageError, VideoError
-from clipfeed.cache.contents import Contents
-from clipfeed.cache.folder import Folder
 from clipfeed.cli import main
-from tests.cache.common import flip
+from tests.cache.common import flip, stored
 from tests.cache.encoders import RANDOM, cache_of, check_against, embed, fill, keep, loader_of
 from tests.launch import run, start
 from tests.media import write_video
@@ -92,7 +90,7 @@ def test_two_jobs_fill_one_folder(data, folder, script, tmp_path):
     assert len(results(tmp_path)) == 2, said
     check_whole(folder, data)
     cache_of(folder, data, 4, fps=20, **RANDOM).prune()
-    assert sum(len(pack.rows) for pack in Contents(Folder.at(folder)).clips.packs) == 24
+    assert len(stored(folder, "clips")) == 24
 
 
 def test_ranks_that_are_given_share_the_work_without_meeting(data, folder):
@@ -135,13 +133,13 @@ def test_a_full_disk_is_an_error_and_the_fill_goes_on_later(data, folder):
 def test_a_damaged_entry_never_trains_and_is_encoded_again(data, folder, kind, counts):
     cache = cache_of(folder, data)
     fill(cache)
-    place = Contents(Folder.at(folder)).tables[kind].place(3)
-    flip(folder / place.pack.name, place.offset + 5)
+    place = stored(folder, kind)[3]
+    flip(place.pack, place.offset + 5)
     with pytest.raises(ClipfeedError, match=f"{place.pack.name}: the entry of .* is damaged.*encode_{kind}"):
         list(cache)
     assert fill(cache) == counts
     check_against(cache, loader_of(data))
-    (folder / place.pack.name).write_bytes(b"cut")
+    place.pack.write_bytes(b"cut")
     assert sum(fill(cache_of(folder, data))) == 5
 
 

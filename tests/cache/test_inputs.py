@@ -1,25 +1,18 @@
 """An entry's key covers all that its clip depends on: its files' bytes, what was read, and the transform."""
 
-import errno
 import hashlib
 import os
 import shutil
 import sys
 from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
 from types import MappingProxyType, SimpleNamespace
 
-import av
 import pytest
 import torch
 
 from clipfeed import ClipfeedError, Dataset, LatentCache, build_index
-from clipfeed.cache import checksums
-from clipfeed.cache.fingerprint import fingerprint
-from clipfeed.loader.clips import ClipReader
-from clipfeed.media.containers.base import video_errors
-from clipfeed.streams.video import VideoReader
+from tests.cache import seams
 from tests.cache.encoders import RANDOM, cache_of, check_against, fill, keep, loader_of, videos
 from tests.cache.test_filling import spoil
 from tests.index.common import write_tar
@@ -41,10 +34,7 @@ def twins(tmp_path):
 
 @pytest.fixture
 def hashed(monkeypatch):
-    """The keys of the files that are read to be hashed."""
-    keys, parts = [], checksums._parts
-    monkeypatch.setattr(checksums, "_parts", lambda blob: keys.append(Path(blob.name).name) or parts(blob))
-    return keys
+    return seams.count_hashing(monkeypatch)
 
 
 @pytest.mark.parametrize("form", ["folder", "tar", "http", "stream"])
@@ -108,11 +98,10 @@ def test_a_stores_checksum_spares_reading_and_survives_a_download(data, folder, 
 
 
 def test_a_file_that_was_uploaded_in_parts_is_known_after_a_download(data, monkeypatch):
-    monkeypatch.setattr(checksums, "_PART_BYTES", 1000)
     whole = (data / "0.mp4").read_bytes()
     parts = [hashlib.md5(whole[at : at + 1000]).digest() for at in range(0, len(whole), 1000)]
-    etag = checksums.number_for(f"md5 {hashlib.md5(b''.join(parts)).hexdigest()}-{len(parts)}")
-    assert checksums.checksum_of(build_index(data)._table[0].blob, {etag, 5}) == etag and len(parts) > 1
+    etag = f"{hashlib.md5(b''.join(parts)).hexdigest()}-{len(parts)}"
+    assert seams.matches_etag(monkeypatch, build_index(data), etag, 1000) and len(parts) > 1
 
 
 def rows_of(data, *labels):
@@ -199,7 +188,7 @@ def test_a_transform_that_counts_its_calls_stays_the_same(data, folder):
 
 SCRIPT = """
 import functools, logging, random, threading, numpy as np, torch, helpers
-from clipfeed.cache.fingerprint import fingerprint
+from tests.cache.seams import fingerprint_of
 NAMES, TABLE, LOCK, DICE = {"a", "b", "c"}, np.arange(3), threading.Lock(), random.Random()
 class Base:
     @staticmethod
@@ -209,11 +198,11 @@ class Mine(Base):
     @torch.no_grad()
     def __call__(self, sample, generator):
         return [helpers.flip(self.scale(x)) - 1 for x in (NAMES, TABLE, LOCK, DICE, self.steps)]
-print(fingerprint(functools.partial(Mine())).number)
+print(fingerprint_of(functools.partial(Mine())))
 """
 
 
-def test_a_fingerprint_follows_the_code_and_nothing_else(tmp_path, monkeypatch):
+def test_a_fingerprint_follows_the_code_and_nothing_else(tmp_path, monkeypatch, pytestconfig):
     def number(old="", new="", helper="x"):
         (tmp_path / "helpers.py").write_text(f"def flip(x): return {helper}")
         scope, lines = {"__name__": "__main__"}, []
@@ -225,8 +214,9 @@ def test_a_fingerprint_follows_the_code_and_nothing_else(tmp_path, monkeypatch):
     edits = [("* 2", "* 3"), ("- 1", "+ 1"), ('"c"', '"d"'), ("arange(3)", "arange(4)"), ("0.5", "0.6")]
     numbers = [number(helper="-x"), *(number(*edit) for edit in edits), number()]
     assert len(set(numbers)) == len(numbers) and number("\nclass", "\n# moved\nclass") == numbers[-1]
+    monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath), prepend=os.pathsep)
     (tmp_path / "script.py").write_text(SCRIPT)
-    assert int(run(tmp_path / "script.py")) == numbers[-1] and fingerprint(None).number == 0
+    assert int(run(tmp_path / "script.py")) == numbers[-1] and seams.fingerprint_of(None) == 0
 
 
 class Scale(torch.nn.Module):
@@ -266,7 +256,7 @@ def reading(value, body):
     ],
 )
 def test_a_fingerprint_has_the_values_that_are_used_and_no_others(make):
-    first, same, other = (fingerprint(make(*x)).number for x in [(1, "run 1"), (1, "run 2"), (2, "run 1")])
+    first, same, other = (seams.fingerprint_of(make(*x)) for x in [(1, "run 1"), (1, "run 2"), (2, "run 1")])
     assert first == same != other
 
 
@@ -279,7 +269,7 @@ def test_a_fingerprint_follows_an_import_inside_the_function(tmp_path, monkeypat
     def number(body):
         (tmp_path / "late.py").write_text(f"def flip(x): return {body}")
         monkeypatch.delitem(sys.modules, "late", raising=False)
-        return fingerprint(transform).number
+        return seams.fingerprint_of(transform)
 
     monkeypatch.syspath_prepend(tmp_path), monkeypatch.setattr("sys.dont_write_bytecode", True)
     assert number("x") == number("x") != number("-x")
@@ -320,15 +310,8 @@ def test_a_file_that_changes_during_a_fill_gets_no_entry(twins, folder):
 
 @pytest.mark.parametrize("faults", [1, 100])
 def test_a_lack_of_memory_gets_no_verdict(data, folder, monkeypatch, faults):
-    def failing(self, specs, *rest):
-        if specs[0].records[0].key == "2.mp4" and left:
-            with video_errors("2.mp4"):
-                raise av.error.MemoryError(left.pop(), os.strerror(errno.ENOMEM))
-        return read(self, specs, *rest)
-
-    read, left = ClipReader.decode, [errno.ENOMEM] * faults
     with monkeypatch.context() as patch:
-        patch.setattr(ClipReader, "decode", failing), patch.setattr(VideoReader, "job", lambda *_: None)
+        seams.run_out_of_memory(patch, "2.mp4", faults)
         with pytest.raises(MemoryError, match=r"2\.mp4") if faults > 1 else nullcontext():
             fill(cache_of(folder, data))
     assert fill(cache_of(folder, data))[0] == (faults > 1)

@@ -28,7 +28,8 @@ from clipfeed.cache.upkeep import prune
 from clipfeed.cache.writer import Writer
 from clipfeed.cli import main
 from clipfeed.collate import Padding
-from tests.cache.common import entry, flip, held, key, read, tensors, write
+from tests.cache.common import flip
+from tests.cache.seams import entry, held, key, read, tensors, write
 from tests.launch import start
 from tests.servers import serve_bucket, serve_http
 
@@ -313,7 +314,7 @@ def test_two_machines_never_prune_at_once(tmp_path):
 
 WRITER = """
 import sys
-from tests.cache.common import *
+from tests.cache.seams import *
 first = int(sys.argv[2])
 with Writer(Folder.at(sys.argv[1]), "clips", "vae", 7) as writer:
     for i in range(first, first + 30):
