@@ -5,13 +5,13 @@ import pytest
 import torch
 
 from clipfeed import Audio, Dataset, VideoLoader, probe
-from clipfeed.streams import audio
 from tests.index.common import build
 from tests.index.test_partners import packed
 from tests.index.test_upgrade import downgrade
 from tests.media import write_image, write_video
 from tests.servers import serve_http
 from tests.sounds import decode_sound, lag, repeat, stretch, write_sound
+from tests.streams import seams
 from tests.streams.common import STREAMS, clips_of, loader_of, same
 from tests.video.test_sound import set_edits
 
@@ -127,7 +127,7 @@ def test_where_keeps_the_videos_with_sound(data):
 
 def test_sound_needs_no_python(tmp_path, monkeypatch):
     write_sound(tmp_path / "a.mp4", seconds=1)
-    monkeypatch.setattr(audio, "read_sound", None)
+    seams.forbid_sound_in_python(monkeypatch)
     assert next(iter(loader_of(tmp_path, None)))["audio"].any()
 
 

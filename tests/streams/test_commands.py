@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from clipfeed import VideoLoader
-from clipfeed.cli.plan import command
+from clipfeed.cli import main
 from tests.streams.common import loader_of, same
 
 FLAGS = [
@@ -32,6 +32,10 @@ streams.look = { source = "{stem}.look.png", kind = "reference", size = [12, 8] 
 """
 
 
+def plan(*arguments):
+    return CliRunner().invoke(main, ["plan", *map(str, arguments)])
+
+
 def test_a_toml_file_gives_the_same_loader(data, tmp_path):
     (path := tmp_path / "run.toml").write_text(CONFIG)
     assert same(VideoLoader.from_config(path), loader_of(data))
@@ -43,13 +47,11 @@ def test_a_toml_file_gives_the_same_loader(data, tmp_path):
 def test_plan_counts_and_shows_the_streams(data, tmp_path):
     (data / "1.look.png").unlink()
     with pytest.warns(UserWarning, match="1.look.png"):
-        said = (
-            CliRunner()
-            .invoke(command, [str(data), *FLAGS, "--dtype", "float16", "--html", str(tmp_path / "a.html")])
-            .output
-        )
-        (own,) = json.loads(CliRunner().invoke(command, [str(data), *FLAGS, "--json"]).stdout)["datasets"]
+        loader_of(data)
+    said = plan(data, *FLAGS, "--dtype", "float16", "--html", tmp_path / "a.html").output
+    (own,) = json.loads(plan(data, *FLAGS, "--json").stdout)["datasets"]
     assert re.search(r"Silent\W+1 ", said) and re.search(r"No partner\W+1 ", said)
+    assert re.search(r"1\.mp4: its look: missing: .*1\.look\.png", said)
     assert (own["samples"], own["silent"], own["without_partner"]) == (3, 1, 1)
     page = (tmp_path / "a.html").read_text()
     assert [
@@ -59,5 +61,5 @@ def test_plan_counts_and_shows_the_streams(data, tmp_path):
 
 @pytest.mark.parametrize("flag", [("--streams", "depth"), ("--streams", "a:depth=b"), ("--audio", "loud")])
 def test_a_malformed_flag_shows_its_form(data, flag):
-    result = CliRunner().invoke(command, [str(data), *flag])
+    result = plan(data, *flag)
     assert result.exit_code == 2 and "=SOURCE" in result.output

@@ -10,10 +10,10 @@ import torch
 from torch.utils.data import DataLoader
 
 from clipfeed import ClipfeedError, Dataset, Stream, probe, read_clip
-from clipfeed.streams import video
 from tests.index.test_partners import packed
 from tests.media import decode_all, write_image, write_video
 from tests.servers import serve_http
+from tests.streams import seams
 from tests.streams.common import STREAMS, clips_of, loader_of, same
 
 PLAIN = {"random_crop": False, "random_flip": False, "fit": "stretch"}
@@ -173,7 +173,7 @@ def test_a_folder_of_frames_as_a_mask(data, tmp_path):
 
 
 def test_paired_video_needs_no_python(data, monkeypatch):
-    monkeypatch.setattr(video, "open_video", None)
+    seams.forbid_video_in_python(monkeypatch)
     (data / "m.csv").write_text("path,text\n0.mp4,a\n3.mp4,b\n")
     (batch,) = loader_of(data / "m.csv", {x: STREAMS[x] for x in ("copy", "fast")})
     assert torch.equal(batch["copy"], batch["video"])
@@ -181,7 +181,7 @@ def test_paired_video_needs_no_python(data, monkeypatch):
 
 def test_python_gives_what_the_native_job_does(data, monkeypatch):
     native = list(loader_of(data, clips_per_video=2, fps=16))
-    monkeypatch.setattr(video.VideoReader, "job", lambda *_: None)
+    seams.use_no_native_jobs(monkeypatch)
     assert same(loader_of(data, clips_per_video=2, fps=16), native)
 
 
@@ -209,7 +209,7 @@ def test_the_frame_cache_holds_the_partners(data, tmp_path, monkeypatch):
     streams = STREAMS | {"still": Stream("{stem}.look.png", kind="mask"), "both": "{stem}.mask.mkv"}
     want, cache = list(loader_of(data, streams)), tmp_path / "cache"
     assert same(loader_of(data, streams, frame_cache=cache), want)
-    monkeypatch.setattr(video, "open_video", None)
+    seams.forbid_video_in_python(monkeypatch)
     assert same(loader := loader_of(data, streams, frame_cache=cache), want) and not loader.stats.decoders
 
 
@@ -255,21 +255,16 @@ def test_the_state_covers_the_partners_but_not_their_place(data, tmp_path):
 
 
 def test_remote_partners_are_fetched_ahead_within_the_bound(data, tmp_path):
-    from clipfeed.loader.fetch_ahead import bytes_of
-
     with serve_http(tmp_path) as server:
         (data / "m.csv").write_text("path,text,c\n" + f"3.mp4,x,{server.url}/data/3.fast.mp4\n" * 6)
-        loader = loader_of(data / "m.csv", {"c": "c"}, batch_size=1)
+        loader = loader_of(data / "m.csv", {"c": "c"}, batch_size=1, prefetch_bytes=(bound := 2**31))
         batches = iter(loader)
         for _ in range(len(loader)):
             next(batches)
-        ahead = loader._pipeline._between._feed
-        tasks = ahead._tasks()
-        assert tasks and all(task.done.wait(30) for task in tasks)
-        held = bytes_of(task.remote for task in tasks)
-        assert held >= len(tasks) * (data / "3.fast.mp4").stat().st_size // 4
-        pixels = len(tasks) * 2 * 5 * 3 * 16 * 12
-        assert ahead.room <= loader._pipeline.options.prefetch_bytes - held - pixels
+        samples, held, room = seams.read_ahead_between_epochs(loader)
+        assert samples and held >= samples * (data / "3.fast.mp4").stat().st_size // 4
+        pixels = samples * 2 * 5 * 3 * 16 * 12
+        assert room <= bound - held - pixels
 
 
 def test_a_partner_that_looks_retimed_gets_a_warning(data):
