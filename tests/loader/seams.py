@@ -5,7 +5,7 @@ from clipfeed.loader import tasks
 from clipfeed.loader.device import slot_bytes
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.read_ahead import ReadAhead
-from clipfeed.loader.source import ClipSource
+from clipfeed.loader.spec_maker import SpecMaker
 from clipfeed.media import clip, containers
 from clipfeed.streams import fetching, frame_cache, video
 
@@ -29,7 +29,7 @@ def before_pass(patch, call):
 
 def before_sample(patch, call):
     """Calls it with the epoch of each sample that is started. A transform would wait for that epoch."""
-    _before(patch, ClipSource, "begin", lambda _, requests, *rest: call(requests[0].epoch))
+    _before(patch, SpecMaker, "begin", lambda _, requests, *rest: call(requests[0].epoch))
 
 
 def before_decoding_an_entry(patch, call):
