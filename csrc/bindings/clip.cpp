@@ -1,4 +1,4 @@
-#include <pybind11/functional.h>
+#include <pybind11/native_enum.h>
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 #include <pybind11/stl/filesystem.h>
@@ -42,30 +42,40 @@ Record to_record(const py::handle& record) {
 }
 
 void register_decoders(py::module_& m) {
-  py::register_exception<libav::Error>(m, "UnknownRelease");
-  py::class_<libav::Library>(m, "Libav")
-      .def(py::init<std::function<uintptr_t(const char*)>>(), "address_of"_a);
   m.def("obstacle_to_decord", &obstacle_to_decord, "track"_a, "slice"_a);
-  m.def("suits_decord", &suits_decord, "track"_a, "slice"_a);
-  m.def("before_fork", &before_fork, without_gil());
-  m.def("after_fork", &after_fork, "in_child"_a);
+  m.def(
+      "suits_decord",
+      [](const media::Track& track, const media::Slice* slice) {
+        return slice ? suits_decord(track, *slice) : suits_decord(track);
+      },
+      "track"_a, "slice"_a = nullptr);
+  py::class_<Verdict> verdict(m, "Verdict");
+  py::native_enum<Verdict::Kind>(verdict, "Kind", "enum.Enum")
+      .value("decoded", Verdict::Kind::decoded)
+      .value("bad_file", Verdict::Kind::bad_file)
+      .value("no_memory", Verdict::Kind::no_memory)
+      .value("not_decord", Verdict::Kind::not_decord)
+      .value("cancelled", Verdict::Kind::cancelled)
+      .finalize();
+  verdict.def_readonly("kind", &Verdict::kind)
+      .def_readonly("reason", &Verdict::reason)
+      .def_readonly("by_decord", &Verdict::by_decord)
+      .def_readonly("by_libav", &Verdict::by_libav);
   py::class_<Decoders>(m, "Decoders")
-      .def(py::init<const decord::Library*, const libav::Library*, bool, bool>(), "decord"_a, "libav"_a,
-           "only_decord"_a, "strict"_a, py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
+      .def(py::init<const libav::Library*, const decord::Library*, bool, bool>(), "libav"_a.none(false),
+           "decord"_a, "only_decord"_a, "strict"_a, py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
       .def(
           "decode",
           [](const Decoders& self, const media::Track& track, media::PacketReader& reader,
-             const std::vector<uint32_t>& frames, const std::vector<HeldWriter*>& held) {
-            std::vector<pixels::ClipWriter*> writers;
-            for (HeldWriter* one : held) writers.push_back(&one->writer);
+             const py::object& source, const std::vector<uint32_t>& frames,
+             const std::vector<HeldWriter*>& held) {
+            PythonSource file(source);
+            const Writers writers = writers_of(held);
             WithoutGil released;
-            try {
-              return self.decode(track, reader, self.plan(track, reader, {frames}), writers);
-            } catch (const std::runtime_error&) {  // but not the source's own errors
-              return 0;
-            }
+            return self.decode({track, reader, file}, media::plan_slices(track, reader, frames, self.strict),
+                               writers);
           },
-          "track"_a, "reader"_a, "frames"_a, "writers"_a);
+          "track"_a, "reader"_a, "source"_a, "frames"_a, "writers"_a);
 }
 
 void register_samples(py::module_& m) {
@@ -101,22 +111,6 @@ void register_samples(py::module_& m) {
         return find_sufficient_header(bytes, track);
       },
       "source"_a, "track"_a);
-  m.def(
-      "cache_header",
-      [](uint64_t identity, std::array<int, 2> size, std::vector<double> times,
-         std::vector<uint32_t> keyframes, const py::array_t<uint8_t, py::array::c_style>& frames) {
-        CachedVideo video{identity, size, std::move(times), std::move(keyframes), {}};
-        const ByteView pixels(frames.data(), static_cast<size_t>(frames.size()));
-        const size_t each = video.frame_bytes();
-        if (pixels.size() != each * video.times.size()) throw py::value_error("the frames have another size");
-        {
-          WithoutGil released;
-          for (size_t at = 0; at < pixels.size(); at += each)
-            video.checksums.push_back(frame_checksum(pixels.subspan(at, each)));
-        }
-        return to_python(video.header());
-      },
-      "identity"_a, "size"_a, "times"_a, "keyframes"_a, "frames"_a);
 }
 
 void register_jobs(py::module_& m) {
@@ -138,9 +132,9 @@ void register_jobs(py::module_& m) {
       .def_readonly("succeeded", &StreamJob::succeeded);
   using Track = std::tuple<std::string, media::SoundIndex, double>;
   py::class_<SoundJob, StreamJob>(m, "SoundJob")
-      .def(py::init([](const libav::SoundFunctions& av, const std::filesystem::path& path,
-                       const py::object& record, const std::optional<Track>& track, bool shares_file,
-                       int channels, int rate, size_t samples) {
+      .def(py::init([](const libav::Library& av, const std::filesystem::path& path, const py::object& record,
+                       const std::optional<Track>& track, bool shares_file, int channels, int rate,
+                       size_t samples) {
              if (channels < 1 || channels > 8 || rate < 1000) throw py::value_error("no such sound");
              std::optional<SoundTrack> found;
              if (track) found = {&av, std::get<0>(*track), std::get<1>(*track), std::get<2>(*track)};
@@ -182,11 +176,13 @@ void register_job(py::module_& m) {
            }),
            "decoders"_a, "path"_a, "record"_a, "windows"_a, py::keep_alive<1, 2>())
       .def(
-          "use_cache",
-          [](HeldJob& self, const std::filesystem::path& path, uint64_t identity, bool required) {
-            self.cache = {path, identity, required};
+          "use_rendition",
+          [](HeldJob& self, const std::filesystem::path& folder, const rendition::Recipe& recipe,
+             double aspect, const std::string& own_timeline, uint64_t stamp,
+             const std::string& shared_timeline, bool required) {
+            self.stored = {folder, recipe, aspect, own_timeline, stamp, shared_timeline, required};
           },
-          "path"_a, "identity"_a, "required"_a)
+          "folder"_a, "recipe"_a, "aspect"_a, "own_timeline"_a, "stamp"_a, "shared_timeline"_a, "required"_a)
       .def(
           "attach", [](HeldJob& self, StreamJob& other) { self.attached.push_back(&other); }, "other"_a,
           py::keep_alive<1, 2>())
@@ -204,7 +200,7 @@ void register_job(py::module_& m) {
       .def(
           "times", [](const HeldJob& self, size_t window) { return self.windows.at(window).times; },
           "window"_a)
-      .def_readonly("used", &Job::used)
+      .def_readonly("verdict", &Job::verdict)
       .def_readonly("seconds_reading", &Job::seconds_reading)
       .def_readonly("seconds_decoding", &Job::seconds_decoding);
 }

@@ -9,18 +9,6 @@ namespace {
 
 using namespace decord;
 
-py::tuple rows(Reader& reader, uint32_t display_index) {
-  const Array* picture;
-  {
-    WithoutGil released;
-    picture = &reader.picture(display_index);
-  }
-  if (picture->device_type != dlpack::cpu) throw py::value_error("the picture is not in host memory");
-  const int64_t height = picture->shape[0], width = picture->shape[1], stride = width * picture->shape[2];
-  return py::make_tuple(width, height, py::memoryview::from_memory(picture->data, height * stride, true),
-                        stride);
-}
-
 py::capsule capsule_of(Reader& reader, uint32_t display_index) {
   dlpack::ManagedTensor* shared;
   {
@@ -50,7 +38,6 @@ void register_decord(py::module_ m) {
              return std::make_unique<Reader>(library, file, gpu);
            }),
            "library"_a, "file"_a, "gpu"_a, py::keep_alive<1, 2>())
-      .def("rows", &rows, "display_index"_a)
       .def("dlpack", &capsule_of, "display_index"_a)
       .def("finish", &Reader::finish, without_gil())
       .def("close", &Reader::close, without_gil());

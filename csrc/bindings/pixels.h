@@ -28,4 +28,10 @@ struct HeldWriter {
   pixels::ClipWriter writer;
 };
 
+inline std::vector<pixels::ClipWriter*> writers_of(const std::vector<HeldWriter*>& held) {
+  std::vector<pixels::ClipWriter*> writers;
+  for (HeldWriter* one : held) writers.push_back(&one->writer);
+  return writers;
+}
+
 }  // namespace clipfeed

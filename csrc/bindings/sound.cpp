@@ -1,6 +1,5 @@
 #include "mp4/sound.h"
 
-#include <pybind11/functional.h>
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
@@ -33,19 +32,17 @@ sound::Window window_of(double start, py::array& out, int rate) {
 }  // namespace
 
 void register_sound(py::module_ m) {
-  py::class_<libav::SoundFunctions>(m, "Library")
-      .def(py::init<std::function<uintptr_t(const char*)>>(), "address_of"_a)
-      .def(
-          "read",
-          [](const libav::SoundFunctions& av, const std::string& formats, const py::object& source,
-             const media::SoundIndex& index, std::vector<std::pair<double, py::array>> wanted, int rate) {
-            std::vector<sound::Window> windows;
-            for (auto& [start, out] : wanted) windows.push_back(window_of(start, out, rate));
-            PythonSource bytes(source);
-            WithoutGil released;
-            sound::read_windows(av, formats, bytes, index, windows);
-          },
-          "formats"_a, "source"_a, "index"_a, "windows"_a, "rate"_a);
+  m.def(
+      "read",
+      [](const libav::Library& av, const std::string& formats, const py::object& source,
+         const media::SoundIndex& index, std::vector<std::pair<double, py::array>> wanted, int rate) {
+        std::vector<sound::Window> windows;
+        for (auto& [start, out] : wanted) windows.push_back(window_of(start, out, rate));
+        PythonSource bytes(source);
+        WithoutGil released;
+        sound::read_windows(av, formats, bytes, index, windows);
+      },
+      "library"_a, "formats"_a, "source"_a, "index"_a, "windows"_a, "rate"_a);
   m.def(
       "read_mp4",
       [](const py::object& source) -> std::optional<std::tuple<media::SoundIndex, double, double>> {

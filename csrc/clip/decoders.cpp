@@ -1,41 +1,102 @@
 #include "clip/decoders.h"
 
-#include <chrono>
-#include <thread>
+#include "libav/slices.h"
+#include "platform/forks.h"
 
 namespace clipfeed::clip {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr size_t most_packets = 5000;                 // decord2 gives up skipping after twice as many
 constexpr uint64_t most_bytes_for_decord = 32 << 20;  // it holds several copies of a slice
 
-std::atomic<int> decoding = 0, forking = 0;
+struct Cancelled {};
 
-struct Decoding {
-  Decoding() {
-    for (++decoding; forking > 0; ++decoding) {
-      --decoding;
-      std::this_thread::sleep_for(1ms);
-    }
-  }
-  ~Decoding() { --decoding; }
-};
-
-void run_decord(const decord::Library& library, mp4::SliceFile file, const media::Slice& slice,
-                const libav::Sink& sink, const std::function<void()>& step) {
-  decord::Reader reader(library, file, std::nullopt);
-  for (const auto& [display_index, frames] : slice.wanted) {
-    step();
-    const decord::Array& picture = reader.picture(display_index);
-    const int64_t height = picture.shape[0], width = picture.shape[1];
-    pixels::Image image;
-    image.planes[0] = {reinterpret_cast<const uint8_t*>(picture.data), width * picture.shape[2]};
-    sink(frames, static_cast<int>(width), static_cast<int>(height), image);
-  }
-  reader.finish();
+// These say in their own packets all that their decoders need, except perhaps where chroma is sited.
+bool describes_itself(const media::Coding& coding) {
+  constexpr std::array codecs{"vp8", "vp9", "av1", "mpeg1video", "mpeg2video", "mpeg4"};
+  return coding.has_units() || std::ranges::count(codecs, coding.codec);
 }
+
+// One call of `Decoders::decode`.
+class Pass {
+ public:
+  Pass(const Decoders& decoders, const Video& video, const Writers& writers,
+       const std::atomic<bool>* cancelled)
+      : decoders_(decoders), video_(video), track_(video.track), writers_(writers), cancelled_(cancelled) {}
+
+  // Returns whether the pictures are decord's.
+  bool decode(const media::Slice& slice) {
+    if (!decoders_.decord || !(decoders_.only_decord || suits_decord(track_, slice))) {
+      run_libav(slice, writers_);
+      return false;
+    }
+    try {
+      run_decord(slice);
+      return true;
+    } catch (const decord::Doubt&) {
+      // If decord was asked for, its pictures stand unless libavcodec refuses the slice.
+      run_libav(slice, decoders_.only_decord ? Writers() : writers_);
+    } catch (const decord::Error& error) {
+      if (decoders_.only_decord)
+        throw FormatError(std::string("it is damaged: decord reports '") + error.what() + "'");
+      run_libav(slice, writers_);
+    }
+    return decoders_.only_decord;
+  }
+
+ private:
+  void step() const {
+    if (cancelled_ && *cancelled_) throw Cancelled();
+  }
+
+  void run_decord(const media::Slice& slice) const {
+    mp4::SliceFile file = mp4::write_slice(track_, video_.reader, slice);
+    decord::Reader reader(*decoders_.decord, file, std::nullopt);
+    for (const auto& [display_index, frames] : slice.wanted) {
+      step();
+      const decord::Array& picture = reader.picture(display_index);
+      const int height = static_cast<int>(picture.shape[0]), width = static_cast<int>(picture.shape[1]);
+      pixels::Image image;
+      image.planes[0] = {reinterpret_cast<const uint8_t*>(picture.data), width * picture.shape[2]};
+      for (pixels::ClipWriter* writer : writers_) writer->write(frames, width, height, image);
+    }
+    reader.finish();
+  }
+
+  void run_libav(const media::Slice& slice, const Writers& writers) {
+    const libav::Library& av = *decoders_.libav;
+    libav::Setup setup = libav::Setup::of(av, track_, decoders_.strict);
+    if (!describes_itself(track_.coding)) setup.facts = facts(setup);
+    const bool mask = std::ranges::all_of(writers, &pixels::ClipWriter::is_mask);
+    const libav::Sink sink = [&](const auto& frames, libav::Frame& frame, libav::Converter& converter) {
+      if (writers.empty()) return;
+      std::optional<pixels::Image> image = converter.in_place(frame);
+      if (!image) {
+        if (frame.chroma_location == libav::unspecified_chroma && !track_.coding.has_units())
+          frame.chroma_location = facts(setup).chroma_location;
+        image = converter.to_rgb(frame, mask);
+      }
+      for (pixels::ClipWriter* writer : writers) writer->write(frames, frame.width, frame.height, *image);
+    };
+    libav::decode_slice(av, setup, track_.coding, video_.reader, slice, sink, [&] { step(); });
+  }
+
+  // They may take a request, so they are read only when they matter.
+  const libav::ContainerFacts& facts(const libav::Setup& setup) {
+    if (!facts_) {
+      facts_ = track_.in_mp4 ? libav::ContainerFacts()
+                             : libav::read_container_facts(*decoders_.libav, video_.file, setup.codec->id);
+    }
+    return *facts_;
+  }
+
+  const Decoders& decoders_;
+  const Video& video_;
+  const media::Track& track_;
+  const Writers& writers_;
+  const std::atomic<bool>* cancelled_;
+  std::optional<libav::ContainerFacts> facts_;
+};
 
 }  // namespace
 
@@ -62,48 +123,25 @@ bool suits_decord(const media::Track& track, const media::Slice& slice) {
          !coding.interlaced && slice.size <= most_bytes_for_decord && !obstacle_to_decord(track, slice);
 }
 
-std::vector<media::Slice> Decoders::plan(const media::Track& track, media::PacketReader& reader,
-                                         const std::vector<std::vector<uint32_t>>& windows) const {
-  std::vector<uint32_t> frames;
-  for (const auto& window : windows) frames.insert(frames.end(), window.begin(), window.end());
-  return media::plan_slices(track, reader, frames, strict);
-}
-
-int Decoders::decode(const media::Track& track, media::PacketReader& reader,
-                     const std::vector<media::Slice>& slices, const std::vector<pixels::ClipWriter*>& writers,
-                     const std::atomic<bool>* cancelled) const {
-  const libav::Sink sink = [&](const std::vector<uint32_t>& frames, int width, int height,
-                               const pixels::Image& image) {
-    for (pixels::ClipWriter* writer : writers) writer->write(frames, width, height, image);
-  };
-  const std::function<void()> step = [&] {
-    if (cancelled && *cancelled) throw Declined("it is no longer wanted");
-  };
-  const Decoding under_way;
-  int used = 0;
-  for (const media::Slice& slice : slices) {
-    if (decord && (only_decord ? !obstacle_to_decord(track, slice) : suits_decord(track, slice))) {
-      run_decord(*decord, mp4::write_slice(track, reader, slice), slice, sink, step);
-      used |= used_decord;
-    } else if (libav && !only_decord && libav::Library::takes(track.coding)) {
-      libav->decode(track, reader, slice, strict, sink, step);
-      used |= used_libav;
-    } else {
-      throw Declined("no native decoder takes it");
+Verdict Decoders::decode(const Video& video, const std::vector<media::Slice>& slices, const Writers& writers,
+                         const std::atomic<bool>* cancelled) const {
+  const HoldForks held;
+  Pass pass(*this, video, writers, cancelled);
+  Verdict verdict;
+  try {
+    for (const media::Slice& slice : slices) {
+      if (const auto obstacle = only_decord ? obstacle_to_decord(video.track, slice) : std::nullopt)
+        return {Verdict::Kind::not_decord, *obstacle};
+      (pass.decode(slice) ? verdict.by_decord : verdict.by_libav) = true;
     }
+    return verdict;
+  } catch (const FormatError& error) {
+    return {Verdict::Kind::bad_file, error.what()};
+  } catch (const libav::NoMemory& error) {
+    return {Verdict::Kind::no_memory, error.what()};
+  } catch (const Cancelled&) {
+    return {Verdict::Kind::cancelled};
   }
-  return used;
-}
-
-void before_fork() {
-  ++forking;
-  const auto deadline = std::chrono::steady_clock::now() + 2s;
-  while (decoding > 0 && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(1ms);
-}
-
-void after_fork(bool in_child) {
-  if (in_child) decoding = 0;
-  forking -= in_child ? forking.load() : 1;
 }
 
 }  // namespace clipfeed::clip

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <utility>
 
+#include "clip/jpeg.h"
 #include "clip/recent_tracks.h"
 
 namespace clipfeed::clip {
@@ -18,6 +19,29 @@ class Stopwatch {
   double& seconds_;
   Clock::time_point start_ = Clock::now();
 };
+
+struct Declined : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// A writer for each window.
+class WindowWriters {
+ public:
+  WindowWriters(const std::vector<Window>& windows, const pixels::Display& display) {
+    writers_.reserve(windows.size());
+    for (const Window& window : windows)
+      all.push_back(&writers_.emplace_back(display, window.framing, window.clip, window.frames));
+  }
+  Writers all;
+
+ private:
+  std::vector<pixels::ClipWriter> writers_;
+};
+
+std::optional<rendition::Timeline> read_timeline(const std::filesystem::path& path, uint64_t frames) {
+  const std::unique_ptr<File> file = File::open(path);
+  return file ? rendition::Timeline::read(*file, frames) : std::nullopt;
+}
 
 void require(bool usual, const char* otherwise) {
   if (!usual) throw Declined(otherwise);
@@ -50,7 +74,7 @@ bool Job::run(const std::atomic<bool>* cancelled) noexcept {
     if (opened_) write(*opened_, cancelled);
     succeeded = opened_ != nullptr;
   } catch (const std::exception&) {
-    // Python meets the same fault, and words it.
+    // Python meets the same fault, and raises it.
   }
   opened_.reset();
   prepared_ = false;
@@ -61,28 +85,51 @@ bool Job::run(const std::atomic<bool>* cancelled) noexcept {
 }
 
 void Job::open(Opened& opened) {
-  // An entry has the scale of the largest crop.
-  if (std::ranges::any_of(windows, [](const Window& window) { return window.framing.zoom != 1; }))
-    cache.reset();
-  if (cache && (opened.cache_file = File::open(cache->path)))
-    opened.cached = CachedVideo::read(*opened.cache_file);
-  if (opened.cached && opened.cached->identity != cache->identity) opened.cached.reset();
-  require(opened.cached || !cache || !cache->required, "it is yet to be cached");
+  if (stored && open_rendition(opened)) return;
+  require(!stored || !stored->required, "its rendition is yet to be made");
+  open_original(opened);
+  if (!record_ || record_->num_frames == 1) opened.jpeg = read_jpeg(*opened.sample);
+  if (opened.jpeg.empty()) return open_video(opened);
+  choose_frames(std::array{0.0}, std::array{0u});
+}
 
+bool Job::open_rendition(Opened& opened) {
+  const uint64_t frames = record_.value().num_frames;
+  auto timeline = read_timeline(stored->folder / stored->own_timeline, frames);
+  if (timeline && timeline->stamp != stored->stamp) timeline.reset();
+  if (!timeline && !stored->shared_timeline.empty())
+    timeline = read_timeline(stored->folder / stored->shared_timeline, frames);
+  if (!timeline) return false;
+  choose_frames(timeline->times, timeline->keyframes);
+  auto stretches = rendition::stretches_of(stored->recipe, *timeline, all_frames());
+  const auto exists = [&](const rendition::Stretch& stretch) {
+    return File::open(stored->folder / stretch.name) != nullptr;
+  };
+  if (!stored->required && !std::ranges::all_of(stretches, exists)) return false;
+  opened.stretches = std::move(stretches);
+  return true;
+}
+
+void Job::open_original(Opened& opened) {
   if (!remote) opened.file = File::open(path);
   require(remote || opened.file, "it does not open");
   ByteSource& file = remote ? *remote : *opened.file;
-  const Record unknown{.file_size = file.size(), .size = file.size(), .packets = {}};
-  const Record& record = record_ ? *record_ : unknown;
-  ByteSource& sample = opened.sample.emplace(file, record.offset, record.size);
-  require(file.size() == record.file_size, "it has changed");
-  if (record.header_size && !(opened.cached && remote)) {  // a cached clip is worth no request
-    require(digest(sample, record.header_offset, record.header_size) == record.digest, "it has changed");
+  if (!record_) {
+    opened.sample.emplace(file, 0, file.size());
+    return;
   }
-  if (opened.cached) return choose_frames(opened.cached->times, opened.cached->keyframes);
+  ByteSource& sample = opened.sample.emplace(file, record_->offset, record_->size);
+  require(file.size() == record_->file_size, "it has changed");
+  if (record_->header_size)
+    require(digest(sample, record_->header_offset, record_->header_size) == record_->digest,
+            "it has changed");
+}
 
+void Job::open_video(Opened& opened) {
+  const Record unknown{};
+  const Record& record = record_ ? *record_ : unknown;
   if (!(opened.track = recent_track(record))) {
-    if (auto read = open_track(sample, record, remote != nullptr))
+    if (auto read = open_track(*opened.sample, record, remote != nullptr))
       remember_track(record, opened.track = std::make_shared<const media::Track>(std::move(*read)));
   }
   require(opened.track && opened.track->coding.width && opened.track->coding.height,
@@ -91,16 +138,29 @@ void Job::open(Opened& opened) {
   const media::Coding& coding = track.coding;
   const auto turn = pixels::Orientation::from_matrix(track.matrix);
   opened.display = {coding.width, coding.height, coding.pixel_aspect ? coding.pixel_aspect : 1, turn};
-  const auto upright =
-      turn.transposed ? std::pair(coding.height, coding.width) : std::pair(coding.width, coding.height);
-  require(!record_ ||
-              (track.frames.size() == record.num_frames && upright == std::pair(record.width, record.height)),
-          "it has changed");
+  check_size(opened.display);
+  require(!record_ || track.frames.size() == record.num_frames, "it has changed");
 
-  choose_frames(track.times, media::keyframes(track));
-  std::vector<std::vector<uint32_t>> frames;
-  for (const Window& window : windows) frames.push_back(window.frames);
-  opened.slices = decoders_.plan(track, opened.reader.emplace(track, sample, remote != nullptr), frames);
+  const auto starts_on_a_keyframe = [](const Window& window) {
+    return window.rule && window.rule->start == plan::Start::keyframe;
+  };
+  choose_frames(track.times, std::ranges::any_of(windows, starts_on_a_keyframe) ? media::keyframes(track)
+                                                                                : std::vector<uint32_t>());
+  media::RangeReader& reader = opened.reader.emplace(track, *opened.sample, remote != nullptr);
+  opened.slices = media::plan_slices(track, reader, all_frames(), decoders_.strict);
+}
+
+void Job::check_size(const pixels::Display& display) const {
+  const auto upright = display.orientation.transposed ? std::pair(display.height, display.width)
+                                                      : std::pair(display.width, display.height);
+  require(!record_ || upright == std::pair(record_->width, record_->height), "it has changed");
+}
+
+std::vector<uint32_t> Job::all_frames() const {
+  std::vector<uint32_t> frames;
+  for (const Window& window : windows)
+    frames.insert(frames.end(), window.frames.begin(), window.frames.end());
+  return frames;
 }
 
 void Job::choose_frames(std::span<const double> times, std::span<const uint32_t> keyframes) {
@@ -120,25 +180,30 @@ void Job::choose_frames(std::span<const double> times, std::span<const uint32_t>
 }
 
 void Job::write(Opened& opened, const std::atomic<bool>* cancelled) {
-  std::vector<pixels::ClipWriter> writers;
-  std::vector<pixels::ClipWriter*> pointers;
-  writers.reserve(windows.size());
-  for (const Window& window : windows) {
-    pointers.push_back(&writers.emplace_back(opened.display, window.framing, window.clip, window.frames));
-  }
-  if (!opened.cached) {
-    used = decoders_.decode(*opened.track, *opened.reader, opened.slices, pointers, cancelled);
-    return;
-  }
-  Bytes picture(opened.cached->frame_bytes());
-  for (const pixels::ClipWriter& writer : writers) {
-    const auto& slots = writer.slots();
-    for (auto slot = slots.begin(); slot != slots.end(); slot = slots.upper_bound(slot->first)) {
-      opened.cache_file->read_into(opened.cached->offset_of(slot->first), picture);
-      require(frame_checksum(picture) == opened.cached->checksums[slot->first],
-              "its cached frame is damaged");
-      writer.copy(slot->first, opened.cached->size, picture.data());
+  if (!opened.stretches.empty()) {
+    for (Window& window : windows) window.framing.aspect = stored->aspect;
+    const WindowWriters writers(windows, {stored->recipe.width, stored->recipe.height, 1, {}});
+    for (const rendition::Stretch& stretch : opened.stretches) {
+      const std::unique_ptr<File> file = File::open(stored->folder / stretch.name);
+      require(file && !(cancelled && *cancelled), "a stretch is yet to be made");
+      stretch.read(*decoders_.libav, *file, false, writers.all);
     }
+  } else if (!opened.jpeg.empty()) {
+    const bool mask =
+        std::ranges::all_of(windows, [](const Window& window) { return window.clip.first.channels == 1; });
+    decode_jpeg(*decoders_.libav, opened.jpeg, mask,
+                [&](const pixels::Display& display, const pixels::Image& image) {
+                  check_size(display);
+                  const WindowWriters writers(windows, display);
+                  for (pixels::ClipWriter* writer : writers.all)
+                    writer->write({0}, display.width, display.height, image);
+                });
+    verdict.by_libav = true;
+  } else {
+    const WindowWriters writers(windows, opened.display);
+    verdict = decoders_.decode({*opened.track, *opened.reader, *opened.sample}, opened.slices, writers.all,
+                               cancelled);
+    require(verdict.kind == Verdict::Kind::decoded, "it was not decoded");
   }
 }
 

@@ -1,11 +1,17 @@
-// The windows of one sample, from its file to their slots, without Python. See Note [The usual case].
+// The windows of one sample, from its file to their slots, without Python.
+//
+// Note [The usual case]
+// A job needs no GIL, but only reads the usual case. It declines a file that it cannot open by itself, a
+// rendition that is yet to be made, and anything that is wrong. The caller then opens the video in Python,
+// hands it to the same decoders, and raises their verdict. So no result depends on which of the two opened
+// it.
 #pragma once
 
-#include "clip/cached.h"
 #include "clip/decoders.h"
 #include "clip/sample.h"
 #include "plan/window.h"
 #include "platform/file.h"
+#include "rendition/stretch.h"
 
 namespace clipfeed::clip {
 
@@ -20,10 +26,15 @@ struct Window {
   std::vector<double> moments = {};
 };
 
-struct CacheEntry {
-  std::filesystem::path path;
-  uint64_t identity = 0;
-  bool required = false;  // without it the job is declined, so that the caller makes it
+// Where a rendition of the video may lie.
+struct StoredRendition {
+  std::filesystem::path folder;
+  rendition::Recipe recipe;
+  double aspect = 1;         // of the original, which the recipe's size only comes near
+  std::string own_timeline;  // which holds for this `stamp` of the file
+  uint64_t stamp = 0;
+  std::string shared_timeline;  // which holds for any copy of it; may be empty
+  bool required = false;        // without it the job is declined, so that the caller makes it
 };
 
 class Job;
@@ -57,25 +68,31 @@ class Job : public StreamJob {
   bool run(const std::atomic<bool>* cancelled = nullptr) noexcept override;
 
   std::vector<Window> windows;
-  std::optional<CacheEntry> cache;
+  std::optional<StoredRendition> stored;
   std::vector<StreamJob*> attached;
 
-  int used = 0;  // of the decoders; none for the cache
+  Verdict verdict;  // no decoder is named for a rendition
   double seconds_reading = 0, seconds_decoding = 0;
 
  private:
   // What `prepare` leaves for `run`.
   struct Opened {
-    std::unique_ptr<File> file, cache_file;
+    std::unique_ptr<File> file;
     std::optional<Part> sample;
-    std::optional<CachedVideo> cached;
+    std::vector<rendition::Stretch> stretches;
+    Bytes jpeg;
     std::shared_ptr<const media::Track> track;
     std::optional<media::RangeReader> reader;
     pixels::Display display;
     std::vector<media::Slice> slices;
   };
   void open(Opened& opened);
+  bool open_rendition(Opened& opened);
+  void open_original(Opened& opened);
+  void open_video(Opened& opened);
+  std::vector<uint32_t> all_frames() const;
   void choose_frames(std::span<const double> times, std::span<const uint32_t> keyframes);
+  void check_size(const pixels::Display& display) const;
   void write(Opened& opened, const std::atomic<bool>* cancelled);
 
   Decoders decoders_;

@@ -7,7 +7,7 @@
 namespace clipfeed::clip {
 
 struct SoundTrack {
-  const libav::SoundFunctions* av;
+  const libav::Library* av;
   std::string formats;
   media::SoundIndex index;
   double origin;  // the video's first frame, on the container's clock

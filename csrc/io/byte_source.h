@@ -23,6 +23,12 @@ class ByteSource {
   virtual uint64_t size() const = 0;
   // Cut short by the end of the source, so a size from a header allocates no more than really exists.
   virtual Bytes read(uint64_t offset, uint64_t size) = 0;
+  // Throws unless it fills `out`.
+  virtual void read_into(uint64_t offset, std::span<uint8_t> out) {
+    const Bytes data = read(offset, out.size());
+    if (data.size() != out.size()) throw FormatError("it is truncated");
+    std::ranges::copy(data, out.begin());
+  }
 };
 
 class MemorySource final : public ByteSource {

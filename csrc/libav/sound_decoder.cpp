@@ -3,13 +3,13 @@
 namespace clipfeed::libav {
 namespace {
 
-constexpr int planar_float = 8, most_channels = 64, least_rate = 1000, most_rate = 768'000;
+constexpr int most_channels = 64, least_rate = 1000, most_rate = 768'000;
 
 int64_t little_endian(const uint8_t* bytes) {
   return bytes[0] | bytes[1] << 8 | bytes[2] << 16 | int64_t{bytes[3]} << 24;
 }
 
-SampleFormat format_of(const SoundFunctions& av, void* context, const Frame& frame) {
+SampleFormat format_of(const Library& av, void* context, const Frame& frame) {
   int64_t rate = 0;
   Layout layout{};
   av.get_number(context, "ar", 0, &rate);
@@ -26,7 +26,7 @@ SampleFormat format_of(const SoundFunctions& av, void* context, const Frame& fra
   return {static_cast<int>(rate), frame.format, layout};
 }
 
-void* new_resampler(const SoundFunctions& av, const SampleFormat& from, int rate, int channels) {
+void* new_resampler(const Library& av, const SampleFormat& from, int rate, int channels) {
   void* context = nullptr;
   Layout layout{};
   av.default_layout(&layout, channels);
@@ -36,7 +36,7 @@ void* new_resampler(const SoundFunctions& av, const SampleFormat& from, int rate
 
 }  // namespace
 
-SoundDecoder::SoundDecoder(const SoundFunctions& av, const Stream& stream)
+SoundDecoder::SoundDecoder(const Library& av, const Stream& stream)
     : av_(av), context_(av.new_context(nullptr), av.free_context) {
   const Codec* codec = av.find_decoder_by_id(stream.parameters->codec_id);
   if (!codec) throw FormatError("FFmpeg has no decoder for its audio codec");
@@ -61,8 +61,7 @@ bool SoundDecoder::decode(const Packet* packet, std::vector<SoundFrame>& frames)
   }
 }
 
-Resampler::Resampler(const SoundFunctions& av, const SampleFormat& from, int rate, int channels,
-                     int64_t samples)
+Resampler::Resampler(const Library& av, const SampleFormat& from, int rate, int channels, int64_t samples)
     : av_(av),
       context_(new_resampler(av, from, rate, channels), av.free_resampler),
       out_(static_cast<size_t>(channels)) {

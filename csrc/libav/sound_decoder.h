@@ -1,7 +1,8 @@
 // Decoding and resampling sound with the FFmpeg that PyAV has loaded.
 #pragma once
 
-#include "libav/sound_abi.h"
+#include "io/byte_source.h"
+#include "libav/library.h"
 
 namespace clipfeed::libav {
 
@@ -21,12 +22,12 @@ struct SoundFrame {
 
 class SoundDecoder {
  public:
-  SoundDecoder(const SoundFunctions& av, const Stream& stream);
+  SoundDecoder(const Library& av, const Stream& stream);
   // Appends the packet's frames, or without one those that are held back. False if it is damaged.
   bool decode(const Packet* packet, std::vector<SoundFrame>& frames);
 
  private:
-  const SoundFunctions& av_;
+  const Library& av_;
   Owned<void> context_;
 };
 
@@ -34,7 +35,7 @@ class SoundDecoder {
 class Resampler {
  public:
   // At most `samples` will be added.
-  Resampler(const SoundFunctions& av, const SampleFormat& from, int rate, int channels, int64_t samples);
+  Resampler(const Library& av, const SampleFormat& from, int rate, int channels, int64_t samples);
   void add(const SoundFrame& frame, int64_t first, int64_t stop);
   void add_silence(int64_t samples);
   std::vector<std::vector<float>> finish();
@@ -42,7 +43,7 @@ class Resampler {
  private:
   void convert(const uint8_t* const* planes, int64_t samples);
 
-  const SoundFunctions& av_;
+  const Library& av_;
   Owned<void> context_;
   std::vector<std::vector<float>> out_;
   size_t filled_ = 0;

@@ -52,7 +52,7 @@ void append_unit(Bytes& out, ByteView unit, int length_size) {
 }
 
 uint8_t BitReader::next_byte() {
-  if (zeros_ >= 2 && position_ < data_.size() && data_[position_] == 3) {
+  if (form_ == escaped && zeros_ >= 2 && position_ < data_.size() && data_[position_] == 3) {
     ++position_;
     zeros_ = 0;
   }

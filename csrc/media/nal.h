@@ -10,10 +10,11 @@ namespace clipfeed::media {
 std::vector<ByteView> split_units(ByteView data, int length_size, bool partial = false);
 void append_unit(Bytes& out, ByteView unit, int length_size);
 
-// Reads a unit's payload, less its emulation prevention bytes.
+// Reads a unit's payload, less its emulation prevention bytes. AV1 and VP9 have none of those.
 class BitReader {
  public:
-  explicit BitReader(ByteView payload) : data_(payload) {}
+  enum Form { escaped, unescaped };
+  explicit BitReader(ByteView payload, Form form = escaped) : data_(payload), form_(form) {}
   bool flag();
   uint32_t bits(int count);  // of more than 32, the last 32
   uint32_t unsigned_golomb();
@@ -26,6 +27,7 @@ class BitReader {
   uint8_t next_byte();
 
   ByteView data_;
+  Form form_;
   size_t position_ = 0;
   int zeros_ = 0;
   int bits_left_ = 0;

@@ -17,6 +17,13 @@ struct Run {
   std::map<uint32_t, std::vector<uint32_t>> wanted;
 };
 
+// Other decoders remember tables, or which encoder's faults they are working around, as H.264's does in
+// 4:4:4.
+bool forgets_at_a_flush(const Coding& coding) {
+  if (coding.has_units()) return coding.chroma_format != 3;
+  return coding.codec == "vp8" || coding.codec == "vp9" || coding.codec == "av1";
+}
+
 class Planner {
  public:
   Planner(const Track& track, PacketReader& reader)
@@ -96,6 +103,7 @@ class Planner {
   Slice take_needed(const Run& run) {
     Slice slice;
     begin(slice, run.start);
+    slice.leaves_no_trace = slice.preamble.empty() && forgets_at_a_flush(track_.coding);
     reader_.expect(run.last);
     for (uint32_t i = run.start; i <= run.last; ++i) {
       if (packets_[i].size == 0) continue;
@@ -106,6 +114,7 @@ class Planner {
       if (!run.wanted.contains(i) && !(decodable && needed)) continue;
       slice.packets.push_back(i);
       slice.has_radl |= picture.radl;
+      slice.leaves_no_trace &= picture.parameter_sets.empty();
       note_sequence(slice, picture);
     }
     return finish(std::move(slice), run);

@@ -18,6 +18,7 @@ struct Slice {
   bool starts_on_idr = false;
   bool has_radl = false;
   bool changes_sequence = false;  // the size or the format may differ from the track's
+  bool leaves_no_trace = false;   // after it and a flush, a decoder is as good as new
 };
 
 // `frames` may come in any order. Throws std::out_of_range for one that the track lacks.

@@ -15,6 +15,8 @@ constexpr int colour_depth = 24;
 constexpr size_t depth_in_description = 82;
 constexpr uint64_t max_file_bytes = uint64_t{1} << 30;
 
+Bytes file_type() { return box("ftyp", {text("isom"), words({0}), text("isom")}); }
+
 // Only what decoding needs. With no rotation or pixel aspect, decord leaves both to us.
 Bytes description(const media::Coding& coding) {
   const auto pair = [](int high, int low) {
@@ -32,22 +34,25 @@ Bytes description(const media::Coding& coding) {
 }
 
 // Decode times count the packets; display times are the display indices, delayed so that none precedes its
-// decoding.
+// decoding. Without any, packets display in their own order.
 Bytes index(const Bytes& entry, const std::vector<uint32_t>& sizes,
-            const std::vector<uint32_t>& display_indices, uint32_t data_offset) {
+            const std::vector<uint32_t>& display_indices, const std::vector<uint32_t>& keys,
+            uint32_t data_offset) {
   const auto count = static_cast<uint32_t>(sizes.size());
   uint32_t delay = 0;
-  for (uint32_t i = 0; i < count; ++i) delay = std::max(delay, i - std::min(i, display_indices[i]));
-  std::vector<uint32_t> shifts;
-  for (uint32_t i = 0; i < count; ++i) shifts.insert(shifts.end(), {1, display_indices[i] + delay - i});
+  for (uint32_t i = 0; i < display_indices.size(); ++i)
+    delay = std::max(delay, i - std::min(i, display_indices[i]));
+  std::vector<uint32_t> shifts, listed_keys{0, static_cast<uint32_t>(keys.size())};
+  for (uint32_t i = 0; i < display_indices.size(); ++i)
+    shifts.insert(shifts.end(), {1, display_indices[i] + delay - i});
+  for (const uint32_t key : keys) listed_keys.push_back(key + 1);
 
   const Bytes identity = words({1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30});
   const Bytes tables = box(
       "stbl", {box("stsd", {words({0, 1}), entry}), box("stts", {words({0, 1, count, 1})}),
-               box("ctts", {words({0, count}), words(shifts)}),
-               box("stss", {words({0, 1, 1})}),  // with more keyframes decord would seek
-               box("stsc", {words({0, 1, 1, count, 1})}), box("stsz", {words({0, 0, count}), words(sizes)}),
-               box("stco", {words({0, 1, data_offset})})});
+               shifts.empty() ? Bytes() : box("ctts", {words({0, count}), words(shifts)}),
+               box("stss", {words(listed_keys)}), box("stsc", {words({0, 1, 1, count, 1})}),
+               box("stsz", {words({0, 0, count}), words(sizes)}), box("stco", {words({0, 1, data_offset})})});
   const Bytes media =
       box("mdia", {box("mdhd", {words({0, 0, 0, timescale, count, 0})}),
                    box("hdlr", {words({0, 0}), text("vide"), Bytes(13)}), box("minf", {tables})});
@@ -72,7 +77,7 @@ SliceFile write_slice(const media::Track& track, media::PacketReader& reader, co
   }
   SliceFile file;
   Bytes& out = file.data;
-  out = box("ftyp", {text("isom"), words({0}), text("isom")});
+  out = file_type();
   const size_t mdat = out.size();
   append(out, box("mdat", {}));
 
@@ -106,13 +111,27 @@ SliceFile write_slice(const media::Track& track, media::PacketReader& reader, co
   const Bytes mdat_size = words({static_cast<uint32_t>(out.size() - mdat)});
   std::copy(mdat_size.begin(), mdat_size.end(), out.data() + mdat);
   const Bytes entry = description(coding);
-  const Bytes moov = index(entry, sizes, display_indices, static_cast<uint32_t>(mdat + 8));
+  // With more keyframes decord would seek.
+  const Bytes moov = index(entry, sizes, display_indices, {0}, static_cast<uint32_t>(mdat + 8));
   const auto found = std::search(moov.begin(), moov.end(), entry.begin(), entry.end());
   const auto before_entry = static_cast<size_t>(found - moov.begin());
   file.depth_offset = out.size() + before_entry + depth_in_description;
   append(out, moov);
   file.pictures = static_cast<uint32_t>(sizes.size());
   return file;
+}
+
+Bytes write_video(const media::Coding& coding, ByteView packets, const std::vector<uint32_t>& sizes,
+                  const std::vector<uint32_t>& keys) {
+  if (packets.size() > max_file_bytes) throw FormatError("its packets are too large for one small file");
+  const Bytes entry = description(coding);
+  Bytes out = file_type();
+  const size_t data_offset = out.size() + index(entry, sizes, {}, keys, 0).size() + 8;
+  append(out, index(entry, sizes, {}, keys, static_cast<uint32_t>(data_offset)));
+  append(out, words({static_cast<uint32_t>(packets.size() + 8)}));
+  append(out, text("mdat"));
+  append(out, packets);
+  return out;
 }
 
 }  // namespace clipfeed::mp4

@@ -1,4 +1,4 @@
-// Writes a slice as a small MP4 that decord reads from its start, without seeking.
+// Writes small MP4s: a proxy's stretch, or a slice that decord reads from its start, without seeking.
 //
 // Note [Blank pictures]
 // decord decodes a file's first picture twice, once just to learn its format, and a keyframe is the most
@@ -26,5 +26,9 @@ struct SliceFile {
 
 // For H.264 and HEVC.
 SliceFile write_slice(const media::Track& track, media::PacketReader& reader, const media::Slice& slice);
+
+// Of packets that lie end to end, in display order. The header comes first.
+Bytes write_video(const media::Coding& coding, ByteView packets, const std::vector<uint32_t>& sizes,
+                  const std::vector<uint32_t>& keys);
 
 }  // namespace clipfeed::mp4

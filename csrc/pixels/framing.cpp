@@ -20,10 +20,7 @@ std::array<Span, 2> Framing::spans(const Display& display, int width, int height
     const double exact = std::max<double>(least, crop ? covering : 0) / std::sqrt(zoom);
     return static_cast<int>(std::nearbyint(std::min(exact, 0x1p31 - 2)));
   };
-  return spans(std::array{side(width, height * upright), side(height, width / upright)}, width, height);
-}
-
-std::array<Span, 2> Framing::spans(std::array<int, 2> scaled, int width, int height) const {
+  const std::array scaled{side(width, height * upright), side(height, width / upright)};
   const auto span = [&](size_t axis, int size) {
     const int spare = scaled[axis] - size;
     return Span{scaled[axis], anchor ? static_cast<int>((*anchor)[axis] * (spare + 1)) : spare / 2, size};

@@ -36,8 +36,6 @@ struct Framing {
 
   // Across, then down.
   std::array<Span, 2> spans(const Display& display, int width, int height) const;
-  // The same within a picture that is already at this scale.
-  std::array<Span, 2> spans(std::array<int, 2> scaled, int width, int height) const;
   // The same spans, turned back onto the stored picture, on which the resizers work.
   std::array<Axis, 2> axes(const Display& display, int width, int height) const;
 };

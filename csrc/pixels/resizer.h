@@ -12,6 +12,7 @@ namespace clipfeed::pixels {
 struct Plane {
   const uint8_t* data = nullptr;
   ptrdiff_t stride = 0;
+  const uint8_t* row(ptrdiff_t y) const { return data + y * stride; }
 };
 
 // Interleaved RGB in the first plane or, with a matrix, 8-bit YUV whose chroma has half the width.

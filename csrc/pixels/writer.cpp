@@ -45,24 +45,41 @@ void ClipWriter::write(const std::vector<uint32_t>& frames, int width, int heigh
       Target target = clip_.frame(slot->second);
       if (display_.orientation.transposed) std::swap(target.row_stride, target.column_stride);
       resizer(width, height).resize(image, target);
+      if (written) written(frame);
     }
   }
 }
 
-void ClipWriter::copy(uint32_t frame, std::array<int, 2> scaled, const uint8_t* planes) const {
-  if (scaled[0] < clip_.width || scaled[1] < clip_.height)
-    throw std::invalid_argument("the picture is too small");
-  const auto [across, down] = framing_.spans(scaled, clip_.width, clip_.height);
+void ClipWriter::write_planes(uint32_t frame, const RgbPlanes& planes) {
+  if (!slots_.contains(frame)) return;
+  const int width = display_.width, height = display_.height;
+  const std::array<Span, 2> spans = framing_.spans(display_, clip_.width, clip_.height);
+  if (spans[0].scaled == width && spans[1].scaled == height) return copy(frame, spans, planes);
+  std::vector<uint8_t> rgb(size_t{3} * static_cast<size_t>(width) * static_cast<size_t>(height));
+  uint8_t* to = rgb.data();
+  for (ptrdiff_t y = 0; y < height; ++y) {
+    const uint8_t *red = planes[0].row(y), *green = planes[1].row(y), *blue = planes[2].row(y);
+    for (int x = 0; x < width; ++x, to += 3) to[0] = red[x], to[1] = green[x], to[2] = blue[x];
+  }
+  Image image;
+  image.planes[0] = {rgb.data(), ptrdiff_t{3} * width};
+  write({frame}, width, height, image);
+}
+
+void ClipWriter::copy(uint32_t frame, const std::array<Span, 2>& spans, const RgbPlanes& planes) const {
+  const auto [across, down] = spans;
+  const auto row_of = [&, left = across.offset, top = down.offset](int channel, ptrdiff_t y) {
+    return planes[static_cast<size_t>(channel)].row(top + y) + left;
+  };
   std::vector<uint8_t> mirrored(static_cast<size_t>(across.size)), greys(mirrored.size());
-  const size_t plane = static_cast<size_t>(across.scaled) * static_cast<size_t>(down.scaled);
   for (auto [slot, end] = slots_.equal_range(frame); slot != end; ++slot) {
     const Target target = clip_.frame(slot->second);
     for (int channel = 0; channel < target.channels; ++channel) {
       for (ptrdiff_t y = 0; y < down.size; ++y) {
-        const uint8_t* row = planes + channel * plane + (down.offset + y) * across.scaled + across.offset;
+        const uint8_t* row = row_of(channel, y);
         if (target.channels == 1) {
-          for (size_t x = 0; x < greys.size(); ++x)
-            greys[x] = grey(row[x], row[plane + x], row[2 * plane + x]);
+          const uint8_t *green = row_of(1, y), *blue = row_of(2, y);
+          for (size_t x = 0; x < greys.size(); ++x) greys[x] = grey(row[x], green[x], blue[x]);
           row = greys.data();
         }
         if (framing_.flip) mirror(row, mirrored.size(), mirrored.data());

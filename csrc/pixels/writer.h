@@ -1,6 +1,7 @@
 // Writes decoded pictures into a clip.
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "pixels/framing.h"
@@ -17,6 +18,8 @@ struct Clip {
   Target frame(size_t slot) const;
 };
 
+using RgbPlanes = std::array<Plane, 3>;
+
 // It serves one thread at a time.
 class ClipWriter {
  public:
@@ -27,14 +30,20 @@ class ClipWriter {
 
   // Writes the picture wherever this clip has one of `frames`.
   void write(const std::vector<uint32_t>& frames, int width, int height, const Image& image);
-  // The same for an upright picture that is already at the clip's scale, as three dense planes.
-  void copy(uint32_t frame, std::array<int, 2> scaled, const uint8_t* planes) const;
+  // The same for red, green and blue planes of the display's size, which must be upright. If that is the
+  // clip's scale, they are only cropped.
+  void write_planes(uint32_t frame, const RgbPlanes& planes);
 
-  const std::multimap<uint32_t, size_t>& slots() const { return slots_; }
+  // Is called with each frame that has been resized, so that a clip of one slot can take them in turn.
+  std::function<void(uint32_t)> written;
+
+  const Display& display() const { return display_; }
+  bool is_mask() const { return framing_.interpolation == Interpolation::nearest; }
   // Whether a picture had another size than the display's.
   bool saw_other_size() const { return saw_other_size_; }
 
  private:
+  void copy(uint32_t frame, const std::array<Span, 2>& spans, const RgbPlanes& planes) const;
   Resizer& resizer(int width, int height);
 
   Display display_;

@@ -14,8 +14,7 @@ class File : public ByteSource {
   static std::unique_ptr<File> open(const std::filesystem::path& path);
 
   Bytes read(uint64_t offset, uint64_t size) final;
-  // Throws unless it fills `out`.
-  virtual void read_into(uint64_t offset, std::span<uint8_t> out) = 0;
+  void read_into(uint64_t offset, std::span<uint8_t> out) override = 0;
 };
 
 }  // namespace clipfeed

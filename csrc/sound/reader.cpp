@@ -66,7 +66,7 @@ struct Extent {
   double opening, begin, end = INFINITY;
 };
 
-void play(const SoundFunctions& av, const Stream& stream, const Packets& packets, const Clock& clock,
+void play(const Library& av, const Stream& stream, const Packets& packets, const Clock& clock,
           const Extent& extent, const Window& window) {
   SoundDecoder decoder(av, stream);
   std::vector<SoundFrame> frames;
@@ -101,8 +101,8 @@ void play(const SoundFunctions& av, const Stream& stream, const Packets& packets
   render(av, frames, runs, extent.begin, extent.end, window);
 }
 
-void read_mp4(const SoundFunctions& av, Blocks& file, const mp4::SoundTrack& track,
-              const media::SoundIndex& index, Window window) {
+void read_mp4(const Library& av, Blocks& file, const mp4::SoundTrack& track, const media::SoundIndex& index,
+              Window window) {
   const double tick = 1.0 / track.timescale, start = window.start;
   const int64_t opening = track.tabled_ticks || index.marks.empty() ? 0 : index.marks.front().first;
   for (size_t heard = 0; const media::Edit& edit : track.edits) {
@@ -126,7 +126,7 @@ void read_mp4(const SoundFunctions& av, Blocks& file, const mp4::SoundTrack& tra
   }
 }
 
-Extent extent_of(const SoundFunctions& av, const Stream& stream, const Packet& first, const Clock& clock) {
+Extent extent_of(const Library& av, const Stream& stream, const Packet& first, const Clock& clock) {
   std::vector<SoundFrame> frames;
   SoundDecoder(av, stream).decode(&first, frames);
   const double delay = frames.empty() ? 0 : static_cast<double>(frames[0].delay) / frames[0].format.rate;
@@ -158,8 +158,8 @@ bool seek(SoundDemuxer& demuxer, Blocks& file, const media::SoundIndex& index, d
   return seeks;
 }
 
-void read_demuxed(const SoundFunctions& av, const std::string& formats, Blocks& file,
-                  const media::SoundIndex& index, const Window& window) {
+void read_demuxed(const Library& av, const std::string& formats, Blocks& file, const media::SoundIndex& index,
+                  const Window& window) {
   for (double back = lead;; back *= 4) {  // not every demuxer lands where it is told to
     file.expect_nothing();
     SoundDemuxer demuxer(av, formats, file);
@@ -185,7 +185,7 @@ void read_demuxed(const SoundFunctions& av, const std::string& formats, Blocks& 
 
 }  // namespace
 
-void read_windows(const SoundFunctions& av, const std::string& formats, ByteSource& source,
+void read_windows(const Library& av, const std::string& formats, ByteSource& source,
                   const media::SoundIndex& index, const std::vector<Window>& windows) {
   Blocks file(source);
   if (index.header_size == 0) {

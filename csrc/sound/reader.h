@@ -7,7 +7,7 @@
 namespace clipfeed::sound {
 
 // Adds the sound to the windows. FFmpeg opens only these `formats`.
-void read_windows(const libav::SoundFunctions& av, const std::string& formats, ByteSource& source,
+void read_windows(const libav::Library& av, const std::string& formats, ByteSource& source,
                   const media::SoundIndex& index, const std::vector<Window>& windows);
 
 }  // namespace clipfeed::sound

@@ -6,7 +6,7 @@
 namespace clipfeed::sound {
 
 // Samples are counted from `begin`, at both rates.
-void render(const libav::SoundFunctions& av, const std::vector<libav::SoundFrame>& frames,
+void render(const libav::Library& av, const std::vector<libav::SoundFrame>& frames,
             const std::vector<Run>& runs, double begin, double end, const Window& window) {
   const auto count = [&](double time, int rate) {
     return std::llround(std::clamp((time - begin) * rate, -1e15, 1e15));

@@ -16,7 +16,7 @@ struct Window {
 };
 
 // Adds to the window what the runs hold between `begin`, where resampling the whole would start, and `end`.
-void render(const libav::SoundFunctions& av, const std::vector<libav::SoundFrame>& frames,
+void render(const libav::Library& av, const std::vector<libav::SoundFrame>& frames,
             const std::vector<Run>& runs, double begin, double end, const Window& window);
 
 }  // namespace clipfeed::sound

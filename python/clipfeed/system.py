@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 from typing import BinaryIO
 
 _lock = threading.Lock()
@@ -32,9 +33,22 @@ def around_fork(
         os.register_at_fork(before=before, after_in_parent=in_parent, after_in_child=in_child)
 
 
-def addresses_in(library: ctypes.CDLL) -> Callable[[str], int]:
-    """Finds the functions of a loaded library and, except on Windows, of those that it links to."""
-    return lambda name: ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0
+def addresses_in(*libraries: ctypes.CDLL) -> Callable[[str], int]:
+    """Finds the functions of loaded libraries and, except on Windows, of those that they link to."""
+
+    def address_of(name: str) -> int:
+        owner = next((each for each in libraries if hasattr(each, name)), libraries[0])
+        return ctypes.cast(getattr(owner, name), ctypes.c_void_p).value or 0
+
+    return address_of
+
+
+def libraries_behind(extension: ModuleType) -> list[ctypes.CDLL]:
+    """Those in which `addresses_in` finds what an extension module of a wheel links to."""
+    if sys.platform != "win32":
+        return [ctypes.CDLL(extension.__file__)]
+    package = Path(sys.modules[extension.__name__.partition(".")[0]].__path__[0])
+    return [ctypes.CDLL(str(path)) for path in package.with_suffix(".libs").glob("*.dll")]
 
 
 def reserve(file: BinaryIO, size: int) -> None:

@@ -100,7 +100,7 @@ def test_bad_values_get_a_message_and_no_traceback(folder, command, flags, messa
 
 
 def test_the_flags_are_named_as_the_loaders_options():
-    keywords = set(inspect.signature(VideoLoader).parameters) - {"transform", "columns"}
+    keywords = set(inspect.signature(VideoLoader).parameters) - {"transform", "executor", "columns"}
     assert keywords <= {parameter.name for parameter in main.get_command(None, "plan").params}
 
 

@@ -8,7 +8,8 @@ import torch
 
 from clipfeed import ClipfeedError, VideoError, probe, read_clip
 from clipfeed.errors import DeviceError
-from clipfeed.media.decoders import choice, decord_library
+from clipfeed.media.decoders import decord_library
+from clipfeed.media.decoders import options as choice
 from clipfeed.media.decoders.gpu import counting_cpu_clips
 from tests.media import write_video
 from tests.video.boxes import set_matrix

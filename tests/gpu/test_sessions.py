@@ -6,7 +6,7 @@ import pytest
 
 from clipfeed.media.containers import open_video
 from clipfeed.media.decoders import self_check, sessions
-from clipfeed.media.decoders.libavcodec import Libavcodec, new_context, packets_of, wanted_of
+from clipfeed.media.decoders.pyav_slices import Libavcodec, new_context, packets_of, wanted_of
 from tests.video.kinds import hevc, video
 
 NAMES = """

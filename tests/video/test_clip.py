@@ -12,7 +12,7 @@ from clipfeed import read_clip
 from clipfeed._native.clip import Job
 from clipfeed.media.clip import PixelOptions, decode_into
 from clipfeed.media.containers import open_video
-from clipfeed.media.decoders.choice import native_decoders
+from clipfeed.media.decoders.options import native_decoders
 from clipfeed.media.framing import Framing
 from clipfeed.media.writer import ClipWriter
 from tests.media import write_video

@@ -13,7 +13,8 @@ import torch
 from clipfeed import VideoError, read_clip
 from clipfeed.media.clip import decode_into
 from clipfeed.media.containers import open_video
-from clipfeed.media.decoders import choice, libavcodec
+from clipfeed.media.decoders import libavcodec
+from clipfeed.media.decoders import options as choice
 from clipfeed.media.framing import Framing
 from clipfeed.media.writer import ClipWriter
 

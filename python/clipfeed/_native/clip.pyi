@@ -1,4 +1,5 @@
-from collections.abc import Callable, Sequence
+import enum
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -6,44 +7,52 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clipfeed._native import decord as decord_
-from clipfeed._native import sound as sound_
+from clipfeed._native.libav import Library
 from clipfeed._native.media import PacketReader, Slice, SoundIndex, Track
 from clipfeed._native.pixels import Framing, Writer
 from clipfeed._native.plan import WindowRule
+from clipfeed._native.rendition import Recipe
 from clipfeed.storage.source import ByteSource
 
 DIGESTED_BYTES: int
 
-class UnknownRelease(Exception): ...
+class Verdict:
+    class Kind(enum.Enum):
+        decoded = 0
+        bad_file = 1
+        no_memory = 2
+        not_decord = 3
+        cancelled = 4
 
-class Libav:
-    def __init__(self, address_of: Callable[[str], int]) -> None: ...
+    @property
+    def kind(self) -> Kind: ...
+    @property
+    def reason(self) -> str: ...
+    @property
+    def by_decord(self) -> bool: ...
+    @property
+    def by_libav(self) -> bool: ...
 
 class Decoders:
     def __init__(
-        self, decord: decord_.Library | None, libav: Libav | None, only_decord: bool, strict: bool
+        self, libav: Library, decord: decord_.Library | None, only_decord: bool, strict: bool
     ) -> None: ...
     def decode(
-        self, track: Track, reader: PacketReader, frames: Sequence[int], writers: Sequence[Writer]
-    ) -> int:
-        """The flags of the decoders that did it, or 0 if Python must."""
+        self,
+        track: Track,
+        reader: PacketReader,
+        source: ByteSource,
+        frames: Sequence[int],
+        writers: Sequence[Writer],
+    ) -> Verdict: ...
 
 def obstacle_to_decord(track: Track, slice: Slice) -> str | None: ...
-def suits_decord(track: Track, slice: Slice) -> bool: ...
-def before_fork() -> None: ...
-def after_fork(in_child: bool) -> None: ...
+def suits_decord(track: Track, slice: Slice | None = None) -> bool: ...
 def digest(source: ByteSource, offset: int, size: int) -> int: ...
 def open_track(source: ByteSource, record: Any) -> Track | None: ...
 def knows_track(record: object) -> bool: ...
 def find_parameter_sets(source: ByteSource, track: Track) -> bool: ...
 def find_sufficient_header(source: ByteSource, track: Track) -> list[int] | None: ...
-def cache_header(
-    identity: int,
-    size: Sequence[int],
-    times: Sequence[float],
-    keyframes: Sequence[int],
-    frames: NDArray[np.uint8],
-) -> bytes: ...
 
 class StreamJob:
     def fetch(self, source: ByteSource | None) -> None:
@@ -55,7 +64,7 @@ class StreamJob:
 class SoundJob(StreamJob):
     def __init__(
         self,
-        library: sound_.Library,
+        library: Library,
         path: str,
         record: Any,
         track: tuple[str, SoundIndex, float] | None,
@@ -74,13 +83,22 @@ class Job(StreamJob):
         record: Any,
         windows: Sequence[tuple[WindowRule | Sequence[int], Framing]],
     ) -> None: ...
-    def use_cache(self, path: Path, identity: int, required: bool) -> None: ...
+    def use_rendition(
+        self,
+        folder: Path,
+        recipe: Recipe,
+        aspect: float,
+        own_timeline: str,
+        stamp: int,
+        shared_timeline: str,
+        required: bool,
+    ) -> None: ...
     def attach(self, other: StreamJob) -> None: ...
     def write_to(self, clips: Sequence[Any], levels: Any | None) -> None: ...
     def frames(self, window: int) -> list[int]: ...
     def times(self, window: int) -> list[float]: ...
     @property
-    def used(self) -> int: ...
+    def verdict(self) -> Verdict: ...
     @property
     def seconds_reading(self) -> float: ...
     @property

@@ -10,7 +10,7 @@ from clipfeed.cache.keys import Keys, keys_of, number_for, numbered
 from clipfeed.errors import ClipfeedError
 from clipfeed.loader.pipeline import LoadedDataset
 from clipfeed.media.clip import PixelOptions
-from clipfeed.media.decoders.choice import DecodeOptions
+from clipfeed.media.decoders.options import DecodeOptions
 from clipfeed.plan.options import WindowOptions
 from clipfeed.plan.windows import draw
 
@@ -91,7 +91,11 @@ class Identity:
             del settings["start"]
         if "dtype" in settings:
             settings["dtype"] = str(options.dtype).removeprefix("torch.")
-        flags = {"transform": bool(options.transform), "without_times": not self.keeps_times}
+        flags = {
+            "transform": bool(options.transform),
+            "proxies": bool(options.proxies),
+            "without_times": not self.keeps_times,
+        }
         return settings | {name: True for name, is_set in flags.items() if is_set}
 
     def _draws(self, variants: Numbers, samples: Numbers, windows: Numbers) -> Iterator[tuple[Any, ...]]:

@@ -8,7 +8,7 @@ from clipfeed.cli._output import size_text
 from clipfeed.errors import ClipfeedError
 from clipfeed.loader.pipeline import LoadedDataset, Pipeline
 from clipfeed.media.containers import open_video
-from clipfeed.streams.frame_cache import cache_bytes
+from clipfeed.streams.renditions.frame_cache import cache_bytes
 from clipfeed.system import usable_cores
 
 _KEEPS_UP = 0.03  # of the time spent waiting

@@ -14,7 +14,7 @@ from clipfeed.index.view import IndexView
 from clipfeed.loader.pipeline import LoadedDataset
 from clipfeed.plan.summary import summarise
 from clipfeed.storage.atomic import atomic_write
-from clipfeed.streams.frame_cache import cache_bytes
+from clipfeed.streams.renditions.frame_cache import cache_bytes
 
 _STREAM_FACTS = {
     "silent": ("Silent", "samples have no audio track"),

@@ -131,14 +131,9 @@ class ClipReader:
         return media.file if media else None
 
     def _collect(self, reading: Reading, i: int, slots: Sequence[Tensors]) -> list[Tensors] | None:
-        """What a stream's job has read, perhaps at a second try."""
-        job, record = reading.jobs[i], reading.records[i]
-        if not job:
-            return None
-        stream = self._native[i]
-        if not job.succeeded and stream.prepare_retry(record, reading.specs[0].shape, self._file(reading, i)):
-            job.run()
-        return stream.collect(job, record, slots) if job.succeeded else None
+        """What a stream's job has read, if it has succeeded."""
+        job = reading.jobs[i]
+        return self._native[i].collect(job, reading.records[i], slots) if job and job.succeeded else None
 
     def _clips(self, reading: Reading, windows: Sequence[Window], tensors: list[Tensors]) -> list[Clip]:
         """Cuts the attached streams to the video's windows, unless their jobs have."""

@@ -24,7 +24,7 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-_PATHS = ("source", "root", "index_path", "frame_cache")
+_PATHS = ("source", "root", "index_path", "frame_cache", "proxies")
 
 
 def read_config(

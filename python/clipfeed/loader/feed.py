@@ -84,8 +84,8 @@ class DecodingFeed(Feed[_DecodedBatch]):
 
     def is_busy(self, run: Steps, batches: int, clips: int) -> bool:
         wanted = self._wanted
-        if self._remote and any(x.view.kind == "latent" for x in self._sources):
-            wanted = max(wanted, REQUESTS_AT_ONCE)  # latents are fetched straight into the batch
+        if self._remote and any(x.view.kind == "latent" or x.stream.fetches for x in self._sources):
+            wanted = max(wanted, REQUESTS_AT_ONCE)  # these are fetched straight into the batch
         return batches > 2 * run.most_windows and clips >= wanted * run.most_windows
 
     def look_further(self, steps: Iterator[tuple[Steps, int]]) -> None:

@@ -114,7 +114,7 @@ class InPlaceTask(Task):
         reading = source.begin(self._requests, remote)
         self._reading: Reading | None = reading
         self.remote, self.memory = reading.remote, max(map(decoder_bytes, reading.records))
-        self.fetches = bool(self.remote) or reading.records[0].blob.path is None
+        self.fetches = bool(self.remote) or reading.records[0].blob.path is None or source.stream.fetches
         self._job = reading.job if source.options.device.type == "cpu" else None
         if self._job:
             source.reader.write_to(reading, [batch.arrays(slot) for batch, slot in places])
@@ -124,7 +124,7 @@ class InPlaceTask(Task):
     def start(self, fetchers: Threads) -> None:
         if not self.fetches:
             self._decode()
-        else:  # a latent needs no decoder, so fetching it is all there is to do
+        else:  # for a latent or a remote proxy, fetching is most of the work
             fetchers.enqueue(self._fetch if self.remote else self._work)
 
     def collect(self, stats: LoaderStats) -> None:

@@ -5,7 +5,6 @@ import operator
 import os
 from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal, SupportsIndex, TypeVar, cast
 
 import numpy as np
@@ -16,19 +15,21 @@ from clipfeed._native import clip, media
 from clipfeed.arguments import check_choice, frame_size, switch
 from clipfeed.errors import ImpossibleClipError
 from clipfeed.media.containers import open_video
-from clipfeed.media.containers.base import SlicedVideo, Video, video_errors
-from clipfeed.media.decoders.choice import DecodeOptions, DecoderName, decode, names_of, native_decoders
+from clipfeed.media.containers.base import Video, video_errors
+from clipfeed.media.decoders.cpu import DecoderName, decode_on_cpu, native_decoders
 from clipfeed.media.decoders.cuda import CPU, bound, usable_device
 from clipfeed.media.decoders.gpu import decode_for_gpu
+from clipfeed.media.decoders.options import DecodeOptions
 from clipfeed.media.framing import Fit, Framing, Interpolation
 from clipfeed.media.info import Display
-from clipfeed.media.writer import DTYPES, ClipWriter, Normalize, as_array, levels_of, mean_and_std, write_all
+from clipfeed.media.writer import DTYPES, ClipWriter, Normalize, as_array, levels_of, mean_and_std
 from clipfeed.options import option
 from clipfeed.storage.opening import SourceLike
 from clipfeed.storage.urls import local_path
 
 Array = TypeVar("Array", torch.Tensor, np.ndarray)
 Layout = Literal["TCHW", "CTHW"]
+_MP4_SUFFIXES, _JPEG_SUFFIXES = (".mp4", ".mov", ".m4v"), (".jpg", ".jpeg")
 MAX_CLIP_BYTES = 16 << 30
 CLIP_LIMIT = f"the limit of {MAX_CLIP_BYTES >> 30} GiB or {media.MAX_FRAMES} frames"
 
@@ -189,34 +190,34 @@ def _output(form: PixelOptions, shape: tuple[int, ...], out: torch.Tensor | None
 def _read_natively(
     path: str, frames: list[int], framing: Framing, form: PixelOptions, out: torch.Tensor
 ) -> bool:
-    """Read the clip in one native call. Returns False if the video needs the Python path."""
+    """Read the clip in one native call. Returns False if Python must open it. See Note [The usual case]."""
+    is_mp4, is_jpeg = (path.lower().endswith(suffixes) for suffixes in (_MP4_SUFFIXES, _JPEG_SUFFIXES))
     in_range = min(frames) >= 0 and max(frames) < media.MAX_FRAMES
-    if not (
-        in_range
-        and path.lower().endswith((".mp4", ".mov", ".m4v"))
-        and (decoders := native_decoders(form, True))
-    ):
+    if not (in_range and (is_mp4 or is_jpeg) and (decoders := job_decoders(form, is_mp4))):
         return False
     job = clip.Job(decoders, path, None, [(frames, framing.native())])
     job.write_to([form.by_frame(as_array(out))], form.levels())
     return job.run()
 
 
-def decode_into(video: Video, writers: Sequence[ClipWriter], options: DecodeOptions) -> set[str]:
-    """Fill the clips in one pass of the decoder. Returns the names of the decoders that did it."""
-    frames = sorted({frame for writer in writers for frame in writer.slots})
+def job_decoders(options: DecodeOptions, maybe_mp4: bool) -> clip.Decoders | None:
+    """For a native job, which learns only later what its file holds."""
+    try:
+        return native_decoders(options.decoder, options.strict, maybe_mp4)
+    except (ImportError, OSError):  # files that need no decord still read
+        return None
+
+
+def decode_into(
+    video: Video, writers: Sequence[ClipWriter], options: DecodeOptions, frames: list[int] | None = None
+) -> set[str]:
+    """Fill the clips, or only their `frames`, in one pass. Returns the names of the decoders that did it."""
+    frames = frames or sorted({frame for writer in writers for frame in writer.slots})
     with video_errors(video.source.name):
         video.check(frames[0], frames[-1])
         if options.device != CPU:
-            return decode_for_gpu(video, frames, writers, options, decode_into)
-        if isinstance(video, SlicedVideo):
-            track, natives = video.track, [writer.native for writer in writers]
-            decoders = native_decoders(options, track.in_mp4 and track.coding.codec == "h264")
-            if decoders and (used := decoders.decode(track, video.reader, frames, natives)):
-                return names_of(used)
-        return decode(
-            video, frames, options, partial(write_all, writers), all(writer.is_mask for writer in writers)
-        )
+            return decode_for_gpu(video, frames, writers, options)
+        return decode_on_cpu(video, frames, writers, options.decoder, options.strict)
 
 
 def _clip_size(display: Display, width: int | None, height: int | None) -> tuple[int, int]:

@@ -1,13 +1,28 @@
-"""FFmpeg's decoders, set up alike for reading clips and for probing files that only decoding can describe."""
+"""The FFmpeg that PyAV has loaded: for native code, and through PyAV for what has no packet table."""
 
 import itertools
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from typing import Any
 
 import av
 from av.video.codeccontext import VideoCodecContext
 
-from clipfeed._native import media
+from clipfeed._native import libav, media
+from clipfeed.system import addresses_in, around_fork, libraries_behind
+
+
+@cache
+def library() -> libav.Library:
+    try:
+        found = libav.Library(addresses_in(*libraries_behind(av.video.reformatter)))
+    except (libav.UnknownRelease, AttributeError, IndexError, OSError) as error:
+        raise RuntimeError(
+            f"clipfeed cannot use the FFmpeg of this PyAV {av.__version__}; it needs FFmpeg 8 or 9, "
+            "as in the wheels of PyAV 17 to 19"
+        ) from error
+    around_fork(libav.before_fork, partial(libav.after_fork, False), partial(libav.after_fork, True))
+    return found
 
 
 def configure(context: VideoCodecContext, strict: bool) -> VideoCodecContext:
@@ -48,3 +63,11 @@ def decode_recording(
                 return
             raise
         yield from pictures
+
+
+def with_damage(pictures: Iterator[av.VideoFrame]) -> Iterator[tuple[av.VideoFrame, bool]]:
+    """Each picture, and whether concealed damage may have reached it: that spreads until a keyframe."""
+    damaged = False
+    for picture in pictures:
+        damaged = picture.is_corrupt or (damaged and not picture.key_frame)
+        yield picture, damaged

@@ -30,6 +30,13 @@ def content_of(video: Video) -> int:
     return hashed([video.source.size.to_bytes(8, "little"), shown, *_telling(video), *_telling_sound(video)])
 
 
+def is_telling(video: Video) -> bool:
+    """Whether its `content` follows from every picture, as the sizes of packets do, and not from a few."""
+    if isinstance(video, SlicedVideo):
+        return len(set(video.track.sizes.tolist())) >= _TELLING_SIZES
+    return isinstance(video, FrameFolder | StillImage)
+
+
 def sampled(source: ByteSource) -> int:
     """Of any other file."""
     return hashed([source.size.to_bytes(8, "little"), *pieces_of(source)])
@@ -53,8 +60,8 @@ def _telling(video: Video) -> Iterator[bytes]:
     yield video.source.read(0, _HEAD_BYTES)
     if isinstance(video, StillImage):
         yield zlib.crc32(video.packet).to_bytes(4, "little")
-    elif isinstance(video, SlicedVideo) and len(set((sizes := video.track.sizes).tolist())) >= _TELLING_SIZES:
-        yield sizes.astype("<u4").tobytes()  # they follow from every picture
+    elif isinstance(video, SlicedVideo) and is_telling(video):
+        yield video.track.sizes.astype("<u4").tobytes()
     else:
         yield from pieces_of(video.source)
 

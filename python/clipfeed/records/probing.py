@@ -11,8 +11,8 @@ from clipfeed.media.audio import AUDIO_SUFFIXES, describe_sound, verify_sound
 from clipfeed.media.containers import MEDIA_SUFFIXES, open_video
 from clipfeed.media.containers.base import Video
 from clipfeed.media.containers.demuxed import SeekableVideo
-from clipfeed.media.containers.mp4 import Mp4Video
-from clipfeed.media.decoders import libavcodec
+from clipfeed.media.containers.tabled import TabledVideo
+from clipfeed.media.decoders import cpu
 from clipfeed.records.content import content_of, sampled
 from clipfeed.records.latents import LATENT_SUFFIXES, find_embeddings, find_latent
 from clipfeed.records.record import Record, Result
@@ -71,7 +71,7 @@ def examine_video(source: ByteSource, verify: bool) -> Record:
         if info.truncated:
             raise ClipfeedError(f"{source.name}: the file is truncated")
         if verify:
-            libavcodec.verify(video)
+            cpu.verify(video)
         blob = _shortcut(video)._replace(content=content_of(video))
         sound = video.sound if info.num_frames > 1 else b""
     return Record(
@@ -96,7 +96,7 @@ def _examine_sound(source: ByteSource, verify: bool) -> Record:
 def _shortcut(video: Video) -> Blob:
     """What lets a clip open the video without a scan, or with one request."""
     table = video.table() if isinstance(video, SeekableVideo) else b""
-    if isinstance(video, Mp4Video) and video.source.remote:
+    if isinstance(video, TabledVideo) and video.source.remote:
         knows_more = clip.find_parameter_sets(video.source, video.track)
         if not knows_more and (header := clip.find_sufficient_header(video.source, video.track)):
             return Blob(header_offset=header[0], header_size=header[1])

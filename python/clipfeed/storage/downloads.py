@@ -20,6 +20,7 @@ from clipfeed.storage import settings
 from clipfeed.storage.atomic import draft_name, is_in_use_elsewhere
 from clipfeed.storage.faults import Busy, Refused
 from clipfeed.storage.retry import retrying
+from clipfeed.storage.shared_folder import locked_draft
 from clipfeed.storage.source import storage_errors
 
 Fetch = Callable[[], Iterable[bytes]]
@@ -42,19 +43,16 @@ class DownloadCache:
             if file := _reuse(path, size):
                 return file
             self.folder.mkdir(parents=True, exist_ok=True)
-            draft, lock = self.folder / draft_name(path.name[:2], ".partial"), self._lock(path)
-            if not _acquire(lock, draft):
-                return self._fetch_privately(name, fetch, size)
-            try:
+            draft = self.folder / draft_name(path.name[:2], ".partial")
+            with locked_draft(draft, self._lock(path), wait=True) as is_ours:
+                if not is_ours:
+                    return self._fetch_privately(name, fetch, size)
                 if file := _reuse(path, size):
                     return file
                 with draft.open("wb") as file:
                     self._fill(file, name, fetch, size, lambda: self._make_room(draft))
                 draft.replace(path)
                 return path.open("rb")
-            finally:
-                draft.unlink(missing_ok=True)
-                lock.release()
 
     def _fetch_privately(self, name: str, fetch: Fetch, size: int | None) -> BinaryIO:
         file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115 (the caller closes it)
@@ -135,17 +133,3 @@ def _reuse(path: Path, size: int | None) -> BinaryIO | None:
         return path.open("rb") if size in (None, path.stat().st_size) else None
     except FileNotFoundError:
         return None
-
-
-def _acquire(lock: filelock.BaseFileLock, draft: Path) -> bool:
-    """Wait for the lock as long as its holder keeps writing: a stopped process must not stop the others."""
-    written = None
-    while True:
-        with suppress(filelock.Timeout):
-            lock.acquire(timeout=2 * settings.timeout())
-            return True
-        before = written
-        with suppress(FileNotFoundError):
-            written = draft.stat().st_mtime_ns
-        if written == before:
-            return False

@@ -12,7 +12,8 @@ from clipfeed.collate import Padding, Sample
 from clipfeed.errors import VideoError
 from clipfeed.index.ranges import count_frames
 from clipfeed.index.view import IndexView
-from clipfeed.media.audio import read_sound, sound_library
+from clipfeed.media import libav
+from clipfeed.media.audio import read_sound
 from clipfeed.media.containers import open_video
 from clipfeed.media.containers.demuxer import FORMATS
 from clipfeed.media.containers.sound import Sound
@@ -35,7 +36,6 @@ class AudioReader(AttachedReader, NativeReader):
         super().__init__(view, options, name)
         self._audio: Audio = view.streams[name].stream
         self.shares_file = not view.streams[name].partners
-        sound_library()  # it raises now if it ever will
 
     @classmethod
     def probe(cls, name: str) -> Probe:
@@ -65,7 +65,7 @@ class AudioReader(AttachedReader, NativeReader):
         if record.sound and not track:
             return None
         return clip.SoundJob(
-            sound_library(), record.blob.path or "", as_opened(record), track, self.shares_file,
+            libav.library(), record.blob.path or "", as_opened(record), track, self.shares_file,
             self._audio.channels, self._audio.sample_rate, self._samples(record, shape),
         )  # fmt: skip
 

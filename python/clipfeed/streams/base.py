@@ -1,10 +1,12 @@
 """What the loader asks of every stream."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from clipfeed._native import clip
 from clipfeed._native.plan import nearest_frames
 from clipfeed.arguments import whole_number
 from clipfeed.collate import Batch, Padding, Sample
+from clipfeed.errors import printable
 from clipfeed.index.partners import Partners
 from clipfeed.index.view import IndexView
 from clipfeed.media.clip import PixelOptions
@@ -24,13 +27,26 @@ from clipfeed.plan.windows import Timeline, Window, WindowRandomness
 from clipfeed.records.probing import Probe
 from clipfeed.records.record import Record
 from clipfeed.storage.source import ByteSource
+from clipfeed.storage.urls import is_url, local_path
 from clipfeed.streams.fetching import RemoteMedia, Shown
-from clipfeed.streams.frame_cache import local_folder
 from clipfeed.streams.kinds import Audio, check_audio, parse_audio
 
 Tensors = dict[str, torch.Tensor]
 Arrays = dict[str, np.ndarray]
 Shapes = dict[str, tuple[tuple[int, ...], torch.dtype]]
+
+
+def _folder(name: str, folder: str | os.PathLike[str]) -> str:
+    if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
+        raise ValueError(printable(f"{name} must be a folder, not {folder!r}"))
+    path = local_path(os.fspath(folder))
+    return os.fspath(folder) if path is None else str(Path(path).expanduser().absolute())
+
+
+def _local_folder(name: str, folder: str | os.PathLike[str]) -> str:
+    if not isinstance(folder, str | os.PathLike) or not os.fspath(folder) or is_url(os.fspath(folder)):
+        raise ValueError(printable(f"{name} must be a local folder, not {folder!r}"))
+    return _folder(name, folder)
 
 
 @dataclass(kw_only=True)
@@ -46,11 +62,28 @@ class StreamOptions(PixelOptions, PlanOptions):
         group="More in the batch",
     )
     frame_cache: str | None = option(
-        None, "A local folder that keeps videos decoded, so that a clip is a copy.", local_folder
+        None, "A local folder that keeps videos decoded, so that a clip is a copy.", _local_folder
     )
     frame_cache_bytes: int = option(
         50 * 10**9, "The most that the frame cache may hold.", partial(whole_number, least=0, most=2**63)
     )
+    proxies: str | None = option(
+        None,
+        "A folder for small copies of the videos, which decode much faster, or a filled one's URL.",
+        _folder,
+    )
+    proxy_bytes: int | None = option(
+        None,
+        "The most that the proxies may take; by default all the disk.",
+        partial(whole_number, least=0, most=2**63),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.frame_cache and self.proxies:
+            raise ValueError("give frame_cache or proxies, not both: each is read in place of the videos")
+        if (self.frame_cache or self.proxies) and self.device.type != "cpu":
+            raise ValueError("frame_cache and proxies hold frames for the CPU to read; leave out device")
 
 
 class OpenStream(NamedTuple):
@@ -104,6 +137,7 @@ class MainReader(StreamReader):
 
     resizes: ClassVar[bool]  #: whether any sample can take any bucket's shape
     batch_axis: ClassVar[bool]  #: whether a sample's tensors start with an axis of length one
+    fetches = False  #: whether reading waits for a server, even where the sample is local
     needs_times = False  #: whether a column asks for the frames' times
 
     @classmethod
@@ -164,7 +198,3 @@ class NativeReader(StreamReader):
 
     def write_to(self, job: clip.StreamJob, slots: Sequence[Arrays]) -> None:
         """Tell the job where each window goes, unless it keeps its result."""
-
-    def prepare_retry(self, record: Record, shape: Bucket, file: ByteSource | None) -> bool:
-        """After a job has declined: whether something has been done that lets it run."""
-        return False

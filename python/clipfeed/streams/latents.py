@@ -35,6 +35,7 @@ _FOR_PIXELS = (
     "dtype",
     "device",
     "frame_cache",
+    "proxies",
 )
 _SURVEYED = 16  # files, to learn what they hold and whether its lengths differ
 

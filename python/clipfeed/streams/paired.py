@@ -20,6 +20,8 @@ from clipfeed.streams.video import Choice, PictureReader
 
 
 class _PartnerReader(AttachedReader, PictureReader):
+    is_exact = True
+
     @classmethod
     def probe(cls, name: str) -> Probe:
         return VIDEO
@@ -62,6 +64,9 @@ class AlignedReader(_PartnerReader):
     def _choice(self, drawn: WindowRandomness, shape: Bucket) -> Choice:
         return []  # the video's job gives the times
 
+    def _has_rendition(self, record: Record) -> bool:
+        return not self.options.crop_scale  # resized twice, it would not be exact
+
 
 class MaskReader(AlignedReader):
     is_mask = True
@@ -84,5 +89,5 @@ class ReferenceReader(_PartnerReader):
     def _choice(self, drawn: WindowRandomness, shape: Bucket) -> Choice:
         return [0]
 
-    def _is_cached(self, record: Record) -> bool:
-        return record.num_frames == 1 and self.options.fit == "crop"
+    def _has_rendition(self, record: Record) -> bool:
+        return record.num_frames == 1

@@ -1,20 +1,24 @@
 """Videos and images, decoded straight into the batch."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
-from clipfeed._native import clip, plan
+from clipfeed._native import clip, plan, rendition
+from clipfeed._native.rendition import Recipe
 from clipfeed.errors import ChangedFileError
 from clipfeed.index.view import IndexView
-from clipfeed.media.clip import decode_into
+from clipfeed.media.clip import decode_into, job_decoders
 from clipfeed.media.containers import open_video
 from clipfeed.media.containers.base import Video, video_errors
 from clipfeed.media.containers.demuxed import SequentialVideo
-from clipfeed.media.decoders.choice import names_of, native_decoders
+from clipfeed.media.decoders.cpu import names_of
 from clipfeed.media.framing import Framing
+from clipfeed.media.info import Display, Orientation
 from clipfeed.media.writer import ClipWriter
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness, rule
@@ -27,7 +31,9 @@ from clipfeed.streams.fetching import (
     Shown,
     as_opened,
 )
-from clipfeed.streams.frame_cache import FrameCache
+from clipfeed.streams.renditions.base import Original, Renditions
+from clipfeed.streams.renditions.frame_cache import FrameCache
+from clipfeed.streams.renditions.proxies import Proxies
 
 Choice = plan.WindowRule | list[int]  #: a job's frames; none if the video's times choose them
 
@@ -36,17 +42,24 @@ class PictureReader(NativeReader):
     """The sample's own pictures, or a partner's."""
 
     is_mask = False
+    is_exact = False  #: whether its proxies must be lossless
 
     def __init__(self, view: IndexView, options: StreamOptions, name: str = "video") -> None:
         super().__init__(view, options, name)
         self._is_timed = bool(view.ranges or view.streams or options.fps or options.start == "keyframe")
-        self._cache = None
+        self.renditions: Renditions | None = None
         if options.frame_cache:
             if options.crop_scale:
                 raise ValueError("frame_cache keeps videos at one scale, so leave out crop_scale")
-            self._cache = FrameCache(
-                options.frame_cache, options.frame_cache_bytes, options.fit, options, self.is_mask
+            self.renditions = FrameCache(
+                options.frame_cache, options.frame_cache_bytes, options, self.is_mask
             )
+        elif options.proxies:
+            self.renditions = Proxies(
+                options.proxies, options.proxy_bytes, options, self.is_mask, self.is_exact
+            )
+        self.fetches = bool(self.renditions and self.renditions.is_remote)
+        self._closest = Framing(options.fit, zoom=options.crop_scale[0] if options.crop_scale else 1)
 
     def shapes(self, view: IndexView, sample: int, bucket: Bucket) -> Shapes:
         return {
@@ -59,15 +72,22 @@ class PictureReader(NativeReader):
     def job(self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]) -> clip.Job | None:
         path = record.blob.path
         maybe_mp4 = record.num_frames > 1 and not (path and record.blob.packets)
-        # With no decoders, a job still fetches and copies from the cache.
-        decoders = native_decoders(self.options, maybe_mp4) or clip.Decoders(None, None, False, False)
+        decoders = job_decoders(self.options, maybe_mp4)
+        if self.fetches or not decoders:
+            return None
         windows = [
             (self._choice(drawn, shape), self._framing(record, drawn.framing).native()) for drawn in draws
         ]
         job = clip.Job(decoders, path or "", as_opened(record), windows)
-        if self._cache and self._is_cached(record):
-            self._cache.offer(job, record, self._shape(shape))
+        if self.renditions and (recipe := self.recipe(record, shape)):
+            self.renditions.offer(job, record, recipe)
         return job
+
+    def recipe(self, record: Record, shape: Bucket) -> Recipe | None:
+        """That of its rendition, if it is read from one."""
+        if not self.renditions or not self._has_rendition(record):
+            return None
+        return self.renditions.recipe(record, self._shape(shape), self._framing(record, self._closest))
 
     def remote(self, record: Record, shape: Bucket, windows: int, shown: Shown) -> RemoteMedia | None:
         options, frames = self.options, self._shape(shape).frames
@@ -90,47 +110,63 @@ class PictureReader(NativeReader):
 
     def collect(self, job: clip.StreamJob, record: Record, slots: Sequence[Tensors]) -> list[Tensors]:
         assert isinstance(job, clip.Job)
-        self.decoders |= names_of(job.used)
+        self.decoders |= names_of(job.verdict)
         return list(slots)
 
-    def prepare_retry(self, record: Record, shape: Bucket, file: ByteSource | None) -> bool:
-        if not self._cache or not self._is_cached(record):
-            return False
-        return self._cache.add(record, self._shape(shape), partial(_open, record, file), self.decoders)
+    @contextmanager
+    def original(self, record: Record, file: ByteSource | None = None) -> Iterator[Original]:
+        with ExitStack() as stack:
+            yield Original(record, cache(lambda: stack.enter_context(_open(record, file))), self.decoders)
 
     @contextmanager
     def open(self, record: Record, file: ByteSource | None = None) -> Iterator[OpenStream]:
-        with _open(record, file) as video:
-            if (
-                isinstance(video, SequentialVideo) and not self._uses_times()
-            ):  # it would take a decode to count
-                timeline = steady_timeline(record)
-            elif video.info.num_frames == record.num_frames:
-                timeline = Timeline(video.info.times, video.info.keyframes)
-            else:
-                raise ChangedFileError.of(video.source.name)
-            yield OpenStream(timeline, partial(self._read, record, video, timeline))
+        with self.original(record, file) as original:
+            stored = (
+                self.renditions.timeline(original)
+                if self.renditions and self._has_rendition(record)
+                else None
+            )
+            timeline = Timeline(stored.times, stored.keyframes) if stored else self._timeline(original)
+            yield OpenStream(timeline, partial(self._read, original, stored, timeline))
+
+    def _timeline(self, original: Original) -> Timeline:
+        video = original.open()
+        if isinstance(video, SequentialVideo) and not self._uses_times():  # it would take a decode to count
+            return steady_timeline(original.record)
+        if video.info.num_frames != original.record.num_frames:
+            raise ChangedFileError.of(video.source.name)
+        return Timeline(video.info.times, video.info.keyframes)
 
     def _read(
         self,
-        record: Record,
-        video: Video,
+        original: Original,
+        stored: rendition.Timeline | None,
         timeline: Timeline,
         windows: Sequence[Window],
         slots: Sequence[Tensors],
     ) -> list[Tensors]:
-        writers = [
-            ClipWriter(
-                video.display,
-                self._frames(timeline, window),
-                self.options.by_frame(slot[self.name]),
-                self._framing(record, window.framing),
-                self.options.levels(self.is_mask),
-            )
-            for window, slot in zip(windows, slots, strict=True)
-        ]
+        record, left = original.record, None
+
+        def writers(display: Display, **framed: Any) -> list[ClipWriter]:
+            return [
+                ClipWriter(
+                    display,
+                    self._frames(timeline, window),
+                    self.options.by_frame(slot[self.name]),
+                    replace(self._framing(record, window.framing), **framed),
+                    self.options.levels(self.is_mask),
+                )
+                for window, slot in zip(windows, slots, strict=True)
+            ]
+
+        if self.renditions and stored and (recipe := self.recipe(record, windows[0].shape)):
+            upright = Display(recipe.width, recipe.height, 1, Orientation(), 0)
+            left = self.renditions.read(original, recipe, stored, writers(upright, aspect=record.aspect))
+            if not left:
+                return list(slots)
+        video = original.open()
         try:
-            self.decoders |= decode_into(video, writers, self.options)
+            self.decoders |= decode_into(video, writers(video.display), self.options, left)
         except IndexError:
             raise ChangedFileError.of(video.source.name) from None
         return list(slots)
@@ -152,7 +188,7 @@ class PictureReader(NativeReader):
     def _frames(self, timeline: Timeline, window: Window) -> Sequence[int]:
         return list(window.frames.tolist())
 
-    def _is_cached(self, record: Record) -> bool:
+    def _has_rendition(self, record: Record) -> bool:
         return True
 
 

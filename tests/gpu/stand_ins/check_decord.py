@@ -10,7 +10,8 @@ import torch
 from clipfeed import read_clip
 from clipfeed._native import decord as native
 from clipfeed.errors import DeviceError
-from clipfeed.media.decoders import choice, decord, decord_library
+from clipfeed.media.decoders import decord, decord_library
+from clipfeed.media.decoders import options as choice
 from clipfeed.system import addresses_in
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:tests")

@@ -26,7 +26,7 @@ from clipfeed.errors import ClipfeedError, VideoError, attempt, warn
 from clipfeed.formats.wids import read_wids_index, resolve_shards
 from clipfeed.media.clip import read_clip
 from clipfeed.media.containers import open_video
-from clipfeed.media.decoders.choice import DecoderName
+from clipfeed.media.decoders.cpu import DecoderName
 from clipfeed.storage import hosts
 from clipfeed.storage.downloads import DownloadCache
 from clipfeed.storage.opening import open_source

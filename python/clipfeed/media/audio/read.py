@@ -1,32 +1,17 @@
 """Reads windows of sound in native code, which needs the GIL only to read bytes."""
 
-import ctypes
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache
 
-import av
 import numpy as np
 
-from clipfeed._native import FormatError, clip
+from clipfeed._native import FormatError
 from clipfeed._native import sound as native
+from clipfeed.media import libav
 from clipfeed.media.containers.base import video_errors
 from clipfeed.media.containers.demuxer import FORMATS
 from clipfeed.media.containers.sound import Anchor, Sound
 from clipfeed.storage.source import ByteSource
-from clipfeed.system import addresses_in
-
-
-@cache
-def sound_library() -> native.Library:
-    """The FFmpeg that PyAV has loaded."""
-    try:
-        return native.Library(addresses_in(ctypes.CDLL(av.container.core.__file__)))
-    except (clip.UnknownRelease, AttributeError, OSError) as error:
-        raise RuntimeError(
-            f"clipfeed cannot read sound with the FFmpeg of PyAV {av.__version__} here;"
-            " it needs PyAV 17 to 19, on Linux or macOS"
-        ) from error
 
 
 def read_sound(
@@ -47,7 +32,7 @@ def read_sound(
             for start, out in zip(starts, outs, strict=True)
             for part in _parts(anchors, start, out, sample_rate)
         ]
-        sound_library().read(FORMATS, source, index, windows, sample_rate)
+        native.read(libav.library(), FORMATS, source, index, windows, sample_rate)
 
 
 def _parts(

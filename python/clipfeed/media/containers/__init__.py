@@ -8,7 +8,6 @@ from clipfeed.formats.frames import FrameFiles
 from clipfeed.media.containers.base import Video, video_errors
 from clipfeed.media.containers.demuxed import open_demuxed
 from clipfeed.media.containers.frames import FrameFolder
-from clipfeed.media.containers.mp4 import Mp4Video
 from clipfeed.media.containers.tabled import TabledVideo
 from clipfeed.media.info import VideoInfo
 from clipfeed.storage import hosts
@@ -40,9 +39,7 @@ def open_video(source: SourceLike | Video, track: media.Track | None = None) -> 
             if opened.size == 0:
                 raise FormatError("it is empty")
             track = track or media.read_mp4(opened)
-            video = (
-                (Mp4Video if track.in_mp4 else TabledVideo)(opened, track) if track else open_demuxed(opened)
-            )
+            video = TabledVideo(opened, track) if track else open_demuxed(opened)
         yield stack.enter_context(closing(video))
 
 

@@ -1,14 +1,14 @@
 """What every kind of container offers to the decoders."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import av
 import numpy as np
 
 from clipfeed._native import FormatError, media
+from clipfeed._native.libav import NoMemory
 from clipfeed.errors import StorageError, UnreachableVideoError, VideoError, printable
 from clipfeed.media.info import Display, VideoInfo
 from clipfeed.storage.source import ByteSource
@@ -21,10 +21,10 @@ def video_errors(name: str) -> Iterator[None]:
     """Raise the parsers' and decoders' errors as `VideoError`, naming the file."""
     try:
         yield
-    except (FormatError, av.FFmpegError) as error:
+    except (FormatError, NoMemory, av.FFmpegError) as error:
         if isinstance(error, MemoryError) or isinstance(error.__context__, MemoryError):
             _check_memory(name)
-        if isinstance(error, FormatError):
+        if not isinstance(error, av.FFmpegError):
             raise VideoError(f"{name}: {error}") from None
         raise VideoError(f"{name}: it is damaged: FFmpeg reports {error.strerror!r}") from None
     except UnreachableVideoError:
@@ -41,15 +41,6 @@ def _check_memory(name: str) -> None:
         raise MemoryError(printable(f"{name}: there is not enough memory to read it")) from None
 
 
-class FromStart(NamedTuple):
-    """The slice of a file without a packet table: everything up to the last of the frames."""
-
-    frames: list[int]
-
-
-Slice = media.Slice | FromStart
-
-
 class Video(ABC):
     """An open video. It serves one thread at a time."""
 
@@ -64,10 +55,6 @@ class Video(ABC):
     def sound(self) -> bytes:
         """What reading a window of its audio track needs. Empty if it has none."""
         return b""
-
-    def slices(self, frames: list[int], strict: bool) -> Sequence[Slice]:
-        """What must be decoded for these frames, which are in increasing order."""
-        return [FromStart(frames)]
 
     def check(self, first: int, last: int) -> None:
         """Refuse frames that the video does not have."""
@@ -87,6 +74,3 @@ class SlicedVideo(Video):
 
     track: media.Track
     reader: media.PacketReader
-
-    def slices(self, frames: list[int], strict: bool) -> Sequence[Slice]:
-        return media.plan_slices(self.track, self.reader, frames, strict)

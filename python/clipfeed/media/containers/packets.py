@@ -48,13 +48,6 @@ class PacketFetcher:
         self._kept_bytes += len(data)
         return data
 
-    def reopen(self) -> Demuxer:
-        """A demuxer at the start of the file, whose decoder is still unused."""
-        self.close()
-        self._demuxer = Demuxer(self._source)
-        self._ahead, self._position = enumerate(self._demuxer.packets()), 0
-        return self._demuxer
-
     def close(self) -> None:
         self._ahead, self._position = iter(()), len(self._marks)
         if self._demuxer:
@@ -74,8 +67,9 @@ class PacketFetcher:
         return bool(packet.size == mark["size"] and self._demuxer.timestamp(packet) == mark["timestamp"])
 
     def _from_start(self) -> Iterator[tuple[int, Any]]:
-        self.reopen()
-        return self._ahead
+        self.close()
+        self._demuxer, self._position = Demuxer(self._source), 0
+        return enumerate(self._demuxer.packets())
 
     def _from_key(self, key: int) -> Iterator[tuple[int, Any]]:
         demuxer = self._demuxer = self._demuxer or Demuxer(self._source)

@@ -1,17 +1,31 @@
-"""A demuxed video whose packet table the index has kept, so that opening it reads nothing."""
+"""A video whose packet table is at hand: in the header of an MP4 or MOV, or kept by the index."""
 
-import numpy as np
-
-from clipfeed._native import media
-from clipfeed.media.containers.mp4 import Mp4Video
-from clipfeed.media.containers.packets import MARK, PacketFetcher
+from clipfeed._native import FormatError, media
+from clipfeed.media.containers.base import SlicedVideo
+from clipfeed.media.containers.sound import Sound
+from clipfeed.media.info import Display, Orientation, VideoInfo
+from clipfeed.properties import cached_property
 from clipfeed.storage.source import ByteSource
 
 
-class TabledVideo(Mp4Video):
+class TabledVideo(SlicedVideo):
     def __init__(self, source: ByteSource, track: media.Track) -> None:
-        super().__init__(source, track)
-        self.fetcher = PacketFetcher(source, np.empty(0, MARK))  # only for the demuxer's own decoder
+        coding = track.coding
+        if coding.width == 0 or coding.height == 0:
+            raise FormatError("its header is damaged: it gives no frame size")
+        self.source, self.track = source, track
+        self.reader = media.SourceReader(track, source)
+        orientation = Orientation.from_matrix(track.matrix)
+        self.display = Display(
+            coding.width, coding.height, coding.pixel_aspect or 1, orientation, coding.colour.transfer
+        )
 
-    def close(self) -> None:
-        self.fetcher.close()
+    @cached_property
+    def info(self) -> VideoInfo:
+        track = self.track
+        return self.display.describe(track.times, track.duration, track.keyframes, track.truncated)
+
+    @property
+    def sound(self) -> bytes:
+        index = self.track.sound
+        return Sound(self.track.anchors, index).pack() if index else b""

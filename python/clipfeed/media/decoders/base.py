@@ -1,19 +1,16 @@
-"""What every decoder offers."""
+"""What the decoders for a GPU offer."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from clipfeed._native import FormatError
-from clipfeed.media.containers.base import Slice, Video
-from clipfeed.media.image import Image
+import torch
 
-if TYPE_CHECKING:
-    import torch
+from clipfeed._native import FormatError, media
+from clipfeed.media.containers.base import SlicedVideo
 
-#: Each wanted picture with the frame numbers that show it. A picture is valid until the next.
-#: A GPU gives several at once, one for each of the frames, as RGB bytes `[frames, 3, H, W]`.
-Pictures = Generator[tuple[list[int], "Image | torch.Tensor"], None, None]
+#: Frame numbers, and a picture for each as RGB bytes `[frames, 3, H, W]`.
+Pictures = Generator[tuple[list[int], torch.Tensor], None, None]
 
 
 class Declined(Exception):
@@ -29,18 +26,17 @@ class Failed(FormatError):
 
 
 class Decoder(ABC):
-    """Decodes slices of one open video, on the CPU or the GPU of that number."""
+    """Decodes slices of one open video, on the GPU of that number."""
 
     name: ClassVar[str]
 
-    def __init__(
-        self, video: Video, gpu: int | None = None, strict: bool = False, mask: bool = False
-    ) -> None:
-        self.video, self.gpu, self.strict, self.mask = video, gpu, strict, mask
+    def __init__(self, video: SlicedVideo, gpu: int) -> None:
+        self.video, self.gpu = video, gpu
 
-    def accept(self, part: Slice) -> None:  # noqa: B027 (one takes everything)
+    @abstractmethod
+    def accept(self, part: media.Slice) -> None:
         """Raise `Declined` unless it takes this slice."""
 
     @abstractmethod
-    def decode(self, part: Slice) -> Pictures:
+    def decode(self, part: media.Slice) -> Pictures:
         """Trust the pictures only once this has ended."""

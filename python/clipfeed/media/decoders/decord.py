@@ -1,19 +1,16 @@
-"""Decoding with decord, on the CPU or a GPU. It is only ever given a slice, which it reads from the start."""
+"""decord on a GPU. It is only ever given a slice, which it reads from the start."""
 
 from collections.abc import Iterator
 from contextlib import closing
-from typing import cast
 
 import torch
 from torch.utils.dlpack import from_dlpack
 
 from clipfeed._native import clip, media
 from clipfeed._native import decord as native
-from clipfeed.media.containers.base import Slice, SlicedVideo
 from clipfeed.media.decoders.base import Declined, Decoder, Failed, InDoubt, Pictures
 from clipfeed.media.decoders.cuda import in_groups, only_plain_yuv
 from clipfeed.media.decoders.decord_library import functions
-from clipfeed.media.image import Image
 
 _BT601 = (2, 5, 6)  # in ITU-T H.273, where 2 is unspecified
 
@@ -21,32 +18,22 @@ _BT601 = (2, 5, 6)  # in ITU-T H.273, where 2 is unspecified
 class Decord(Decoder):
     name = "decord"
 
-    def accept(self, part: Slice) -> None:
-        if not isinstance(part, media.Slice):
-            raise Declined("it has no packet table to slice")
-        track = cast(SlicedVideo, self.video).track
-        if reason := clip.obstacle_to_decord(track, part):
+    def accept(self, part: media.Slice) -> None:
+        if reason := clip.obstacle_to_decord(self.video.track, part):
             raise Declined(reason)
-        if self.gpu is not None:
-            coding = track.coding
-            only_plain_yuv(coding)
-            # Its kernel clips the colours that it gets wrong, so they cannot be put right afterwards.
-            if coding.colour.matrix not in _BT601 or coding.colour.full_range or coding.bit_depth != 8:
-                raise Declined("decord's CUDA build converts only 8-bit BT.601 of limited range")
+        coding = self.video.track.coding
+        only_plain_yuv(coding)
+        # Its kernel clips the colours that it gets wrong, so they cannot be put right afterwards.
+        if coding.colour.matrix not in _BT601 or coding.colour.full_range or coding.bit_depth != 8:
+            raise Declined("decord's CUDA build converts only 8-bit BT.601 of limited range")
 
-    def decode(self, part: Slice) -> Pictures:
+    def decode(self, part: media.Slice) -> Pictures:
         video = self.video
-        assert isinstance(video, SlicedVideo) and isinstance(part, media.Slice)
         file = media.write_slice(video.track, video.reader, part)
         try:
             with closing(native.Reader(functions(), file, self.gpu)) as reader:
-                if self.gpu is None:
-                    for display_index, frames in part.wanted.items():
-                        width, height, rows, stride = reader.rows(display_index)
-                        yield frames, Image(width, height, [(rows, stride)])
-                else:
-                    for frames, pictures in in_groups(_copies(reader, part), video.display):
-                        yield frames, torch.stack(pictures).permute(0, 3, 1, 2)
+                for frames, pictures in in_groups(_copies(reader, part), video.display):
+                    yield frames, torch.stack(pictures).permute(0, 3, 1, 2)
                 reader.finish()
         except native.Doubt:
             raise InDoubt("decord reports errors") from None

@@ -7,16 +7,18 @@ from contextvars import ContextVar
 
 import torch
 
+from clipfeed._native import clip, media
 from clipfeed.errors import DeviceError, warn
-from clipfeed.media.containers.base import Slice, Video
+from clipfeed.media.containers.base import SlicedVideo, Video
 from clipfeed.media.containers.frames import FrameFolder
 from clipfeed.media.containers.still import StillImage
-from clipfeed.media.decoders import self_check
+from clipfeed.media.decoders import decord_library, self_check
 from clipfeed.media.decoders.base import Declined, Decoder, Failed, InDoubt
-from clipfeed.media.decoders.choice import DecodeOptions, suits_decord
+from clipfeed.media.decoders.cpu import decode_on_cpu
 from clipfeed.media.decoders.cuda import bound
 from clipfeed.media.decoders.decord import Decord
 from clipfeed.media.decoders.nvdec import Nvdec
+from clipfeed.media.decoders.options import DecodeOptions
 from clipfeed.media.writer import ClipWriter, write_all
 
 _tally: ContextVar[Callable[[int], None]] = ContextVar("tally", default=lambda _: None)
@@ -34,19 +36,17 @@ def counting_cpu_clips(tally: Callable[[int], None]) -> Iterator[None]:
 
 
 def decode_for_gpu(
-    video: Video,
-    frames: list[int],
-    writers: Sequence[ClipWriter],
-    options: DecodeOptions,
-    on_cpu: Callable[[Video, Sequence[ClipWriter], DecodeOptions], set[str]],
+    video: Video, frames: list[int], writers: Sequence[ClipWriter], options: DecodeOptions
 ) -> set[str]:
     """Fill clips that lie on a GPU, on the current stream. Returns the names of the decoders that did it."""
     device = bound(options.device)
     try:
         if options.strict:
             raise Declined("strict=True needs FFmpeg's own error detection")
+        if not isinstance(video, SlicedVideo):
+            raise Declined("it has no packet table to slice")
         with torch.cuda.device(device.index):
-            parts = video.slices(frames, strict=False)
+            parts = media.plan_slices(video.track, video.reader, frames)
             return {_decode(video, part, writers, options, device) for part in parts}
     except (Declined, InDoubt) as reason:
         why, refused = str(reason), False
@@ -55,7 +55,7 @@ def decode_for_gpu(
 
     # A device fails alike on damage and on a format that it lacks. The CPU tells which it was.
     hosts = [writer.on_host() for writer in writers]
-    used = on_cpu(video, hosts, DecodeOptions(decoder=options.decoder, strict=options.strict))
+    used = decode_on_cpu(video, frames, hosts, options.decoder, options.strict)
     trouble = f"{video.source.name} is not decoded on {device}, as {why}"
     if refused and options.decoder != "auto":
         raise DeviceError(f"{trouble}; with decoder='auto' the CPU decodes it")
@@ -68,7 +68,11 @@ def decode_for_gpu(
 
 
 def _decode(
-    video: Video, part: Slice, writers: Sequence[ClipWriter], options: DecodeOptions, device: torch.device
+    video: SlicedVideo,
+    part: media.Slice,
+    writers: Sequence[ClipWriter],
+    options: DecodeOptions,
+    device: torch.device,
 ) -> str:
     def run(kind: type[Decoder]) -> str:
         decoder = kind(video, device.index)
@@ -78,7 +82,7 @@ def _decode(
             write_all(writers, pictures)
         return kind.name
 
-    if options.decoder == "auto" and suits_decord(video, part, options):
+    if options.decoder == "auto" and clip.suits_decord(video.track, part) and decord_library.has_cuda():
         with suppress(Declined, Failed, InDoubt):
             return run(Decord)
     return run(Decord if options.decoder == "decord" else Nvdec)

@@ -3,17 +3,15 @@
 import itertools
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import cast
 
 import av
 import torch
 from torch.utils.dlpack import from_dlpack
 
 from clipfeed._native import FormatError, media
-from clipfeed.media.containers.base import Slice, SlicedVideo
 from clipfeed.media.decoders.base import Declined, Decoder, Failed, Pictures
 from clipfeed.media.decoders.cuda import in_groups, only_plain_yuv
-from clipfeed.media.decoders.libavcodec import packets_of, wanted_of
+from clipfeed.media.decoders.pyav_slices import packets_of, wanted_of
 from clipfeed.media.decoders.sessions import Session
 from clipfeed.media.device_pixels import to_rgb
 from clipfeed.media.image import matrix_of
@@ -25,18 +23,15 @@ _CODECS = ("h264", "hevc", "vp8", "vp9", "av1")
 class Nvdec(Decoder):
     name = "pyav"
 
-    def accept(self, part: Slice) -> None:
-        if not isinstance(part, media.Slice):
-            raise Declined("it has no packet table to slice")
-        coding = cast(SlicedVideo, self.video).track.coding
+    def accept(self, part: media.Slice) -> None:
+        coding = self.video.track.coding
         if coding.codec not in _CODECS:
             raise Declined(f"its codec is {coding.codec}")
         if part.changes_sequence:
             raise Declined("its format changes mid-stream")
         only_plain_yuv(coding)
 
-    def decode(self, part: Slice) -> Pictures:
-        assert isinstance(self.video, SlicedVideo) and isinstance(part, media.Slice) and self.gpu is not None
+    def decode(self, part: media.Slice) -> Pictures:
         track = self.video.track
         if session := Session.idle(track, part, self.gpu):
             with suppress(FormatError, av.FFmpegError):  # this video may need more surfaces than it has
@@ -49,7 +44,7 @@ class Nvdec(Decoder):
             raise Failed(str(error)) from None
 
     def _decode_in(self, session: Session, part: media.Slice) -> Pictures:
-        video = cast(SlicedVideo, self.video)
+        video = self.video
         pictures = session.decode(video.track.coding, packets_of(video.reader, part))
         for frames, group in in_groups(wanted_of(pictures, part), video.display):
             # FFmpeg leaves a crop at the top or on the left undone on a device.

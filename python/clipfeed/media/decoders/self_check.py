@@ -9,11 +9,12 @@ import av
 import numpy as np
 import torch
 
-from clipfeed._native import FormatError
+from clipfeed._native import FormatError, media
 from clipfeed.errors import DeviceError
 from clipfeed.media.containers import open_video
+from clipfeed.media.containers.base import SlicedVideo
 from clipfeed.media.decoders.base import Declined, Decoder, InDoubt
-from clipfeed.media.decoders.libavcodec import Libavcodec
+from clipfeed.media.decoders.cpu import decode_on_cpu
 from clipfeed.media.framing import Framing
 from clipfeed.media.writer import ClipWriter, write_all
 
@@ -34,16 +35,20 @@ def check(kind: type[Decoder], device: torch.device) -> None:
 def _check(kind: type[Decoder], device: torch.device) -> None:
     who = f"the {kind.name} decoder on {device}"
     with open_video(sample()) as video:
-        want = _read(Libavcodec(video), torch.device("cpu"))
+        assert isinstance(video, SlicedVideo)
+        want, got = (_writer(video, place) for place in (torch.device("cpu"), device))
+        decode_on_cpu(video, FRAMES, [want], "pyav", strict=False)
         try:
-            got = _read(kind(video, device.index), device)
+            for part in media.plan_slices(video.track, video.reader, FRAMES):
+                with closing(kind(video, device.index).decode(part)) as pictures:
+                    write_all([got], pictures)
         except (Declined, FormatError, InDoubt, av.FFmpegError) as error:
             raise DeviceError(
                 f"{who} cannot decode a generated H.264 clip. It needs a GPU with a video decoder, and the "
                 "driver's libcuda and libnvcuvid; a container gets the latter when "
                 "NVIDIA_DRIVER_CAPABILITIES includes 'video'"
             ) from error
-    wrong = ((got - want).abs().amax(1) > _LEVELS).float().mean((1, 2))
+    wrong = ((got.out.cpu().int() - want.out).abs().amax(1) > _LEVELS).float().mean((1, 2))
     if wrong.max() > _SHARE:
         raise DeviceError(
             f"{who} gives other pictures than the CPU for a generated clip: {wrong.max():.0%} of the "
@@ -51,13 +56,9 @@ def _check(kind: type[Decoder], device: torch.device) -> None:
         )
 
 
-def _read(decoder: Decoder, device: torch.device) -> torch.Tensor:
+def _writer(video: SlicedVideo, device: torch.device) -> ClipWriter:
     out = torch.zeros(len(FRAMES), 3, 96, 160, dtype=torch.uint8, device=device)
-    writer = ClipWriter(decoder.video.display, FRAMES, out, Framing())
-    for part in decoder.video.slices(FRAMES, strict=False):
-        with closing(decoder.decode(part)) as pictures:
-            write_all([writer], pictures)
-    return out.cpu().int()
+    return ClipWriter(video.display, FRAMES, out, Framing())
 
 
 @cache

@@ -19,7 +19,7 @@ from av.video.codeccontext import VideoCodecContext
 from clipfeed._native import media
 from clipfeed.media import libav
 from clipfeed.media.decoders.base import Failed
-from clipfeed.media.decoders.libavcodec import new_context
+from clipfeed.media.decoders.pyav_slices import new_context
 
 _MOST_IDLE = 16
 _MOST_HELD_BACK = 16  # pictures, by H.264

@@ -1,0 +1,1 @@
+"""Videos that are kept at their bucket's scale, before crop and flip: the frame cache and proxies."""

@@ -1,0 +1,191 @@
+"""Proxies: renditions that are compressed, with frequent keyframes.
+
+Their pixels differ a little from the original's. So that a batch does not depend on what was stored, a
+stretch that is missing is always made, in memory if the folder cannot take it, and the encoder gives the same
+bytes everywhere.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from clipfeed._native import FormatError
+from clipfeed._native.rendition import Form, ProxyMaker, Recipe, Stretch, Timeline, stretches_of
+from clipfeed.errors import StorageError, printable
+from clipfeed.media import libav
+from clipfeed.media.clip import PixelOptions
+from clipfeed.media.containers.base import Video, video_errors
+from clipfeed.media.decoders.options import DecodeOptions
+from clipfeed.media.writer import ClipWriter
+from clipfeed.records.content import is_telling
+from clipfeed.records.record import Record
+from clipfeed.storage import hosts
+from clipfeed.storage.faults import is_lasting
+from clipfeed.storage.lru import LRU
+from clipfeed.storage.opening import open_source
+from clipfeed.storage.queries import unsigned
+from clipfeed.storage.shared_folder import FolderFull, SharedFolder
+from clipfeed.storage.source import ByteSource, MemorySource
+from clipfeed.storage.urls import is_remote, join, redact
+from clipfeed.streams.renditions.base import (
+    WHOLE_FRAMES,
+    Original,
+    Place,
+    Renditions,
+    digest,
+    local_version,
+    stamp_of,
+)
+
+_FOLDER = "proxies-v1"
+_STRETCH_FRAMES, _STRETCH_PIXELS = 256, 1 << 28
+_HASHED_BYTES = 64 << 20  # hashing a larger file would hold a step up
+
+# docs/performance.md has the measurements behind these.
+_X264 = "keyint=8:min-keyint=8:scenecut=0:bframes=0:ref=1:annexb=0:cpu-independent=1"
+_COMMON = {"time_base": "1/25", "flags": "+global_header", "threads": "1", "tune": "fastdecode,psnr"}
+ENCODING = {
+    Form.lossy: _COMMON | {"preset": "veryfast", "crf": "20", "x264-params": _X264},
+    Form.lossless: _COMMON | {"preset": "ultrafast", "qp": "0", "x264-params": _X264},
+}
+
+_remote_timelines = LRU[Timeline](256)
+
+
+class Proxies(Renditions):
+    def __init__(
+        self, location: str, limit: int | None, options: PixelOptions, is_mask: bool, is_exact: bool
+    ) -> None:
+        if not libav.library().has_x264:
+            raise ValueError("proxies need x264, which this PyAV's FFmpeg lacks; install PyAV's wheel")
+        self._location, self.is_remote = location, is_remote(location)
+        hosts.name(location)
+        form = Form.lossless if is_exact else Form.lossy
+        super().__init__(SharedFolder(Path(location, _FOLDER), limit), form, options, is_mask)
+        self._is_writable = not self.is_remote
+
+    def fill(self, original: Original, recipe: Recipe, number: int) -> int:
+        """Make sure of the stretch of this number. Returns its bytes, or 0 if it cannot be made."""
+        timeline = self.timeline(original)
+        assert timeline
+        first = number * recipe.stretch_frames
+        (stretch,) = stretches_of(
+            recipe, timeline, range(first, min(first + recipe.stretch_frames, len(timeline.times)))
+        )
+        path = self._folder.root / stretch.name
+        with self._folder.claim(stretch.name, wait=True) as is_ours:
+            if is_ours and not self._read_stored(stretch, []):
+                if not (data := self._encode(original, stretch)):
+                    return 0
+                self._folder.write(stretch.name, data)
+        return path.stat().st_size
+
+    def _settings(self) -> tuple[Any, ...]:
+        return self._framing.interpolation, self._options.strict, *ENCODING[self._form].items()
+
+    def _most_frames(self, num_frames: int, size: tuple[int, int]) -> int:
+        fitting = _STRETCH_PIXELS // (size[0] * size[1])
+        return num_frames if num_frames <= min(WHOLE_FRAMES, fitting) else min(_STRETCH_FRAMES, fitting)
+
+    def _place(self, record: Record) -> Place:
+        blob, version = record.blob, local_version(record.blob)
+        stamp = stamp_of(blob, version)
+        # A local file that is new to the folder is hashed, once. A remote one would have to be fetched.
+        is_checked = version and self._is_writable
+        own = _spread(digest(unsigned(blob.location), blob.member, stamp))
+        return Place(own, stamp, "" if is_checked else _shared_name(record))
+
+    def _identity(self, video: Video, record: Record, place: Place) -> str:
+        source = video.source
+        if source.size <= _HASHED_BYTES and not record.blob.is_folder:
+            source.fetch(0, source.size)
+            with video_errors(source.name):
+                return hashlib.sha256(source.read(0, source.size)).hexdigest()[:32]
+        return digest(_shared_name(record) if record.blob.content and is_telling(video) else place.own)
+
+    def _find_timeline(self, record: Record, place: Place) -> Timeline | None:
+        if not self.is_remote:
+            return super()._find_timeline(record, place)
+        # The folder was probably filled from another copy, so the shared one is likelier.
+        found = _remote_timelines.get(key := (self._location, place.own))
+        for name in (place.shared, place.own):
+            found = found or (self._read_timeline(name, record) if name else None)
+        if found:
+            _remote_timelines.add(key, found)
+        return found
+
+    def _keep_timeline(self, timeline: Timeline, video: Video, record: Record, place: Place) -> None:
+        if self.is_remote:
+            return _remote_timelines.add((self._location, place.own), timeline)
+        with self._writing():
+            self._write_timeline(place.own, timeline)
+            if record.blob.content and is_telling(video):
+                self._write_timeline(_shared_name(record), timeline)
+
+    def _make(
+        self, original: Original, timeline: Timeline, stretch: Stretch, writers: Sequence[ClipWriter]
+    ) -> bool:
+        with ExitStack() as stack:
+            is_ours = False
+            if self.is_remote:
+                self._give_up(f"lack {original.record.blob.name} at this size, or cannot be read")
+            else:
+                with self._writing():
+                    is_ours = stack.enter_context(self._folder.claim(stretch.name, wait=True))
+                if self._read_stored(stretch, writers):  # another has made it meanwhile
+                    return True
+            if not (data := self._encode(original, stretch)):
+                return False
+            if is_ours:
+                with self._writing():
+                    self._folder.write(stretch.name, data)
+        stretch.read(libav.library(), MemorySource(data), [writer.native for writer in writers])
+        return True
+
+    def _encode(self, original: Original, stretch: Stretch) -> bytes | None:
+        maker = ProxyMaker(libav.library(), stretch, ENCODING[self._form])
+        # decord would not know of damage until the encoder has taken its pictures.
+        options = DecodeOptions(decoder="pyav", strict=self._options.strict)
+        return maker.finish() if self._decode(original, stretch, maker, options) else None
+
+    def _open(self, name: str) -> AbstractContextManager[ByteSource] | None:
+        return (
+            open_source(join(self._location, f"{_FOLDER}/{name}")) if self.is_remote else super()._open(name)
+        )
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            with suppress(FormatError):
+                yield
+        except (OSError, StorageError) as error:
+            if self.is_remote and not is_lasting(error.__cause__):  # an outage, whose retries are spent
+                raise
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Ends the block quietly if the folder cannot take it."""
+        try:
+            yield
+        except FileNotFoundError:  # its draft was deleted
+            pass
+        except FolderFull:
+            self._give_up(f"have reached proxy_bytes={self._folder.limit}")
+        except OSError as error:
+            self._is_writable = False
+            self._give_up(f"cannot be written ({error.strerror or error})")
+
+    def _give_up(self, why: str) -> None:
+        where = printable(redact(self._location))
+        self._warn(f"the proxies in {where} {why}; what they lack is encoded at each visit, which is slow")
+
+
+def _shared_name(record: Record) -> str:
+    return _spread(digest(record.blob.content, record.blob.size)) if record.blob.content else ""
+
+
+def _spread(name: str) -> str:
+    """Over subfolders, since file systems are slow with millions of files in one."""
+    return f"{name[:2]}/{name}.times"
