@@ -8,7 +8,7 @@ INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/dev
 	-Ccmake.define.CLIPFEED_WERROR=$(WERROR)
 CXX_FILES = $(shell find csrc tests/native -name '*.cpp' -o -name '*.h')
 
-.PHONY: build demo test lint format docs bench gpu sanitize fuzz neon
+.PHONY: build demo test lint format docs bench gpu sanitize fuzz neon abi
 
 build: .venv/ready
 	$(INSTALL) --no-deps -e .
@@ -54,5 +54,5 @@ gpu: .venv/has-dev build
 	$(BIN)/python -m pytest -m gpu --require-gpu
 	$(BIN)/python -m pytest benchmarks/test_gpu.py --require-gpu --timeout=0 $(ARGS)
 
-sanitize fuzz neon: .venv/has-dev build
+sanitize fuzz neon abi: .venv/has-dev build
 	$(MAKE) -C tests/native $@

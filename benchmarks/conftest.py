@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import threading
 import time
 from pathlib import Path
 
@@ -23,6 +24,11 @@ def report(benchmark, request):
     return add
 
 
+def assert_at_rest():
+    """A loader that read its next epoch ahead would do so on the peer's clock, and be ahead on its own."""
+    assert not [thread.name for thread in threading.enumerate() if thread.name.startswith("clipfeed")]
+
+
 @pytest.fixture
 def race(benchmark, report):
     """`race({"ours": f, "peer": g})` reports each peer's time as a multiple of the first contender's.
@@ -31,7 +37,7 @@ def race(benchmark, report):
     A contender may be a list of jobs, the same for all; then they take turns at each job.
     """
 
-    def run(contenders, rounds=7, warm_up=True):
+    def run(contenders, rounds=7, warm_up=True, clock=time.perf_counter):
         jobs = {name: work if isinstance(work, list) else [work] for name, work in contenders.items()}
         times = {name: [] for name in jobs}
         ours, *peers = jobs
@@ -41,9 +47,10 @@ def race(benchmark, report):
                 laps.append(0)
             for turn in zip(*jobs.values(), strict=True):
                 for laps, job in zip(times.values(), turn, strict=True):
-                    start = time.perf_counter()
+                    start = clock()
                     job()
-                    laps[-1] += (time.perf_counter() - start) / len(jobs[ours])
+                    laps[-1] += (clock() - start) / len(jobs[ours])
+                    assert_at_rest()
 
         if warm_up:
             for work in jobs.values():

@@ -3,6 +3,11 @@
 Each takes a path, a range or list of frames and a (width, height), and returns uint8 `[T, 3, H, W]`.
 """
 
+import ctypes
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
 import av
 import numpy as np
 import torch
@@ -17,13 +22,28 @@ def resize(clip, size):
     return F.interpolate(clip, size[::-1], mode="bilinear", antialias=True).contiguous()
 
 
-def torchcodec(path, frames, size):
+def centre(clip, size):
+    """The largest part with the aspect of `size`, which is all that a cropping loader needs to resize."""
+    height, width = clip.shape[2:]
+    rows, columns = (
+        min(height, round(width * size[1] / size[0])),
+        min(width, round(height * size[0] / size[1])),
+    )
+    top, left = (height - rows) // 2, (width - columns) // 2
+    return clip[..., top : top + rows, left : left + columns]
+
+
+def torchcodec_frames(path, frames):
     from torchcodec.decoders import VideoDecoder
 
     decoder = VideoDecoder(path, seek_mode="approximate", num_ffmpeg_threads=1)
     if not isinstance(frames, range):
-        return resize(decoder.get_frames_at(frames).data, size)
-    return resize(decoder.get_frames_in_range(frames.start, frames.stop, frames.step).data, size)
+        return decoder.get_frames_at(frames).data
+    return decoder.get_frames_in_range(frames.start, frames.stop, frames.step).data
+
+
+def torchcodec(path, frames, size):
+    return resize(torchcodec_frames(path, frames), size)
 
 
 def decord(path, frames, size):
@@ -62,6 +82,21 @@ def spdl(path, frames, size):
     return resize(io.to_torch(io.convert_frames(decoded)).permute(0, 3, 1, 2), size)
 
 
+@cache
+def video_reader_class():
+    # Its wheel's libwebp does not find the library beside it.
+    for path in Path(find_spec("video_reader").origin).parents[1].glob("video_reader_rs.libs/libsharpyuv*"):
+        ctypes.CDLL(str(path))
+    from video_reader import PyVideoReader
+
+    return PyVideoReader
+
+
+def video_reader_rs(path, frames, size):
+    clip = video_reader_class()(str(path), threads=1).get_batch(list(frames))
+    return resize(torch.from_numpy(clip).permute(0, 3, 1, 2), size)
+
+
 def decode_everything(path, frames, size):
     """What `torchvision.io.read_video` and a slice do."""
     with av.open(str(path)) as container:
@@ -70,4 +105,10 @@ def decode_everything(path, frames, size):
     return resize(torch.from_numpy(video)[frames.start : frames.stop : frames.step].permute(0, 3, 1, 2), size)
 
 
-PEERS = {"torchcodec": torchcodec, "plain decord": decord, "plain PyAV": pyav, "SPDL": spdl}
+PEERS = {
+    "torchcodec": torchcodec,
+    "plain decord": decord,
+    "plain PyAV": pyav,
+    "SPDL": spdl,
+    "video-reader-rs": video_reader_rs,
+}

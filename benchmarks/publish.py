@@ -16,7 +16,17 @@ import matplotlib.pyplot as plt
 
 RESULTS = Path(__file__).with_name("results.json")
 CHART = Path(__file__).parents[1] / "docs" / "speed.svg"
-PACKAGES = ("clipfeed", "torch", "av", "decord", "torchcodec", "spdl", "numpy")
+PACKAGES = (
+    "clipfeed",
+    "torch",
+    "av",
+    "decord",
+    "torchcodec",
+    "spdl",
+    "video-reader-rs",
+    "torchvision",
+    "numpy",
+)
 BARS = {
     "pyav": 'clipfeed, decoder="pyav"',
     "decord": "clipfeed",
@@ -24,6 +34,7 @@ BARS = {
     "plain PyAV": "PyAV",
     "plain decord": "decord",
     "SPDL": "SPDL",
+    "video-reader-rs": "video-reader-rs",
 }
 
 

@@ -15,7 +15,7 @@ from clipfeed import probe, read_clip
 from clipfeed._native import media
 from clipfeed.media import libav
 from clipfeed.media.containers import open_video
-from clipfeed.media.decoders import decord_library, libavcodec
+from clipfeed.media.decoders import decord_library, pyav_slices
 from tests.media import remux, write_video
 
 WORK = {"17x256x256": (17, 1, (256, 256)), "49x640x384": (49, 1, (640, 384)), "stride3": (17, 3, (256, 256))}
@@ -39,13 +39,13 @@ def bare_decoding(path, frames):
     with open_video(path) as video:
         track = video.track
         slices = [
-            list(libavcodec.packets_of(video.reader, part))
+            list(pyav_slices.packets_of(video.reader, part))
             for part in media.plan_slices(track, video.reader, frames)
         ]
 
     def decode():
         for packets in slices:
-            decoder = libav.configure(libavcodec.new_context(track), strict=False)
+            decoder = libav.configure(pyav_slices.new_context(track), strict=False)
             for packet in (*packets, None):
                 decoder.decode(packet)
 

@@ -12,6 +12,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from benchmarks.conftest import assert_at_rest
 from benchmarks.peers import PEERS
 from benchmarks.plain_bucketer import plain_latents
 from clipfeed import VideoLoader, build_index
@@ -56,6 +57,7 @@ def serve(connection, folder, name, windows, start_method="fork"):
         clips = sum(len(batch["video"] if name in OURS else batch) for batch in batches)
         if name in OURS:
             batches.set_epoch(0)  # which also stops it reading ahead during the others' turns
+            assert_at_rest()
         connection.send(clips)
 
 

@@ -1,4 +1,4 @@
-"""The loader beside a trainer that works: steps that run Python, short epochs, and the frame cache."""
+"""The loader beside a trainer that works: steps that run Python, and short epochs."""
 
 import itertools
 import statistics
@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
@@ -59,16 +60,28 @@ def peer(name, windows, workers=1, size=SIZE, batch=BATCH):
     return run
 
 
-def transcoded(path, target, codec, height=None, options=None):
-    with av.open(str(path)) as old, av.open(str(target), "w") as new:
+def transcoded(path, target, codec, height=None, options=None, pix_fmt="yuv420p", frames=None):
+    """With `frames`, the video is cut or repeated to that length."""
+
+    def pictures():
+        with av.open(str(path)) as again:
+            yield from again.decode(video=0)
+        if frames:
+            yield from pictures()
+
+    def encode(old, new):
         source = old.streams.video[0]
         stream = new.add_stream(codec, rate=source.guessed_rate, options=options or {})
-        stream.height = height or source.height
+        stream.height, stream.pix_fmt = height or source.height, pix_fmt
         stream.width = source.width * stream.height // source.height // 2 * 2
-        for number, frame in enumerate(old.decode(source)):
+        for number, frame in enumerate(itertools.islice(pictures(), frames)):
             frame.pts, frame.time_base, frame.pict_type = number, 1 / source.guessed_rate, 0
             new.mux(stream.encode(frame))
         new.mux(stream.encode())
+
+    # SVT-AV1 makes its caller a real-time thread where it may, which would starve decord's on one core.
+    with av.open(str(path)) as old, av.open(str(target), "w") as new, ThreadPoolExecutor(1) as apart:
+        apart.submit(encode, old, new).result()
     return target
 
 
@@ -193,29 +206,6 @@ def test_twelve_clips(benchmark, report, paths, tmp_path):
 
     benchmark.pedantic(train, rounds=3)
     report("the trainer waits", 100 * statistics.median(shares), "%")
-
-
-def test_the_frame_cache(race, report, paths, tmp_path):
-    folder, two = linked(paths, tmp_path, 24), OPTIONS | {"num_workers": 2}
-    cached, usual = VideoLoader(folder, frame_cache=tmp_path / ".cache", **two), VideoLoader(folder, **two)
-    times = []
-    for loader in (cached, usual):
-        began = time.perf_counter()
-        our_pass(loader)
-        times.append(time.perf_counter() - began)
-    stored = sum(path.stat().st_size for path in (tmp_path / ".cache").glob("*/*"))
-    report("the first epoch, over one without the cache", times[0] / times[1], "times")
-    report("its bytes", stored / 1e6, "MB")
-    report(
-        "its bytes over the files'",
-        stored / sum(path.stat().st_size for path in folder.glob("*.mp4")),
-        "times",
-    )
-    windows = windows_of(folder)
-    seconds = race(
-        {"warm": partial(our_pass, cached)} | {x: peer(x, windows, 2) for x in FASTEST_PEERS}, rounds=3
-    )
-    report("over the best peer", min(seconds[name] for name in FASTEST_PEERS) / seconds["warm"], "x")
 
 
 @pytest.mark.parametrize("height", [720, 1080])

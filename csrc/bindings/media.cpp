@@ -5,6 +5,7 @@
 #include "media/demuxed.h"
 #include "media/ending.h"
 #include "media/limits.h"
+#include "media/references.h"
 #include "media/table.h"
 #include "mp4/reader.h"
 #include "mp4/writer.h"
@@ -178,6 +179,8 @@ void register_slices(py::module_& m) {
       .def_readonly("has_radl", &Slice::has_radl)
       .def_readonly("changes_sequence", &Slice::changes_sequence);
   m.def("plan_slices", &plan_slices, "track"_a, "reader"_a, "frames"_a, "strict"_a = false, without_gil());
+  py::class_<Extent>(m, "Extent").def_readonly("offset", &Extent::offset).def_readonly("size", &Extent::size);
+  m.def("needed_parts", &needed_parts, "coding"_a, "reader"_a, "slice"_a, without_gil());
   py::class_<mp4::SliceFile>(m, "SliceFile")
       .def("read", [](const mp4::SliceFile& file) { return to_python(file.data); })
       .def_readonly("first_display_index", &mp4::SliceFile::first_display_index)

@@ -3,6 +3,8 @@
 #include <pybind11/stl.h>
 #include <pybind11/stl/filesystem.h>
 
+#include <numeric>
+
 #include "bindings/pixels.h"
 #include "bindings/python_source.h"
 #include "media/limits.h"
@@ -61,6 +63,16 @@ void register_stretches(py::module_& m) {
       .def_readonly("count", &Stretch::count)
       .def_readonly("wanted", &Stretch::wanted)
       .def_property_readonly("raw_bytes", &raw_bytes)
+      .def(
+          "check",
+          [](Stretch all, const py::object& source) {
+            all.wanted.resize(all.count);
+            std::iota(all.wanted.begin(), all.wanted.end(), all.first);
+            PythonSource file(source);
+            WithoutGil released;
+            const ProxyPackets checked(all, file, false);
+          },
+          "source"_a)
       .def(
           "read",
           [](const Stretch& self, const libav::Library& av, const py::object& source,

@@ -126,7 +126,8 @@ void Job::open_original(Opened& opened) {
 }
 
 void Job::open_video(Opened& opened) {
-  const Record unknown{};
+  const Record unknown{
+      .size = opened.sample->size(), .packets = {}, .signature = opened.file ? opened.file->version : 0};
   const Record& record = record_ ? *record_ : unknown;
   if (!(opened.track = recent_track(record))) {
     if (auto read = open_track(*opened.sample, record, remote != nullptr))

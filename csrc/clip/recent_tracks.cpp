@@ -29,12 +29,10 @@ Recent& recent() {
   return all;
 }
 
-bool is_worth_keeping(const Record& record) { return record.signature && record.num_frames >= least_frames; }
-
 }  // namespace
 
 std::shared_ptr<const media::Track> recent_track(const Record& record) {
-  if (!is_worth_keeping(record)) return nullptr;
+  if (!record.signature || (record.num_frames && record.num_frames < least_frames)) return nullptr;
   Recent& all = recent();
   const std::unique_lock lock(all.mutex, std::try_to_lock);
   const auto found = lock ? all.find(record) : all.tracks.end();
@@ -44,7 +42,7 @@ std::shared_ptr<const media::Track> recent_track(const Record& record) {
 }
 
 void remember_track(const Record& record, std::shared_ptr<const media::Track> track) {
-  if (!is_worth_keeping(record)) return;
+  if (!record.signature || track->frames.size() < least_frames) return;
   Recent& all = recent();
   const std::unique_lock lock(all.mutex, std::try_to_lock);
   if (!lock || all.find(record) != all.tracks.end()) return;

@@ -4,6 +4,10 @@
 
 #include "platform/isa.h"
 
+#ifdef CLIPFEED_X86
+#include <immintrin.h>
+#endif
+
 namespace clipfeed::pixels {
 namespace {
 
@@ -11,7 +15,9 @@ namespace {
 using In = const uint8_t* __restrict;
 using Out = uint8_t* __restrict;
 
-// The factor has 15 bits of fraction.
+// These have 15 bits of fraction. Red and blue also take their chroma once in full.
+constexpr int16_t red_v = 13173, green_u = 11277, green_v = 23401, blue_u = 25297;
+
 inline int16_t times(int16_t value, int16_t factor) {
   return static_cast<int16_t>(((int32_t{value} * factor >> 14) + 1) >> 1);
 }
@@ -23,9 +29,9 @@ inline uint8_t level(int sum) {
 inline void to_rgb(In y, In u, In v, size_t count, Out red, Out green, Out blue) {
   for (size_t x = 0; x < count; ++x) {
     const auto bluer = static_cast<int16_t>(u[x] - 128), redder = static_cast<int16_t>(v[x] - 128);
-    red[x] = level(y[x] + redder + times(redder, 13173));
-    green[x] = level(y[x] - times(bluer, 11277) - times(redder, 23401));
-    blue[x] = level(y[x] + bluer + times(bluer, 25297));
+    red[x] = level(y[x] + redder + times(redder, red_v));
+    green[x] = level(y[x] - times(bluer, green_u) - times(redder, green_v));
+    blue[x] = level(y[x] + bluer + times(bluer, blue_u));
   }
 }
 
@@ -38,20 +44,54 @@ inline void to_yuv(In red, In green, In blue, size_t count, Out y, Out u, Out v)
   }
 }
 
-template <auto convert>
-CLIPFEED_AVX2 void with_avx2(ConstPlanes from, size_t count, Planes to) {
-  convert(from[0], from[1], from[2], count, to[0], to[1], to[2]);
+#ifdef CLIPFEED_X86
+CLIPFEED_AVX2 __m256i widen(const uint8_t* from) {
+  return _mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
 }
 
-template <auto convert>
-void run(ConstPlanes from, size_t count, Planes to) {
-  if (active_isa() == Isa::avx2) return with_avx2<convert>(from, count, to);
-  convert(from[0], from[1], from[2], count, to[0], to[1], to[2]);
+CLIPFEED_AVX2 __m256i times(__m256i values, int16_t factor) {
+  return _mm256_mulhrs_epi16(values, _mm256_set1_epi16(factor));
 }
+
+CLIPFEED_AVX2 void store_levels(uint8_t* to, __m256i sums) {
+  const __m128i levels = _mm_packus_epi16(_mm256_castsi256_si128(sums), _mm256_extracti128_si256(sums, 1));
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(to), levels);
+}
+
+// Compilers do not find the rounding multiplication, without which this takes a fifth of a clip's time.
+CLIPFEED_AVX2 void to_rgb_avx2(ConstPlanes yuv, size_t count, Planes rgb) {
+  const __m256i grey = _mm256_set1_epi16(128);
+  for (size_t next = 0; next < count; next += 16) {
+    const size_t x = std::min(next, count - 16);  // the last step overlaps the one before
+    const __m256i y = widen(yuv[0] + x);
+    const __m256i bluer = _mm256_sub_epi16(widen(yuv[1] + x), grey),
+                  redder = _mm256_sub_epi16(widen(yuv[2] + x), grey);
+    store_levels(rgb[0] + x, _mm256_add_epi16(_mm256_add_epi16(y, redder), times(redder, red_v)));
+    store_levels(rgb[1] + x,
+                 _mm256_sub_epi16(_mm256_sub_epi16(y, times(bluer, green_u)), times(redder, green_v)));
+    store_levels(rgb[2] + x, _mm256_add_epi16(_mm256_add_epi16(y, bluer), times(bluer, blue_u)));
+  }
+}
+
+CLIPFEED_AVX2 void to_yuv_avx2(ConstPlanes rgb, size_t count, Planes yuv) {
+  to_yuv(rgb[0], rgb[1], rgb[2], count, yuv[0], yuv[1], yuv[2]);
+}
+#endif
 
 }  // namespace
 
-void rgb_to_yuv444(ConstPlanes rgb, size_t count, Planes yuv) { run<to_yuv>(rgb, count, yuv); }
-void yuv444_to_rgb(ConstPlanes yuv, size_t count, Planes rgb) { run<to_rgb>(yuv, count, rgb); }
+void rgb_to_yuv444(ConstPlanes rgb, size_t count, Planes yuv) {
+#ifdef CLIPFEED_X86
+  if (active_isa() == Isa::avx2) return to_yuv_avx2(rgb, count, yuv);
+#endif
+  to_yuv(rgb[0], rgb[1], rgb[2], count, yuv[0], yuv[1], yuv[2]);
+}
+
+void yuv444_to_rgb(ConstPlanes yuv, size_t count, Planes rgb) {
+#ifdef CLIPFEED_X86
+  if (active_isa() == Isa::avx2 && count >= 16) return to_rgb_avx2(yuv, count, rgb);
+#endif
+  to_rgb(yuv[0], yuv[1], yuv[2], count, rgb[0], rgb[1], rgb[2]);
+}
 
 }  // namespace clipfeed::pixels

@@ -32,8 +32,17 @@ struct SystemFile final : File {
   explicit SystemFile(const std::filesystem::path& path)
       : descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
     struct stat status;
-    if (descriptor >= 0 && fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode))
-      bytes = static_cast<uint64_t>(status.st_size);
+    if (descriptor < 0 || fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) return;
+    bytes = static_cast<uint64_t>(status.st_size);
+#if defined(__APPLE__)
+    const timespec changed = status.st_ctimespec;
+#else
+    const timespec changed = status.st_ctim;
+#endif
+    const auto mix = [&](auto part) {
+      version = (version ^ static_cast<uint64_t>(part)) * 0x9E3779B97F4A7C15;
+    };
+    mix(status.st_dev), mix(status.st_ino), mix(changed.tv_sec), mix(changed.tv_nsec);
   }
   ~SystemFile() override {
     if (descriptor >= 0) close(descriptor);

@@ -118,6 +118,8 @@ def test_the_plan_says_how_large_the_frame_cache_would_be(folder, tmp_path):
         (0.5, {"num_workers": 0}, "--num-workers"),
         (0.5, {"prefetch_bytes": 1500}, "--prefetch-bytes 3000"),
         (0.5, {}, "--frame-cache FOLDER"),
+        (0.5, {"frame_cache_bytes": 0, "sizes": [(32, 24)]}, "--proxies FOLDER"),
+        (0.5, {"proxies": "unused"}, "`clipfeed proxies`"),
         (0.5, {"frame_cache_bytes": 0}, "--start keyframe"),
         (0.5, {"frame_cache_bytes": 0, "start": "keyframe"}, "--decoder pyav"),
     ],

@@ -9,8 +9,8 @@ import torch
 from clipfeed import ClipfeedError, VideoError, probe, read_clip
 from clipfeed.errors import DeviceError
 from clipfeed.media.decoders import decord_library
-from clipfeed.media.decoders import options as choice
 from clipfeed.media.decoders.gpu import counting_cpu_clips
+from clipfeed.media.decoders.options import DecodeOptions
 from tests.media import write_video
 from tests.video.boxes import set_matrix
 from tests.video.kinds import KINDS
@@ -34,9 +34,9 @@ def test_a_forked_worker_is_told_to_spawn(made, monkeypatch):
 def test_a_decord_without_cuda_is_named(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(choice, "has_cuda", lambda: False)
+    monkeypatch.setattr(decord_library, "has_cuda", lambda: False)
     with pytest.raises(DeviceError, match="decord was built without CUDA"):
-        choice.DecodeOptions(decoder="decord", device="cuda")
+        DecodeOptions(decoder="decord", device="cuda")
 
 
 @pytest.mark.gpu

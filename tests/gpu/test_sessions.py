@@ -4,9 +4,11 @@ import random
 
 import pytest
 
+from clipfeed._native import media
+from clipfeed.media import libav
 from clipfeed.media.containers import open_video
 from clipfeed.media.decoders import self_check, sessions
-from clipfeed.media.decoders.pyav_slices import Libavcodec, new_context, packets_of, wanted_of
+from clipfeed.media.decoders.pyav_slices import new_context, packets_of, wanted_of
 from tests.video.kinds import hevc, video
 
 NAMES = """
@@ -36,12 +38,16 @@ def test_a_used_decoder_gives_what_a_new_one_gives(made, contexts, tmp_path):
     draw, slices = random.Random(0), 0
     for _ in range(300):
         with open_video(draw.choice(paths)) as opened:
-            for part in opened.slices(sorted(draw.sample(range(opened.info.num_frames), 2)), strict=False):
+            for part in media.plan_slices(
+                opened.track, opened.reader, draw.sample(range(opened.info.num_frames), 2)
+            ):
                 session = sessions.Session.idle(opened.track, part, 0) or sessions.Session(
                     opened.track, part, 0
                 )
                 pictures = session.decode(opened.track.coding, packets_of(opened.reader, part))
-                assert described(wanted_of(pictures, part)) == described(Libavcodec(opened).frames(part))
+                new = libav.configure(new_context(opened.track), strict=False)
+                want = wanted_of(libav.decode(new, packets_of(opened.reader, part)), part)
+                assert described(wanted_of(pictures, part)) == described(want)
                 session.keep()
                 slices += 1
     assert len(contexts) < slices / 10

@@ -1,5 +1,6 @@
 """The private names that these tests need, to see or cause what no user can. The planner's are not here."""
 
+from clipfeed._native import cpu
 from clipfeed.index import progress
 from clipfeed.loader import tasks
 from clipfeed.loader.device import slot_bytes
@@ -7,7 +8,8 @@ from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.read_ahead import ReadAhead
 from clipfeed.loader.spec_maker import SpecMaker
 from clipfeed.media import clip, containers
-from clipfeed.streams import fetching, frame_cache, video
+from clipfeed.streams import fetching, video
+from clipfeed.streams.renditions import base, frame_cache, proxies
 
 FETCHED_WHOLE = fetching._SMALL  #: a remote file of up to so many bytes
 
@@ -33,8 +35,15 @@ def before_sample(patch, call):
 
 
 def before_decoding_an_entry(patch, call):
-    """Calls it once the frame cache has made a draft and mapped the memory for its frames."""
-    _before(patch, frame_cache, "decode_into", lambda *_: call())
+    """Calls it before a stretch is decoded, for which the frame cache has made a draft by then."""
+    _before(patch, base, "decode_into", lambda *_: call())
+
+
+def set_stretch_frames(patch, count):
+    """As if every video were long."""
+    for module in (frame_cache, proxies):
+        patch.setattr(module, "WHOLE_FRAMES", count)
+        patch.setattr(module, "_STRETCH_FRAMES", count)
 
 
 def count_allocations(patch):
@@ -91,6 +100,11 @@ def forbid_scans(patch):
     patch.setattr(containers, "open_demuxed", None)
 
 
-def decode_in_python(patch):
+def open_in_python(patch):
     for module in (video, clip):
-        patch.setattr(module, "native_decoders", lambda *_: None)
+        patch.setattr(module, "job_decoders", lambda *_: None)
+
+
+def use_portable_code():
+    """The `isa` fixture puts the choice back."""
+    cpu.set_active_isa(cpu.supported_isas()[0])

@@ -2,7 +2,9 @@
 
 import errno
 import os
+import re
 import struct
+from itertools import product
 
 import pytest
 import torch
@@ -22,6 +24,10 @@ RANDOM = {"sizes": [(24, 24), (19, 33)], "random_crop": True, "random_flip": Tru
 
 
 def entries(folder):
+    return sorted(folder.glob("frames-v1/*/*.rgb"))
+
+
+def timelines(folder):
     return [path for path in folder.glob("frames-v1/*") if len(path.name) == 32]
 
 
@@ -57,10 +63,19 @@ def test_a_full_cache_keeps_what_it_has(data, tmp_path):
     assert sum(path.stat().st_size for path in entries(tmp_path)) <= 100_000
 
 
-def test_long_videos_and_those_that_change_size_are_skipped(data, tmp_path):
-    (long := tmp_path / "long.y4m").write_bytes(b"YUV4MPEG2 W8 H6 F25:1\n" + (b"FRAME\n" + bytes(72)) * 1001)
-    sources = [data / "11.mp4", long]
-    assert check(sources, tmp_path, frames=1) and len(entries(tmp_path)) == 1
+def test_a_long_video_is_kept_in_stretches_as_they_are_visited(tmp_path):
+    video = write_video(tmp_path / "long.mp4", 2100, 16, 16, gop=100)
+    options = {"sizes": [(16, 16)], "frames": 9, "batch_size": 1, "num_workers": 0}
+    check(video, tmp_path, 1, **options)
+    assert len(entries(tmp_path)) <= 2 and not check(video, tmp_path, 1, **options)
+    for _ in range(2):  # a visit makes only as many as a window may touch
+        assert check(video, tmp_path, 1, sampling="even", **options)
+    assert len(entries(tmp_path)) == 5 and not check(video, tmp_path, 1, sampling="even", **options)
+    assert not check(video, tmp_path, 20, **options)
+
+
+def test_a_stretch_in_which_the_size_changes_is_left_to_the_original(tmp_path, monkeypatch):
+    seams.set_stretch_frames(monkeypatch, 16)
     assert check(joined(tmp_path / "a.mp4", width=160, height=96), tmp_path, frames=40, **RANDOM)
     assert len(entries(tmp_path)) == 1
 
@@ -77,8 +92,8 @@ def test_a_changed_file_is_noticed_and_then_takes_its_entrys_place(own_data, tmp
 def test_what_a_kill_or_damage_leaves_is_never_used(data, tmp_path):
     check(data, tmp_path, 1)
     first, second, *_ = entries(tmp_path)
-    first.rename(first.with_suffix(".partial"))
-    first.with_name("0" * 32 + ".partial").write_bytes(b"of another loader")
+    first.rename(drafts := tmp_path / "frames-v1/.drafts" / f"{first.name}.partial")
+    drafts.with_name("0" * 32 + ".partial").write_bytes(b"of another loader")
     os.truncate(second, second.stat().st_size - 1)
     # With threads, one may be clearing a draft away just as another wants it, which then takes an epoch more.
     assert not check(data, tmp_path, num_workers=0) and not list(tmp_path.rglob("*.partial"))
@@ -105,24 +120,31 @@ def test_a_cached_remote_clip_costs_no_request(data, tmp_path):
 def test_the_format_of_an_entry(tmp_path, isa):
     video = write_video(tmp_path / "a.mp4", 3, gop=2)
     (batch,) = loader_of(video, sizes=[(32, 24)], frames=3, frame_cache=tmp_path)
-    stored = entries(tmp_path)[0].read_bytes()
-    magic, _, *rest = struct.unpack_from(">8sQ4I3d2I", stored)
-    assert (magic, rest) == (b"clipfrm2", [32, 24, 3, 2, 0, 0.04, 0.08, 0, 2])
-    assert stored[96:] == batch["video"].numpy().tobytes()
-    *of_frames, of_header = struct.unpack_from(">4Q", stored, 64)
-    for frame, checksum in zip(batch["video"][0].numpy(), of_frames, strict=True):
-        sums = frame.reshape(-1, 64).view("<u8").cumsum(0)
-        assert checksum == xxhash.xxh64_intdigest(sums[-1].tobytes() + sums.sum(0).tobytes())
-    assert of_header == xxhash.xxh64_intdigest(stored[:88])
+    timeline, (stretch,) = timelines(tmp_path)[0].read_bytes(), entries(tmp_path)
+    magic, _, identity, *rest, checksum = struct.unpack(">8sQ32s2I3d2IQ", timeline)
+    assert (magic, rest) == (b"cliptim1", [3, 2, 0, 0.04, 0.08, 0, 2])
+    assert checksum == xxhash.xxh64_intdigest(timeline[:-8])
+    name, stored = f"{stretch.parent.name}/{stretch.name}", b""
+    assert re.fullmatch(f"{identity[:2].decode()}/{identity.decode()}-[0-9a-f]{{16}}-0.rgb", name)
+    for number, frame in enumerate(batch["video"][0].numpy()):
+        sums, seed = (
+            frame.reshape(-1, 64).view("<u8").cumsum(0),
+            xxhash.xxh64_intdigest(name.encode(), number),
+        )
+        stored += frame.tobytes() + xxhash.xxh64_digest(sums[-1].tobytes() + sums.sum(0).tobytes(), seed)
+    assert stretch.read_bytes() == stored
 
 
-@pytest.mark.parametrize("offset", [12, 40, 56, 64, 90, 96, 3000, -1])
-def test_a_damaged_entry_is_made_again(tmp_path, offset):
+@pytest.mark.parametrize(
+    ("files", "offset"), [*product([timelines], [3, 12, 40, 56, 64, -1]), *product([entries], [0, 3000, -1])]
+)
+def test_a_damaged_file_is_made_again(tmp_path, files, offset):
     video, options = write_video(tmp_path / "a.mp4", 3, gop=2), {"frames": 3, "columns": ["times"]}
     check(video, tmp_path, 1, **options)
-    whole = entries(tmp_path)[0].read_bytes()
-    flip(entries(tmp_path)[0], offset)
-    assert check(video, tmp_path, 1, **options) and entries(tmp_path)[0].read_bytes() == whole
+    whole = files(tmp_path)[0].read_bytes()
+    flip(files(tmp_path)[0], offset)
+    check(video, tmp_path, 1, **options)
+    assert files(tmp_path)[0].read_bytes() == whole
 
 
 def test_an_edit_that_the_index_has_not_seen_is_noticed(tmp_path):

@@ -69,7 +69,7 @@ def test_a_local_clip_of_a_demuxed_video_needs_no_scan(long, name, monkeypatch):
     want, index = plain(loader_of(long / name, **OPTIONS)), build_index(long / name)
     seams.forbid_scans(monkeypatch)
     assert plain(loader_of(index, **OPTIONS)) == want
-    seams.decode_in_python(monkeypatch)
+    seams.open_in_python(monkeypatch)
     assert plain(loader_of(index, **OPTIONS)) == want
 
 

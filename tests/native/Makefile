@@ -14,7 +14,16 @@ CONFIGURE = cmake -S . -B $(BUILD)/$@ -G Ninja --log-level=WARNING
 COMPILE = cmake --build $(BUILD)/$@ --parallel $(JOBS)
 TEST = ctest --test-dir $(BUILD)/$@ --parallel $(JOBS) --output-on-failure --no-tests=error
 
-.PHONY: sanitize threads neon fuzz
+.PHONY: sanitize threads neon fuzz abi
+
+# The releases in csrc/libav/abi.h. Only their headers are used.
+abi: $(BUILD)/ffmpeg-8 $(BUILD)/ffmpeg-9
+	set -e; for ffmpeg in $^; do \
+		$(CXX) -std=c++20 -fsyntax-only -I$(ROOT)/csrc -isystem $$ffmpeg/include abi_check.cpp; \
+	done
+
+$(BUILD)/ffmpeg-%:
+	micromamba create --quiet --yes --no-deps --prefix $@ --channel conda-forge ffmpeg=$*
 
 sanitize: threads $(BUILD)/seeds/ready
 	$(CONFIGURE) -DCMAKE_CXX_COMPILER=g++ -DCMAKE_CXX_FLAGS="$(SANITIZERS)" -DSEEDS=$(BUILD)/seeds

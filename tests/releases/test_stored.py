@@ -75,7 +75,8 @@ def test_a_frame_cache_is_used_without_decoding(stored):
         )
         assert all(torch.equal(a["video"], b["video"]) for a, b in zip(cached, usual, strict=True))
         assert not cached.stats.decoders
-    assert [path.read_bytes()[:8] for path in stored.glob("frames/*/" + "?" * 32)] == [b"clipfrm2"] * 6
+    assert [path.read_bytes()[:8] for path in stored.glob("frames/*/" + "?" * 32)] == [b"cliptim1"] * 6
+    assert len(list(stored.glob("frames/**/*.rgb"))) == 6
 
 
 def test_a_latent_cache_keeps_its_entries(stored):

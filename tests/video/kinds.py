@@ -13,6 +13,17 @@ video = partial(write_video, frames=40)
 hevc = partial(video, codec="libx265", height=64)
 open_gop = partial(video, params="open-gop=1")
 vp9 = partial(video, codec="libvpx-vp9", options={"cpu-used": "8"})
+# Its odd frames refresh nothing, and all are error-resilient.
+vp9_in_layers = partial(
+    vp9,
+    options={
+        "deadline": "realtime",
+        "b": "200k",
+        "lag-in-frames": "0",
+        "error-resilient": "default",
+        "ts-parameters": "ts_number_layers=3:ts_target_bitrate=100,150,200:ts_layering_mode=3",
+    },
+)
 av1 = partial(video, codec="libsvtav1", height=64, options={"preset": "12"})
 mpeg4 = partial(video, codec="mpeg4")
 
@@ -209,6 +220,8 @@ OTHER_SLICED = {
     "vp8.webm": partial(video, codec="libvpx"),
     "vp9.webm": vp9,
     "vp9_odd.mp4": partial(vp9, width=65, height=47, colorspace=1),
+    "vp9_layers.webm": vp9_in_layers,
+    "av1_deep.mp4": partial(av1, gop=40, pix_fmt="yuv420p10le"),
     "av1.mkv": av1,
     "av1.mp4": av1,
     "mpeg4.mp4": partial(mpeg4, max_b_frames=2, width=160, height=128),

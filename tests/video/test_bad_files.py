@@ -13,7 +13,7 @@ import torch
 
 from clipfeed import ClipfeedError, StorageError, VideoError, probe, read_clip
 from clipfeed.media.containers import open_video
-from clipfeed.media.decoders import libavcodec
+from clipfeed.media.decoders import cpu
 from tests.media import remux, write_video
 from tests.video.boxes import box, rewrite, set_edits
 
@@ -171,7 +171,7 @@ def test_a_truncated_file_gives_what_is_intact_and_nothing_else(made, name, coun
                 failures += 1
         assert failures or count is None
         with open_video(data) as video, pytest.raises(VideoError, match="truncated"):
-            libavcodec.verify(video)
+            cpu.verify(video)
 
 
 def test_frames_that_may_follow_a_lost_fragments_are_refused(made):
@@ -244,7 +244,7 @@ def test_strict_finds_damage_inside_a_picture(made):
     with pytest.raises(VideoError, match="damaged"):
         read_clip(data, [13], strict=True)
     with open_video(data) as video, pytest.raises(VideoError, match="damaged"):
-        libavcodec.verify(video)
+        cpu.verify(video)
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,8 @@ import torch.nn.functional as F
 
 from clipfeed import read_clip
 from clipfeed._native.clip import Job
-from clipfeed.media.clip import PixelOptions, decode_into
+from clipfeed.media.clip import PixelOptions, decode_into, job_decoders
 from clipfeed.media.containers import open_video
-from clipfeed.media.decoders.options import native_decoders
 from clipfeed.media.framing import Framing
 from clipfeed.media.writer import ClipWriter
 from tests.media import write_video
@@ -94,7 +93,7 @@ def test_a_native_job_writes_a_mask(path, decoder):
         Framing(zoom=0.5),
     )
     native, by_python = torch.empty(2, *form.shape(20, 12, 2, channels=1))
-    job = Job(native_decoders(form, True), str(path), None, [([1, 5], framing.native())])
+    job = Job(job_decoders(form, True), str(path), None, [([1, 5], framing.native())])
     job.write_to([native.numpy()], form.levels(mask=True))
     assert job.run()
     with open_video(path) as video:

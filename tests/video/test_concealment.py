@@ -5,18 +5,15 @@ import subprocess
 import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import av
 import pytest
 import torch
 
 from clipfeed import VideoError, read_clip
-from clipfeed.media.clip import decode_into
-from clipfeed.media.containers import open_video
-from clipfeed.media.decoders import libavcodec
-from clipfeed.media.decoders import options as choice
-from clipfeed.media.framing import Framing
-from clipfeed.media.writer import ClipWriter
+from clipfeed.media.decoders import cpu, decord_library
+from tests.video.seams import decoders_of
 
 
 def outcome(data, frames, **options):
@@ -59,23 +56,20 @@ def test_damage_in_a_reference_is_refused_until_the_next_keyframe(made, decoder)
     assert torch.equal(read_clip(data, [12, 24], decoder=decoder), read_clip(made("baseline.mp4"), [12, 24]))
 
 
-def test_damage_on_one_thread_casts_no_doubt_on_another(made, monkeypatch):
+def test_damage_on_one_thread_casts_no_doubt_on_another(made):
+    def used(data):
+        with suppress(VideoError):
+            return decoders_of(data, range(20))
+
     clean, damaged = made("open_gop_cut.mp4").read_bytes(), cut_picture(made("baseline.mp4"), 13)
-    want, doubted, decode = outcome(clean, range(20)), [], libavcodec.Libavcodec.decode
-    monkeypatch.setattr(
-        libavcodec.Libavcodec, "decode", lambda self, part: doubted.append(part) or decode(self, part)
-    )
     with ThreadPoolExecutor(8) as pool:
-        outcomes = list(pool.map(outcome, [clean, damaged] * 60, [range(20)] * 120))
-    assert outcomes == [want, None] * 60 and len(doubted) == 60
+        assert list(pool.map(used, [clean, damaged] * 60)) == [{"decord"}, None] * 60
 
 
 def test_a_decord_that_cannot_report_damage_is_not_the_default(made, monkeypatch):
-    monkeypatch.setattr(choice, "reports_damage", lambda: False)
-    monkeypatch.setattr(choice, "_native_decoders", choice._native_decoders.__wrapped__)
-    with open_video(made("plain.mp4")) as video:
-        writer = ClipWriter(video.display, [3], torch.empty(1, 3, 8, 8), Framing())
-        assert decode_into(video, [writer], choice.DecodeOptions()) == {"pyav"}
+    monkeypatch.setattr(decord_library, "reports_damage", lambda: False)
+    monkeypatch.setattr(cpu, "native_decoders", cpu.native_decoders.__wrapped__)
+    assert decoders_of(made("plain.mp4"), [3]) == {"pyav"}
 
 
 def python(code, *paths):

@@ -11,15 +11,13 @@ import pytest
 import torch
 
 from clipfeed import VideoError, probe, read_clip
-from clipfeed._native.clip import Decoders
-from clipfeed.media import clip as clip_module
 from clipfeed.media.containers import open_video
 from clipfeed.media.containers.base import SlicedVideo
-from clipfeed.media.decoders import libavcodec
-from clipfeed.media.decoders.decord_library import functions
+from clipfeed.media.decoders import cpu
 from tests.media import decode_all, remux, write_image, write_video
 from tests.video.boxes import set_matrix
 from tests.video.kinds import H264_IN_MP4, KINDS, OTHER_H264_AND_HEVC, UNSLICED, joined
+from tests.video.seams import decoders_of
 
 # The kernel converts colour as FFmpeg does on x86; elsewhere FFmpeg rounds differently.
 LEVELS = 0 if platform.machine() in ("x86_64", "AMD64") else 3
@@ -56,7 +54,7 @@ def test_every_window_matches_a_full_decode(made, name, capfd):
     with open_video(path) as video:
         assert isinstance(video, SlicedVideo) == (name not in UNSLICED)
         if name != "open_gop_cut.mp4":
-            libavcodec.verify(video)
+            cpu.verify(video)
     assert capfd.readouterr().err == ""
 
 
@@ -65,12 +63,11 @@ def test_decord_is_the_default_for_h264_in_mp4_and_probing_decodes_nothing(made,
     path = made(name)
     want = decode_all(path)
     capfd.readouterr()
-    monkeypatch.delattr(libavcodec, "new_context")
     monkeypatch.delattr(av, "open")
-    monkeypatch.setattr(clip_module, "native_decoders", lambda *_: Decoders(functions(), None, False, False))
     assert probe(path).num_frames == len(want)
     for window in windows(len(want)):
         assert distance(read_clip(path, window), want[list(window)]).max() <= LEVELS, window
+        assert decoders_of(path, window) == {"decord"}
     assert capfd.readouterr().err == ""
 
 

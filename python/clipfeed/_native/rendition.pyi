@@ -43,6 +43,8 @@ class Recipe:
     def stretch_frames(self) -> int: ...
 
 class Stretch:
+    def check(self, source: ByteSource) -> None:
+        """Raises `FormatError` if any of a proxy's stretch is damaged. It decodes nothing."""
     def read(self, library: Library, source: ByteSource, writers: Sequence[Writer]) -> None:
         """Raises `FormatError` if it is damaged."""
     @property

@@ -68,11 +68,19 @@ class Planner:
         """Each sample's bucket, or `TOO_SHORT` or `TOO_SMALL`, which are the same in every epoch."""
         if self.turns:
             return self.turns[epoch % len(self.turns)]
-        shapes, options = self.shapes, self.options
-        return plan.assign_buckets(
-            shapes["width"], shapes["height"], self.capacity, shapes["aspect"],
-            self._sizes, self._lengths, self.weights, options.upscale, options.seed, epoch,
-        )  # fmt: skip
+        return self._draw(self.weights, epoch)
+
+    def possible(self) -> Iterator[NDArray[np.int32]]:
+        """Assignments that give each sample every size that any epoch may, once. The rest are negative."""
+        if self.turns:
+            yield from self.turns
+            return
+        is_weighted, lengths = np.array(self.weights) > 0, len(self._lengths)
+        for size in range(len(self._sizes)):
+            # The same buckets stay open, but one of this size is drawn wherever there is one.
+            favoured = np.where(np.arange(len(self.buckets)) // lengths == size, 1, 1e-30)
+            assigned = self._draw((favoured * is_weighted).tolist(), 0)
+            yield np.where(assigned // lengths == size, assigned, -1)
 
     def taking_turns(self, turns: Sequence[NDArray[np.int32]]) -> "Planner":
         other = copy.copy(self)
@@ -105,6 +113,13 @@ class Planner:
                 yield i, f"at {width[i]}x{height[i]} it is smaller than every bucket, and upscale is off"
             else:
                 yield i, f"with {self.capacity[i]} frame(s){rate} it is shorter than every bucket"
+
+    def _draw(self, weights: Sequence[float], epoch: int) -> NDArray[np.int32]:
+        shapes, options = self.shapes, self.options
+        return plan.assign_buckets(
+            shapes["width"], shapes["height"], self.capacity, shapes["aspect"],
+            self._sizes, self._lengths, weights, options.upscale, options.seed, epoch,
+        )  # fmt: skip
 
     def _capacity(self) -> NDArray[np.int32]:
         frames: NDArray[np.int32] = self.shapes["num_frames"]

@@ -21,9 +21,7 @@ _LEDGER = "bytes"
 
 
 class FolderFull(OSError):
-    def __init__(self, nbytes: int) -> None:
-        super().__init__(errno.ENOSPC, "the folder has reached its limit")
-        self.nbytes = nbytes  #: that did not fit
+    nbytes = 0  #: that did not fit
 
 
 @contextmanager
@@ -147,6 +145,10 @@ class SharedFolder:
                 held, self._is_counted = self.count(), True
                 ledger.write_text(str(held))
             if nbytes > 0 and held + nbytes > self.limit:
-                raise FolderFull(nbytes)
+                full = FolderFull(
+                    errno.ENOSPC, f"It has reached its limit of {self.limit} bytes", str(self.root)
+                )
+                full.nbytes = nbytes
+                raise full
             yield
             ledger.write_text(str(held + nbytes))

@@ -11,7 +11,6 @@ from clipfeed import read_clip
 from clipfeed._native import decord as native
 from clipfeed.errors import DeviceError
 from clipfeed.media.decoders import decord, decord_library
-from clipfeed.media.decoders import options as choice
 from clipfeed.system import addresses_in
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:tests")
@@ -65,7 +64,7 @@ def build(monkeypatch):
     decord_library.functions()
     build = CudaBuild()
     library = native.Library(build.address_of)
-    monkeypatch.setattr(choice, "has_cuda", lambda: True)
+    monkeypatch.setattr(decord_library, "has_cuda", lambda: True)
     monkeypatch.setattr(decord, "functions", lambda: library)
     monkeypatch.setattr(decord, "from_dlpack", build.from_dlpack)
     return build

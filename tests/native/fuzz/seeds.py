@@ -10,8 +10,10 @@ from pathlib import Path
 import av
 import numpy as np
 
-from clipfeed._native import clip, media
+from clipfeed._native import media, rendition
+from clipfeed.media import libav
 from clipfeed.storage.source import MemorySource
+from clipfeed.streams.renditions.proxies import ENCODING
 from tests.sounds import write_sound
 from tests.video.kinds import KINDS
 
@@ -64,15 +66,31 @@ def stream(path):
     return data
 
 
+def renditions(scratch):
+    """Of the shape that stored_fuzz.cpp expects."""
+    timeline = rendition.Timeline(0, "0" * 32, [i / 25 for i in range(12)], [0, 8])
+    raw, lossy = (
+        rendition.stretches_of(rendition.Recipe(form, "seed", 4, 2, 12), timeline, [0])[0]
+        for form in (rendition.Form.raw, rendition.Form.lossy)
+    )
+    (path := scratch / "raw").touch()
+    makers = (
+        rendition.RawMaker(raw, path),
+        rendition.ProxyMaker(libav.library(), lossy, ENCODING[lossy.recipe.form]),
+    )
+    for frame in range(12):
+        for maker in makers:
+            maker.add(frame, np.full(24, frame, np.uint8))
+    assert makers[0].finish()
+    return {"timeline": timeline.write(), "raw": path.read_bytes(), "proxy": makers[1].finish()}.items()
+
+
 def seeds(scratch):
     """Each seed's target, name and bytes."""
     for name, data in archives():
         yield "tar", name, data
-    yield (
-        "stored",
-        "frames",
-        clip.cache_header(1, (2, 2), [0, 0.5, 1], [0, 2], np.zeros(36, "u1")) + bytes(36),
-    )
+    for name, data in renditions(scratch):
+        yield "stored", name, data
     for name, (codec, video, flags) in SOUNDS.items():
         path = write_sound(scratch / name, codec, 8000, "mono", 1.5, video=video, muxer={"movflags": flags})
         yield "sound", name, path.read_bytes()

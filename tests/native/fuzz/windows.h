@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "media/references.h"
 #include "mp4/writer.h"
 #include "require.h"
 
@@ -18,6 +19,15 @@ inline void check_window(const media::Track& track, media::PacketReader& reader,
     for (const auto& [display_index, shown] : slice.wanted) {
       require(display_index < slice.packets.size(), "a wanted picture is in its slice");
       planned.insert(shown.begin(), shown.end());
+    }
+    if (const auto needed = media::needed_parts(track.coding, reader, slice)) {
+      for (size_t i = 0; i < slice.packets.size(); ++i) {
+        require(!needed->at(i).empty() || !slice.wanted.contains(slice.display_indices[i]),
+                "a wanted frame is kept");
+        for (const media::Extent& part : needed->at(i))
+          require(part.offset + part.size <= reader.read(slice.packets[i]).size(),
+                  "a part lies in its packet");
+      }
     }
     if (!track.coding.has_units()) continue;
     const mp4::SliceFile file = mp4::write_slice(track, reader, slice);

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from clipfeed._native import FormatError
-from clipfeed._native.rendition import Form, ProxyMaker, Recipe, Stretch, Timeline, stretches_of
+from clipfeed._native.rendition import Form, ProxyMaker, Stretch, Timeline
 from clipfeed.errors import StorageError, printable
 from clipfeed.media import libav
 from clipfeed.media.clip import PixelOptions
@@ -41,13 +41,14 @@ from clipfeed.streams.renditions.base import (
 
 _FOLDER = "proxies-v1"
 _STRETCH_FRAMES, _STRETCH_PIXELS = 256, 1 << 28
+BYTES_PER_PIXEL = 0.05  # about, of real video
 _HASHED_BYTES = 64 << 20  # hashing a larger file would hold a step up
 
 # docs/performance.md has the measurements behind these.
 _X264 = "keyint=8:min-keyint=8:scenecut=0:bframes=0:ref=1:annexb=0:cpu-independent=1"
 _COMMON = {"time_base": "1/25", "flags": "+global_header", "threads": "1", "tune": "fastdecode,psnr"}
 ENCODING = {
-    Form.lossy: _COMMON | {"preset": "veryfast", "crf": "20", "x264-params": _X264},
+    Form.lossy: _COMMON | {"preset": "veryfast", "crf": "20.5", "x264-params": f"{_X264}:partitions=none"},
     Form.lossless: _COMMON | {"preset": "ultrafast", "qp": "0", "x264-params": _X264},
 }
 
@@ -66,21 +67,22 @@ class Proxies(Renditions):
         super().__init__(SharedFolder(Path(location, _FOLDER), limit), form, options, is_mask)
         self._is_writable = not self.is_remote
 
-    def fill(self, original: Original, recipe: Recipe, number: int) -> int:
-        """Make sure of the stretch of this number. Returns its bytes, or 0 if it cannot be made."""
-        timeline = self.timeline(original)
-        assert timeline
-        first = number * recipe.stretch_frames
-        (stretch,) = stretches_of(
-            recipe, timeline, range(first, min(first + recipe.stretch_frames, len(timeline.times)))
-        )
-        path = self._folder.root / stretch.name
+    def fill(self, original: Original, stretch: Stretch) -> bool:
+        """Make sure that a stretch is there and undamaged. False if the original does not allow it."""
         with self._folder.claim(stretch.name, wait=True) as is_ours:
-            if is_ours and not self._read_stored(stretch, []):
+            if is_ours and not self._is_whole(stretch):
                 if not (data := self._encode(original, stretch)):
-                    return 0
+                    return False
                 self._folder.write(stretch.name, data)
-        return path.stat().st_size
+        return True
+
+    def _is_whole(self, stretch: Stretch) -> bool:
+        with self._reading():
+            if opening := self._open(stretch.name):
+                with opening as file:
+                    stretch.check(file)
+                return True
+        return False
 
     def _settings(self) -> tuple[Any, ...]:
         return self._framing.interpolation, self._options.strict, *ENCODING[self._form].items()

@@ -1,0 +1,98 @@
+"""Makes a loader's proxies ahead of time: all that any epoch could read."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from clipfeed._native.rendition import stretches_of
+from clipfeed.errors import ClipfeedError, attempt
+from clipfeed.loader.clips import ClipReader
+from clipfeed.loader.pipeline import LoadedDataset, Pipeline
+from clipfeed.plan.options import Bucket
+from clipfeed.plan.windows import Extent, Timeline
+from clipfeed.records.record import Record
+from clipfeed.streams.renditions.proxies import Proxies
+from clipfeed.streams.video import PictureReader
+
+_PIECE_FRAMES = 2048  # so that a long video is shared among the workers
+
+
+class Piece(NamedTuple):
+    """Every `pieces`-th stretch of one sample's proxies. It needs no index."""
+
+    reader: ClipReader
+    records: tuple[Record, ...]
+    shape: Bucket
+    extent: Extent
+    number: int
+    pieces: int
+
+    def fill(self) -> str | None:
+        """Returns what is wrong with the sample, if anything. A folder that cannot be written raises."""
+        outcome = attempt(self._fill)
+        return str(outcome) if isinstance(outcome, ClipfeedError) else outcome
+
+    def _fill(self) -> str | None:
+        trouble, times = None, np.zeros(1)
+        for place, (stream, record) in enumerate(zip(self.reader.streams, self.records, strict=True)):
+            if not isinstance(stream, PictureReader) or not (recipe := stream.recipe(record, self.shape)):
+                continue
+            assert isinstance(stream.renditions, Proxies)
+            with stream.original(record) as original:
+                stored = stream.renditions.timeline(original)
+                assert stored
+                if place == 0:
+                    frames = self._frames_within(stored.times)
+                    times = stored.times[frames]
+                else:
+                    frames = stream.frames_at(Timeline(stored.times, stored.keyframes), times)
+                for stretch in stretches_of(recipe, stored, frames)[self.number :: self.pieces]:
+                    if not stream.renditions.fill(original, stretch):
+                        last = stretch.first + stretch.count - 1
+                        trouble = (
+                            f"{record.blob.name}: frames {stretch.first} to {last} are damaged or change "
+                            "their size, and are read from the original"
+                        )
+        return trouble
+
+    def _frames_within(self, times: np.ndarray) -> list[int]:
+        """With one more at the start, since a range's times may have been rounded."""
+        places = np.arange(len(times)) if self.extent.in_frames else times
+        first, stop = places.searchsorted([self.extent.start, self.extent.end])
+        return list(range(max(0, first - (not self.extent.in_frames)), stop))
+
+
+class Pieces:
+    """One rank's share."""
+
+    def __init__(self, pipeline: Pipeline, rank: int, world_size: int) -> None:
+        self._parts, self._rank, self._world_size = pipeline.parts, rank, world_size
+
+    def __len__(self) -> int:
+        total = sum(int(counts.sum()) for _, _, counts in self._assignments())
+        return len(range(self._rank, total, self._world_size))
+
+    def __iter__(self) -> Iterator[Piece]:
+        every = (
+            (part, sample, assigned[sample], number, counts[sample])
+            for part, assigned, counts in self._assignments()
+            for sample in map(int, np.flatnonzero(counts))
+            for number in range(counts[sample])
+        )
+        for part, sample, bucket, number, count in itertools.islice(
+            every, self._rank, None, self._world_size
+        ):
+            reader, view = part.clips.reader, part.view
+            records = tuple(stream.record(view, sample) for stream in reader.streams)
+            yield Piece(
+                reader, records, part.planner.buckets[bucket], view.extent(sample), number, int(count)
+            )
+
+    def _assignments(self) -> Iterator[tuple[LoadedDataset, np.ndarray, np.ndarray]]:
+        """With each sample's number of pieces."""
+        for part in self._parts:
+            counts = -(-part.planner.shapes["num_frames"] // _PIECE_FRAMES)
+            for assigned in part.planner.possible():
+                yield part, assigned, np.where(assigned < 0, 0, counts)
