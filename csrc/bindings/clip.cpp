@@ -49,15 +49,15 @@ void register_decoders(py::module_& m) {
         return slice ? suits_decord(track, *slice) : suits_decord(track);
       },
       "track"_a, "slice"_a = nullptr);
-  py::class_<Verdict> verdict(m, "Verdict");
-  py::native_enum<Verdict::Kind>(verdict, "Kind", "enum.Enum")
+  py::native_enum<Verdict::Kind>(m, "Kind", "enum.Enum")
       .value("decoded", Verdict::Kind::decoded)
       .value("bad_file", Verdict::Kind::bad_file)
       .value("no_memory", Verdict::Kind::no_memory)
       .value("not_decord", Verdict::Kind::not_decord)
       .value("cancelled", Verdict::Kind::cancelled)
       .finalize();
-  verdict.def_readonly("kind", &Verdict::kind)
+  py::class_<Verdict>(m, "Verdict")
+      .def_readonly("kind", &Verdict::kind)
       .def_readonly("reason", &Verdict::reason)
       .def_readonly("by_decord", &Verdict::by_decord)
       .def_readonly("by_libav", &Verdict::by_libav);

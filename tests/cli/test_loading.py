@@ -107,7 +107,7 @@ def test_the_flags_are_named_as_the_loaders_options():
 def test_the_plan_says_how_large_the_frame_cache_would_be(folder, tmp_path):
     expected = json.loads(run("plan", folder, *BUCKETS, "--json").stdout)["frame_cache_bytes"]
     run("bench", folder, *BUCKETS, "--frame-cache", tmp_path / "cache")
-    stored = sum(path.stat().st_size for path in (tmp_path / "cache").glob("*/*"))
+    stored = sum(path.stat().st_size for path in (tmp_path / "cache").rglob("*.rgb"))
     assert stored == pytest.approx(expected, rel=0.01) and "Frame cache" in run("plan", folder).stdout
 
 

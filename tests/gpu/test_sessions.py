@@ -55,7 +55,7 @@ def test_a_used_decoder_gives_what_a_new_one_gives(made, contexts, tmp_path):
 
 def test_the_self_check_has_b_pictures_and_drops_a_lead_in():
     with open_video(self_check.sample()) as opened:
-        parts = opened.slices(self_check.FRAMES, strict=False)
+        parts = media.plan_slices(opened.track, opened.reader, self_check.FRAMES)
     assert len(parts) == 2
     for part in parts:
         assert part.display_indices != sorted(part.display_indices)

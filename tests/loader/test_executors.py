@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import shutil
+import subprocess
 import sys
 import threading
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
@@ -220,3 +221,20 @@ def test_a_data_loaders_workers_take_its_place(data, processes):
 def test_what_is_no_executor(data, given):
     with pytest.raises(TypeError, match=r"must be a concurrent\.futures\.Executor"):
         loader_of(data, executor=given)
+
+
+AFTER_SCALING = """
+import av, clipfeed, concurrent.futures, multiprocessing, sys
+av.VideoFrame(640, 480, "yuv420p").reformat(320, 240, "rgb24", threads=2)
+with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+    try:
+        assert list(clipfeed.VideoLoader(sys.argv[1], sizes=[(8, 8)], frames=1, executor=pool, timeout=30))
+    finally:
+        for child in multiprocessing.active_children():
+            child.kill()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
+def test_a_pool_is_forked_by_the_trainers_thread(data):
+    subprocess.run([sys.executable, "-c", AFTER_SCALING, data], check=True)

@@ -16,14 +16,14 @@ from clipfeed.storage.source import ByteSource
 
 DIGESTED_BYTES: int
 
-class Verdict:
-    class Kind(enum.Enum):
-        decoded = 0
-        bad_file = 1
-        no_memory = 2
-        not_decord = 3
-        cancelled = 4
+class Kind(enum.Enum):
+    decoded = 0
+    bad_file = 1
+    no_memory = 2
+    not_decord = 3
+    cancelled = 4
 
+class Verdict:
     @property
     def kind(self) -> Kind: ...
     @property

@@ -1,7 +1,8 @@
 """Makes batches by decoding: allocates each once it fits, and queues a task for each of its videos."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import suppress
 
 from clipfeed.errors import warn
 from clipfeed.loader.batch import PendingBatch
@@ -55,6 +56,11 @@ class DecodingFeed(Feed[_DecodedBatch]):
         super().__init__(sources[0].options)
         self._sources, self._stats, self._wanted = sources, stats, clips_per_worker * num_workers
         self._executor = executor
+        if isinstance(executor, ProcessPoolExecutor):
+            # It forks at its first task. Forked by one of our threads, a child would free what the trainer's
+            # thread keeps for itself, and PyAV's scaler then waits for ever on threads that are gone.
+            with suppress(RuntimeError):  # a task will say that it is broken or shut down
+                executor.submit(int)
         self._device = PassDevice(self.options.device, stats)
         self._threads = Threads(num_workers, self.options.timeout)
         self._fetching = FetchAhead(sources, bool(num_workers))

@@ -66,11 +66,11 @@ def names_of(verdict: clip.Verdict) -> set[str]:
 
 
 def _accept(verdict: clip.Verdict, video: Video) -> set[str]:
-    if verdict.kind == clip.Verdict.Kind.decoded:
+    if verdict.kind == clip.Kind.decoded:
         return names_of(verdict)
-    if verdict.kind == clip.Verdict.Kind.not_decord:
+    if verdict.kind == clip.Kind.not_decord:
         raise _not_for_decord(video, verdict.reason)
-    if verdict.kind == clip.Verdict.Kind.no_memory:
+    if verdict.kind == clip.Kind.no_memory:
         raise NoMemory(verdict.reason)
     raise FormatError(verdict.reason)
 
