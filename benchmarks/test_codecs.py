@@ -73,7 +73,7 @@ def test_single_frames_of_a_long_av1_file(race, sd, tmp_path):
 
 def test_sixteen_frames_spread_over_each_video(race, paths):
     jobs = [(x, [probe(x).num_frames * (2 * i + 1) // 32 for i in range(16)], SIZE) for x in paths]
-    readers = {"clipfeed": ours, "torchcodec": torchcodec}
+    readers = {"clipfeed": ours, "decoder=pyav": partial(ours, decoder="pyav"), "torchcodec": torchcodec}
     race(
         {x: [partial(read, *job) for job in jobs] for x, read in readers.items()}, 3, clock=time.process_time
     )

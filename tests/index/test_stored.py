@@ -120,6 +120,7 @@ def test_pyarrow_reads_what_is_written(lay_out):
         "sound",
         "content",
         "code",
+        "traits",
     ] and table["text"].to_pylist() == ["é"]
 
 

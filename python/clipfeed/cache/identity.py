@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clipfeed.cache.keys import Keys, keys_of, number_for, numbered
+from clipfeed.cache.keys import Keys, keys_of, number_for, numbered, numbers_of
 from clipfeed.errors import ClipfeedError
 from clipfeed.loader.pipeline import LoadedDataset
 from clipfeed.media.clip import PixelOptions
@@ -32,6 +32,10 @@ class Identity:
         self._contents = part.view.stored("content", np.int64)
         if not self._contents.all():
             raise ClipfeedError(f"{part.view.index.path}: an earlier release wrote it; build the index again")
+        self._revisions = np.zeros(len(self._contents), np.int64)
+        for stream in part.clips.reader.streams:
+            if (found := stream.revisions(part.view)) is not None and found.any():
+                self._revisions ^= np.where(found, numbers_of([number_for(stream.name), found]), 0)
         columns = part.clips.columns
         #: They are stored unasked where nothing can notice, so that asking for them later encodes nothing.
         self.keeps_times = "times" in columns.others or not (
@@ -58,7 +62,7 @@ class Identity:
             np.uint64(options.seed) * random,
             drawn["stratum"] * moving,
             *shapes.T,
-            *self._stretch(samples),
+            *self._stretch(samples, self._revisions[samples]),
             *self._streams(samples),
         ]
         outcomes = [np.floor(drawn["start"] * starts), *np.floor(drawn["anchor"] * crops).T]
@@ -66,10 +70,10 @@ class Identity:
             prefix, [*outcomes, drawn["flip"], drawn["zoom"], drawn["seed"] * bool(options.transform)]
         )
 
-    def _stretch(self, samples: Numbers) -> list[Any]:
+    def _stretch(self, samples: Numbers, revisions: Numbers | int = 0) -> list[Any]:
         ranges = self._view.ranges
         within = [ranges.start[samples], ranges.end[samples], self._view.in_frames] if ranges else []
-        return [self._contents[samples], *within]
+        return [self._contents[samples] ^ revisions, *within]
 
     def _streams(self, samples: Numbers) -> Iterator[Any]:
         """Each stream's settings, and the content of its partners."""

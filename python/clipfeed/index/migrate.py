@@ -12,10 +12,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from clipfeed.formats.archives import is_zip
 from clipfeed.index.checks import check_columns, checksum
 from clipfeed.index.table import IndexTable
 from clipfeed.records import extras
@@ -93,19 +91,8 @@ def _rejections(reasons: list[str], locations: list[str]) -> Columns:
 
 
 def is_reusable(table: IndexTable) -> bool:
-    """Whether a build may take results from it. Version 1 misread files of too many kinds."""
-    return table.version > 1
-
-
-def in_doubt(table: IndexTable) -> set[int]:
-    """The signatures of what version 2 may have misread: captions that it took for Windows-1252, and zips."""
-    found: set[int] = set()
-    for i in np.flatnonzero(table.unlisted(unknown=True)).tolist() if table.version == 2 else ():
-        text, location, signature = table.cells(i, ["text", "location", "signature"])
-        guessed = not text.isascii() and text.encode("cp1252", "replace").decode("cp1252") == text
-        if guessed or is_zip(location):
-            found.add(signature)
-    return found
+    """Whether a build may take results from it. Earlier releases misread files of too many kinds."""
+    return table.version > 2
 
 
 def keeping_verdicts(old: IndexTable) -> Callable[[ProbeJob], list[Result]] | None:
@@ -140,7 +127,7 @@ def former_identity(old: IndexTable, new: IndexTable) -> dict[str, Any] | None:
     before, after = old.about, new.about
     if before["fingerprint"] == after["fingerprint"]:
         return before.get("former")
-    if old.version > 1:
+    if old.version > 2:
         return None
     keys = (key for batch in new.batches() for key in batch["key"].to_pylist())
     places, same_shapes = {key: i for i, key in enumerate(keys)}, before["samples"] == after["samples"]

@@ -66,7 +66,7 @@ class Results:
         order = np.lexsort((names, offsets, signatures))
         first = np.ones(len(order), bool)
         first[1:] = np.any([np.diff(x[order]) != 0 for x in (names, offsets, signatures)], 0)
-        first &= ~np.isin(signatures[order], [0, *migrate.in_doubt(table)])
+        first &= signatures[order] != 0
         order = np.sort(order[first])
         order = order[np.argsort(offsets[order], kind="stable")]
         self._places.add(signatures[order], places[order])

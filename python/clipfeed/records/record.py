@@ -25,6 +25,7 @@ class Record(NamedTuple):
     channels: int = 0
     embeddings: str = ""  #: the location of a latent's text embeddings, if they have a file of their own
     sound: bytes = b""  #: what reading its audio needs; empty if it has none
+    traits: int = 0  #: the `Trait` flags of its pictures
     extra: dict[str, Any] | None = None  #: the user's own cells, on their way into columns
 
     @property

@@ -127,6 +127,13 @@ class StreamReader(ABC):
         """Its frames that go with these times of the video."""
         return nearest_frames(timeline.times, times)
 
+    def revisions(self, view: IndexView) -> NDArray[np.int64] | None:
+        """For each sample, 0 unless its tensors differ from what an earlier release gave for its files.
+
+        It is part of a latent cache's keys, so that those entries, and no others, are encoded again.
+        """
+        return None
+
     def paddings(self, samples: Sequence[Sample]) -> dict[str, Padding]:
         """For its tensors that may differ in length among the samples of a batch."""
         return {}
