@@ -5,9 +5,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from clipfeed._native.libav import write_picture
 from clipfeed.media.framing import Framing
-from clipfeed.media.image import Image
 from clipfeed.media.info import Display, Orientation
+from clipfeed.media.libav import library
+from clipfeed.media.look import Look
+from clipfeed.media.picture import Picture
 from clipfeed.media.writer import ClipWriter
 
 SIZES = {"360p": (640, 360), "720p": (1280, 720), "1080p": (1920, 1080)}
@@ -35,7 +38,13 @@ def compare(race, source, size, mode):
         out = torch.empty(17, 3, size[1], size[0], dtype=torch.uint8)
         canvas = ClipWriter(Display(width, height, 1, Orientation(), 2), range(17), out, framing)
         for frame, picture in enumerate(pictures):
-            canvas.write([frame], Image(width, height, [(picture, 3 * width)]))
+            write_picture(
+                library(),
+                Picture(width, height, [(picture, 3 * width)]),
+                Look().native(),
+                [frame],
+                [canvas.native],
+            )
         return out
 
     def by_torch():  # fastest on channels-last bytes, as these are

@@ -62,8 +62,9 @@ void register_decoders(py::module_& m) {
       .def_readonly("by_decord", &Verdict::by_decord)
       .def_readonly("by_libav", &Verdict::by_libav);
   py::class_<Decoders>(m, "Decoders")
-      .def(py::init<const libav::Library*, const decord::Library*, bool, bool>(), "libav"_a.none(false),
-           "decord"_a, "only_decord"_a, "strict"_a, py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
+      .def(py::init<const libav::Library*, const decord::Library*, bool, bool, libav::Look>(),
+           "libav"_a.none(false), "decord"_a, "only_decord"_a, "strict"_a, "look"_a, py::keep_alive<1, 2>(),
+           py::keep_alive<1, 3>())
       .def(
           "decode",
           [](const Decoders& self, const media::Track& track, media::PacketReader& reader,
@@ -188,7 +189,7 @@ void register_job(py::module_& m) {
           py::keep_alive<1, 2>())
       .def(
           "write_to",
-          [](HeldJob& self, const std::vector<py::buffer>& clips, const std::optional<py::buffer>& levels) {
+          [](HeldJob& self, const std::vector<py::buffer>& clips, const Levels& levels) {
             if (clips.size() != self.windows.size()) throw py::value_error("each window needs a clip");
             for (size_t i = 0; i < clips.size(); ++i)
               self.windows[i].clip = self.clips.emplace_back(clips[i], levels).clip();
@@ -200,6 +201,8 @@ void register_job(py::module_& m) {
       .def(
           "times", [](const HeldJob& self, size_t window) { return self.windows.at(window).times; },
           "window"_a)
+      .def_readwrite("by_number", &Job::by_number)
+      .def_readwrite("has_srgb_profile", &Job::has_srgb_profile)
       .def_readonly("verdict", &Job::verdict)
       .def_readonly("seconds_reading", &Job::seconds_reading)
       .def_readonly("seconds_decoding", &Job::seconds_decoding);

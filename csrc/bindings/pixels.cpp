@@ -9,47 +9,8 @@ namespace {
 
 using namespace pixels;
 
-// A Python buffer, and the distance between its rows.
-using PlaneArgument = std::pair<py::object, ptrdiff_t>;
-
 void require(bool fits) {
   if (!fits) throw py::value_error("the buffers do not fit the clip");
-}
-
-// The bytes of a contiguous Python buffer, which costs far less to ask for than its shape.
-class HeldBytes {
- public:
-  HeldBytes() = default;
-  HeldBytes(const HeldBytes&) = delete;
-  ~HeldBytes() { PyBuffer_Release(&view_); }
-
-  const Py_buffer& hold(const py::handle& owner) {
-    if (PyObject_GetBuffer(owner.ptr(), &view_, PyBUF_SIMPLE) != 0) throw py::error_already_set();
-    return view_;
-  }
-
- private:
-  Py_buffer view_{};
-};
-
-void write_picture(HeldWriter& self, const std::vector<uint32_t>& frames, int width, int height,
-                   const std::vector<PlaneArgument>& planes, const YuvMatrix* matrix, int chroma_row_shift) {
-  require(planes.size() == (matrix ? 3u : 1u) && (chroma_row_shift == 0 || chroma_row_shift == 1));
-  require(width > 0 && height > 0);
-  Image image{.planes = {},
-              .matrix = matrix ? std::optional(*matrix) : std::nullopt,
-              .chroma_row_shift = chroma_row_shift};
-  std::array<HeldBytes, 3> held;
-  for (size_t i = 0; i < planes.size(); ++i) {
-    const Py_buffer& buffer = held[i].hold(planes[i].first);
-    const ptrdiff_t stride = planes[i].second;
-    const ptrdiff_t row = !matrix ? ptrdiff_t{3} * width : i == 0 ? width : (ptrdiff_t{width} + 1) / 2;
-    const ptrdiff_t last_row = (height - 1) >> (i == 0 ? 0 : chroma_row_shift);
-    require(stride >= row && last_row * stride + row <= buffer.len);
-    image.planes[i] = {static_cast<const uint8_t*>(buffer.buf), stride};
-  }
-  WithoutGil released;
-  self.writer.write(frames, width, height, image);
 }
 
 // Each output's source pixels and their shares, as two arrays of [outputs, taps].
@@ -74,12 +35,12 @@ py::tuple taps_along(Interpolation interpolation, const Axis& axis) {
 
 }  // namespace
 
-HeldClip::HeldClip(const py::buffer& out, const std::optional<py::buffer>& levels) : out_(out.request(true)) {
+HeldClip::HeldClip(const py::buffer& out, const Levels& levels) : out_(out.request(true)) {
   require(out_.ndim == 4 && (out_.shape[1] == 3 || out_.shape[1] == 1));
   require((out_.itemsize == 1) == !levels && out_.itemsize <= 8);
   require(out_.shape[0] <= INT32_MAX && out_.shape[2] <= 1 << 16 && out_.shape[3] <= 1 << 16);
   if (levels) {
-    levels_ = levels->request();
+    levels_ = std::get<0>(*levels).request();
     require(levels_.shape == std::vector<py::ssize_t>{out_.shape[1], 256} &&
             levels_.itemsize == out_.itemsize);
     require(levels_.strides == std::vector{256 * out_.itemsize, out_.itemsize});
@@ -91,6 +52,8 @@ HeldClip::HeldClip(const py::buffer& out, const std::optional<py::buffer>& level
            extent(0),
            extent(3),
            extent(2)};
+  if (levels) std::tie(std::ignore, clip_.first.gain, clip_.first.bias) = *levels;
+  clip_.first.is_bfloat16 = out_.format == "h";
 }
 
 void register_pixels(py::module_ m) {
@@ -98,6 +61,9 @@ void register_pixels(py::module_ m) {
   py::class_<YuvMatrix>(m, "YuvMatrix").def_property_readonly("factors", [](const YuvMatrix& self) {
     return std::tuple(self.luma_offset, self.luma, self.red_v, self.green_u, self.green_v, self.blue_u);
   });
+  m.def("is_hdr", &is_hdr, "transfer"_a);
+  m.def("is_wide", &is_wide, "primaries"_a);
+  m.def("is_untagged_hd", &is_untagged_hd, "matrix"_a, "width"_a, "height"_a);
   m.def("yuv_matrix", &yuv_matrix, "code"_a, "full_range"_a);
   m.def(
       "orientation_of",
@@ -144,10 +110,8 @@ void register_pixels(py::module_ m) {
           "display"_a, "width"_a, "height"_a);
   py::class_<HeldWriter>(m, "Writer")
       .def(py::init<const Display&, const Framing&, const std::vector<uint32_t>&, const py::buffer&,
-                    const std::optional<py::buffer>&>(),
+                    const Levels&>(),
            "display"_a, "framing"_a, "frames"_a, "out"_a, "levels"_a)
-      .def("write", &write_picture, "frames"_a, "width"_a, "height"_a, "planes"_a, "matrix"_a,
-           "chroma_row_shift"_a)
       .def_property_readonly("saw_other_size",
                              [](const HeldWriter& self) { return self.writer.saw_other_size(); });
 }

@@ -6,11 +6,14 @@
 
 namespace clipfeed {
 
+// What to store for each level, as a table of [C, 256] and as each channel's gain and bias. None for bytes.
+using Levels = std::optional<std::tuple<py::buffer, std::array<double, 3>, std::array<double, 3>>>;
+
 // Checks the buffers, so that no mistake in Python reaches memory. Made and destroyed with the GIL held.
 class HeldClip {
  public:
-  // `out` is [T, C, H, W], with 3 channels or 1. `levels`, [C, 256], is what to store, unless `out` is bytes.
-  HeldClip(const py::buffer& out, const std::optional<py::buffer>& levels);
+  // `out` is [T, C, H, W], with 3 channels or 1. bfloat16 comes as int16.
+  HeldClip(const py::buffer& out, const Levels& levels);
   const pixels::Clip& clip() const { return clip_; }
 
  private:
@@ -20,8 +23,7 @@ class HeldClip {
 
 struct HeldWriter {
   HeldWriter(const pixels::Display& display, const pixels::Framing& framing,
-             const std::vector<uint32_t>& frames, const py::buffer& out,
-             const std::optional<py::buffer>& levels)
+             const std::vector<uint32_t>& frames, const py::buffer& out, const Levels& levels)
       : held(out, levels), writer(display, framing, held.clip(), frames) {}
 
   HeldClip held;

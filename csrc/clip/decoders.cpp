@@ -17,6 +17,14 @@ bool describes_itself(const media::Coding& coding) {
   return coding.has_units() || std::ranges::count(codecs, coding.codec);
 }
 
+// decord gives only eight bits of plain RGB.
+bool needs_correction(const media::Coding& coding, const libav::Look& look, const Writers& writers) {
+  const media::Colour& colour = coding.colour;
+  return look.changes(colour.matrix, colour.transfer, colour.primaries, coding.width, coding.height) ||
+         (coding.interlaced && !look.as_coded) ||
+         (coding.bit_depth > 8 && std::ranges::any_of(writers, &pixels::ClipWriter::is_floating));
+}
+
 // One call of `Decoders::decode`.
 class Pass {
  public:
@@ -26,7 +34,9 @@ class Pass {
 
   // Returns whether the pictures are decord's.
   bool decode(const media::Slice& slice) {
-    if (!decoders_.decord || !(decoders_.only_decord || suits_decord(track_, slice))) {
+    const bool suits =
+        suits_decord(track_, slice) && !needs_correction(track_.coding, decoders_.look, writers_);
+    if (!decoders_.decord || !(decoders_.only_decord || suits)) {
       run_libav(slice, writers_);
       return false;
     }
@@ -67,16 +77,19 @@ class Pass {
     const libav::Library& av = *decoders_.libav;
     libav::Setup setup = libav::Setup::of(av, track_, decoders_.strict);
     if (!describes_itself(track_.coding)) setup.facts = facts(setup);
-    const bool mask = std::ranges::all_of(writers, &pixels::ClipWriter::is_mask);
+    const media::Coding& coding = track_.coding;
+    libav::Look look = decoders_.look;
+    // FFmpeg takes some progressive H.264 for interlaced, on the word of a timing message that decord never
+    // shows us.
+    look.keeps_fields = coding.is_h264() && !coding.interlaced && !slice.changes_sequence;
     const libav::Sink sink = [&](const auto& frames, libav::Frame& frame, libav::Converter& converter) {
       if (writers.empty()) return;
-      std::optional<pixels::Image> image = converter.in_place(frame);
-      if (!image) {
-        if (frame.chroma_location == libav::unspecified_chroma && !track_.coding.has_units())
-          frame.chroma_location = facts(setup).chroma_location;
-        image = converter.to_rgb(frame, mask);
-      }
-      for (pixels::ClipWriter* writer : writers) writer->write(frames, frame.width, frame.height, *image);
+      if (frame.transfer == libav::unspecified_colour) frame.transfer = coding.colour.transfer;
+      if (frame.primaries == libav::unspecified_colour) frame.primaries = coding.colour.primaries;
+      if (frame.chroma_location == libav::unspecified_chroma && !coding.has_units() &&
+          !converter.in_place(frame))
+        frame.chroma_location = facts(setup).chroma_location;
+      converter.write(frame, look, frames, writers);
     };
     libav::decode_slice(av, setup, track_.coding, video_.reader, slice, sink, [&] { step(); });
   }
@@ -125,6 +138,8 @@ bool suits_decord(const media::Track& track, const media::Slice& slice) {
 
 Verdict Decoders::decode(const Video& video, const std::vector<media::Slice>& slices, const Writers& writers,
                          const std::atomic<bool>* cancelled) const {
+  if (only_decord && needs_correction(video.track.coding, look, writers))
+    return {Verdict::Kind::not_decord, "its colours, fields or depth need more than decord's plain pixels"};
   const HoldForks held;
   Pass pass(*this, video, writers, cancelled);
   Verdict verdict;

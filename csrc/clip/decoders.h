@@ -5,8 +5,7 @@
 #include <atomic>
 
 #include "decord/reader.h"
-#include "libav/library.h"
-#include "pixels/writer.h"
+#include "libav/converter.h"
 
 namespace clipfeed::clip {
 
@@ -35,13 +34,14 @@ struct Video {
   ByteSource& file;
 };
 
-using Writers = std::vector<pixels::ClipWriter*>;
+using pixels::Writers;
 
 struct Decoders {
   const libav::Library* libav = nullptr;
   const decord::Library* decord = nullptr;  // without it, libavcodec takes every slice
   bool only_decord = false;
   bool strict = false;
+  libav::Look look = {};
 
   // It throws only what the file's source does, and ends soon after `cancelled` is set.
   Verdict decode(const Video& video, const std::vector<media::Slice>& slices, const Writers& writers,

@@ -50,7 +50,10 @@ void require(bool usual, const char* otherwise) {
 }  // namespace
 
 void Job::follow(const Job& leader) {
-  for (size_t i = 0; i < windows.size(); ++i) windows[i].moments = leader.windows.at(i).times;
+  for (size_t i = 0; i < windows.size(); ++i) {
+    windows[i].moments = leader.windows.at(i).times;
+    if (by_number) windows[i].frames = leader.windows[i].frames;
+  }
 }
 
 void Job::prepare() {
@@ -169,8 +172,9 @@ void Job::choose_frames(std::span<const double> times, std::span<const uint32_t>
     if (window.rule) window.frames = window.rule->choose(times, keyframes);
     if (window.follows) {
       require(!window.moments.empty(), "its leader was declined");
-      window.frames.clear();
-      for (const double time : window.moments) window.frames.push_back(plan::nearest_frame(times, time));
+      window.frames.resize(window.moments.size());
+      for (size_t i = 0; !by_number && i < window.moments.size(); ++i)
+        window.frames[i] = plan::nearest_frame(times, window.moments[i]);
     }
     require(std::ranges::all_of(window.frames, [&](uint32_t frame) { return frame < times.size(); }),
             "it lacks a frame");
@@ -190,14 +194,12 @@ void Job::write(Opened& opened, const std::atomic<bool>* cancelled) {
       stretch.read(*decoders_.libav, *file, false, writers.all);
     }
   } else if (!opened.jpeg.empty()) {
-    const bool mask =
-        std::ranges::all_of(windows, [](const Window& window) { return window.clip.first.channels == 1; });
-    decode_jpeg(*decoders_.libav, opened.jpeg, mask,
-                [&](const pixels::Display& display, const pixels::Image& image) {
+    std::optional<WindowWriters> writers;
+    const libav::Look& look = decoders_.look;
+    decode_jpeg(*decoders_.libav, opened.jpeg, look, look.as_coded || has_srgb_profile,
+                [&](const pixels::Display& display) {
                   check_size(display);
-                  const WindowWriters writers(windows, display);
-                  for (pixels::ClipWriter* writer : writers.all)
-                    writer->write({0}, display.width, display.height, image);
+                  return writers.emplace(windows, display).all;
                 });
     verdict.by_libav = true;
   } else {

@@ -70,6 +70,8 @@ class Job : public StreamJob {
   std::vector<Window> windows;
   std::optional<StoredRendition> stored;
   std::vector<StreamJob*> attached;
+  bool by_number = false;         // it follows its leader's frames, and not their times
+  bool has_srgb_profile = false;  // as the index has found; another profile is applied in Python
 
   Verdict verdict;  // no decoder is named for a rendition
   double seconds_reading = 0, seconds_decoding = 0;

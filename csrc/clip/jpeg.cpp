@@ -33,16 +33,18 @@ Bytes read_jpeg(ByteSource& source) {
   return source.read(0, source.size());
 }
 
-void decode_jpeg(const libav::Library& av, ByteView file, bool mask,
-                 const std::function<void(const pixels::Display&, const pixels::Image&)>& take) {
+void decode_jpeg(const libav::Library& av, ByteView file, const libav::Look& look, bool profile_is_ignored,
+                 const std::function<pixels::Writers(const pixels::Display&)>& writers_for) {
   const HoldForks held;
   const libav::Codec* codec = av.find_decoder("mjpeg");
   if (!codec) throw FormatError("FFmpeg has no decoder for JPEG");
   libav::VideoDecoder decoder(av, {.codec = codec, .strict = true});
   bool taken = false;
   decoder.decode({&file, 1}, 0, [&](libav::Frame& frame) {
-    const std::optional<pixels::Image> image = decoder.converter.in_place(frame);
-    take(display_of(av, frame), image ? *image : decoder.converter.to_rgb(frame, mask));
+    if (!profile_is_ignored && av.side_data(&frame, libav::SideData::colour_profile))
+      throw FormatError("it has a colour profile");
+    frame.flags &= ~libav::Frame::interlaced;  // only Motion JPEG has fields
+    decoder.converter.write(frame, look, {0}, writers_for(display_of(av, frame)));
     taken = true;
   });
   if (!taken) throw FormatError("it is damaged: none of its frames can be decoded");

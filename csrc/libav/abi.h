@@ -50,7 +50,7 @@ struct Packet {
 };
 
 struct Frame {
-  static constexpr int corrupt = 1, key = 2, interlaced = 8;
+  static constexpr int corrupt = 1, key = 2, interlaced = 8, top_field_first = 16;
 
   uint8_t* data[8];
   int strides[8];
@@ -65,7 +65,7 @@ struct Frame {
 };
 
 struct SideData {
-  static constexpr int display_matrix = 6, skip_samples = 9;
+  static constexpr int display_matrix = 6, colour_profile = 15, skip_samples = 9;
 
   int type;
   uint8_t* data;

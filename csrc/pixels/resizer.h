@@ -29,6 +29,9 @@ struct Target {
   const void* levels = nullptr;  // what to store for each channel's 256 levels; none: the level itself
   size_t item_size = 1;
   int channels = 3;  // or 1, for a mask
+  // What `levels` holds, for levels in between: `gain * level + bias`, where a level runs from 0 to 1.
+  std::array<double, 3> gain{}, bias{};
+  bool is_bfloat16 = false;
 };
 
 void store_row(const uint8_t* levels, int count, int channel, ptrdiff_t row, const Target& target);

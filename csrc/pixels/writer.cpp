@@ -38,16 +38,37 @@ ClipWriter::ClipWriter(const Display& display, const Framing& framing, const Cli
   for (size_t slot = 0; slot < frames.size(); ++slot) slots_.emplace(frames[slot], slot);
 }
 
-void ClipWriter::write(const std::vector<uint32_t>& frames, int width, int height, const Image& image) {
+template <class Resize>
+void ClipWriter::each_slot(const std::vector<uint32_t>& frames, int width, int height, Resize resize) {
   saw_other_size_ |= width != display_.width || height != display_.height;
+  if (resizer_size_ != std::array{width, height}) resizer_.reset(), deep_resizer_.reset();
+  resizer_size_ = {width, height};
+  const Orientation& turn = display_.orientation;
+  const auto [x, y] = framing_.axes({width, height, display_.pixel_aspect, turn}, clip_.width, clip_.height);
   for (const uint32_t frame : frames) {
     for (auto [slot, end] = slots_.equal_range(frame); slot != end; ++slot) {
       Target target = clip_.frame(slot->second);
-      if (display_.orientation.transposed) std::swap(target.row_stride, target.column_stride);
-      resizer(width, height).resize(image, target);
+      if (turn.transposed) std::swap(target.row_stride, target.column_stride);
+      resize(turn.transposed ? y : x, turn.transposed ? x : y, target);
       if (written) written(frame);
     }
   }
+}
+
+void ClipWriter::write(const std::vector<uint32_t>& frames, int width, int height, const Image& image) {
+  each_slot(frames, width, height, [&](const Axis& horizontal, const Axis& vertical, const Target& target) {
+    if (!resizer_)
+      resizer_ = make_resizer(framing_.interpolation, horizontal, vertical, display_.orientation.transposed);
+    resizer_->resize(image, target);
+  });
+}
+
+void ClipWriter::write(const std::vector<uint32_t>& frames, int width, int height, const DeepImage& image) {
+  each_slot(frames, width, height, [&](const Axis& horizontal, const Axis& vertical, const Target& target) {
+    if (!deep_resizer_)
+      deep_resizer_ = std::make_unique<DeepResizer>(framing_.interpolation, horizontal, vertical);
+    deep_resizer_->resize(image, target);
+  });
 }
 
 void ClipWriter::write_planes(uint32_t frame, const RgbPlanes& planes) {
@@ -87,16 +108,6 @@ void ClipWriter::copy(uint32_t frame, const std::array<Span, 2>& spans, const Rg
       }
     }
   }
-}
-
-Resizer& ClipWriter::resizer(int width, int height) {
-  if (resizer_ && resizer_size_ == std::array{width, height}) return *resizer_;
-  const Orientation& turn = display_.orientation;
-  const auto [x, y] = framing_.axes({width, height, display_.pixel_aspect, turn}, clip_.width, clip_.height);
-  resizer_ =
-      make_resizer(framing_.interpolation, turn.transposed ? y : x, turn.transposed ? x : y, turn.transposed);
-  resizer_size_ = {width, height};
-  return *resizer_;
 }
 
 }  // namespace clipfeed::pixels

@@ -9,10 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clipfeed._native import pixels
+from clipfeed._native.libav import write_picture
 from clipfeed.media.device_pixels import to_rgb
 from clipfeed.media.framing import Framing
-from clipfeed.media.image import image_of
 from clipfeed.media.info import Display, Orientation
+from clipfeed.media.libav import library
+from clipfeed.media.look import Look
+from clipfeed.media.picture import Picture, matrix_of, picture_of
 from clipfeed.media.writer import DTYPES, ClipWriter, levels_of
 from tests.video.test_pixels import draw, framings, noise, orientations, sides, yuv_noise
 
@@ -44,8 +47,8 @@ def test_colours_are_the_kernels_even_outside_the_gamut(matrix, color_range):
         torch.from_numpy(np.frombuffer(x, "u1").reshape(x.height, -1)[:, : x.width].copy())
         for x in frame.planes
     )
-    image = image_of(frame)
-    assert torch.equal(to_rgb(y[None], torch.stack([u, v], -1)[None], image.matrix), draw(image, 128, 96))
+    got = to_rgb(y[None], torch.stack([u, v], -1)[None], matrix_of(frame))
+    assert torch.equal(got, draw(picture_of(frame), 128, 96))
 
 
 @settings(max_examples=150)
@@ -72,7 +75,7 @@ def test_slots_types_and_normalization_whatever_the_trainer_has_set(dtype, chann
     display, framing = Display(40, 30, 4 / 3, Orientation(), 2), Framing(interpolation="lanczos", zoom=0.8)
     native, by_torch = (ClipWriter(display, [8, 4, 4, 5, 4, 4], out, framing, levels) for out in clips)
     for frame, picture in zip(shown, pictures, strict=True):
-        native.native.write([frame], 40, 30, [(picture, 120)], None, 0)
+        write_picture(library(), Picture(40, 30, [(picture, 120)]), Look().native(), [frame], [native.native])
     with torch.autocast("cpu"):
         by_torch.write(shown, torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2))
     assert torch.equal(*clips) and clips[1, 5].any() and not clips[1, 3].any()

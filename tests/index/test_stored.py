@@ -121,6 +121,7 @@ def test_pyarrow_reads_what_is_written(lay_out):
         "content",
         "code",
         "traits",
+        "timing",
     ] and table["text"].to_pylist() == ["é"]
 
 

@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 import shutil
+import struct
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -16,7 +17,7 @@ import torch
 import xxhash
 from click.testing import CliRunner
 
-from clipfeed import Dataset, LatentCache, Stream, VideoError, VideoLoader, build_index
+from clipfeed import ClipfeedError, Dataset, LatentCache, Stream, VideoError, VideoLoader, build_index
 from clipfeed.cli import main
 from tests.cache.common import flip
 from tests.loader import seams
@@ -24,6 +25,7 @@ from tests.loader.common import loader_of, plain
 from tests.media import write_video
 from tests.releases.write import y4m
 from tests.servers import serve_http
+from tests.video.boxes import patch
 from tests.video.kinds import KINDS
 from tests.video.test_concealment import cut_picture
 
@@ -322,3 +324,34 @@ def test_what_it_cannot_go_with(data, tmp_path):
     with pytest.raises(ValueError, match="frame_cache or proxies, not both"):
         loader_of(data, proxies=tmp_path, frame_cache=tmp_path)
     assert "with a local folder" in fill(data).stderr
+
+
+def test_a_folder_inside_the_dataset_holds_no_samples(own_data):
+    count = len(build_index(own_data))
+    list(loader_of(own_data, proxies=own_data / "proxies"))
+    assert stretches(own_data / "proxies") and len(build_index(own_data)) == count
+
+
+def test_a_proxy_is_no_larger_than_its_video(tmp_path):
+    check(write_video(tmp_path / "a.mp4", 9), tmp_path, **RANDOM, crop_scale=(0.08, 1))
+    with av.open(str(stretches(tmp_path)[0])) as container:
+        assert container.streams.video[0].width == 64
+
+
+def test_a_folder_at_a_url_knows_a_retimed_or_replaced_video(tmp_path):
+    video = write_video(tmp_path / "a.mp4", 60, params="bframes=0", muxer={"use_editlist": "0"})
+    index, options = build_index(video), {"fps": 5, "columns": ["times"], "on_error": "raise"}
+    check(index, tmp_path / "p", **options)
+    shutil.copy(video, retimed := tmp_path / "b.mp4")
+    patch(retimed, b"stts", lambda body: struct.pack(">8I", 0, 3, 20, 256, 20, 768, 20, 512))
+    write_video(video, 61)
+    with serve_http(tmp_path) as server:
+        got, want = (next(iter(loader_of(retimed, proxies=x, **options))) for x in (f"{server.url}/p", None))
+        assert torch.equal(got["times"], want["times"])
+        with pytest.raises(ClipfeedError, match="has changed"):
+            list(loader_of(index, proxies=f"{server.url}/p", **options))
+
+
+def test_an_unknown_protocol_is_refused(data):
+    with pytest.raises(ClipfeedError, match="nosuch"):
+        list(loader_of(data, proxies="nosuch://bucket/p"))

@@ -147,6 +147,8 @@ static_assert(Parameters::audio == AVMEDIA_TYPE_AUDIO);
 static_assert(Frame::corrupt == AV_FRAME_FLAG_CORRUPT);
 static_assert(Frame::key == AV_FRAME_FLAG_KEY);
 static_assert(Frame::interlaced == AV_FRAME_FLAG_INTERLACED);
+static_assert(Frame::top_field_first == AV_FRAME_FLAG_TOP_FIELD_FIRST);
+static_assert(SideData::colour_profile == AV_FRAME_DATA_ICC_PROFILE);
 static_assert(SideData::display_matrix == AV_FRAME_DATA_DISPLAYMATRIX);
 static_assert(SideData::skip_samples == AV_FRAME_DATA_SKIP_SAMPLES);
 static_assert(Layout::in_mask_order == AV_CHANNEL_ORDER_NATIVE);

@@ -9,6 +9,7 @@ import av
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from clipfeed import VideoError, probe, read_clip
 from clipfeed.media.containers import open_video
@@ -35,16 +36,25 @@ def distance(a, b):
     return (a.int() - b.int()).abs()
 
 
+def plain_frames(path):
+    """Libraries differ in how they spread the colours of a lossy still."""
+    if path.name in ("still.webp", "still.avif"):
+        return torch.from_numpy(np.array(Image.open(path).convert("RGB"))).permute(2, 0, 1)[None]
+    return decode_all(path)
+
+
 @pytest.mark.parametrize("name", KINDS)
 def test_every_window_matches_a_full_decode(made, name, capfd):
     path = made(name)
-    want = decode_all(path)
+    want = plain_frames(path)
     capfd.readouterr()
     for turn, window in enumerate(windows(len(want))):
         strict = turn % 2 == 0 and name != "open_gop_cut.mp4"  # which refers to pictures that it lacks
-        clip = read_clip(path.read_bytes() if turn % 3 == 0 else path, window, decoder="pyav", strict=strict)
+        source = path.read_bytes() if turn % 3 == 0 else path
+        clip = read_clip(source, window, decoder="pyav", strict=strict, as_coded=True)
         assert distance(clip, want[list(window)]).max() <= LEVELS, window
-    assert distance(read_clip(path, range(len(want))), want).max() <= LEVELS
+    corrected = distance(read_clip(path, range(len(want))), want).max() > LEVELS
+    assert corrected == (name in ("interlaced.mp4", "hevc_hdr.mp4"))
     for outside in (len(want), -1):
         with pytest.raises(IndexError, match=name):
             read_clip(path, [0, outside])
@@ -75,7 +85,7 @@ def test_decord_is_the_default_for_h264_in_mp4_and_probing_decodes_nothing(made,
 def test_decord_reads_other_slices_on_request(made, name):
     want = decode_all(made(name))
     for window in windows(len(want)):
-        clip = read_clip(made(name), window, decoder="decord")
+        clip = read_clip(made(name), window, decoder="decord", as_coded=True)
         # Its FFmpeg converts these formats in its own way, so we ask only that each be the right picture.
         nearest = [int(distance(frame.expand_as(want), want).sum((1, 2, 3)).argmin()) for frame in clip]
         assert nearest == list(window)

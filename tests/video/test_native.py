@@ -99,7 +99,12 @@ def test_a_kept_decoder_gives_what_a_new_one_gives(made):
     whole = {name: decode_all(made(name)) for name in names}
     for name in rng.choices(names, k=400):
         frame = rng.randrange(len(whole[name]))
-        assert distance(read_clip(made(name), [frame], decoder="pyav")[0], whole[name][frame]).max() <= LEVELS
+        assert (
+            distance(
+                read_clip(made(name), [frame], decoder="pyav", as_coded=True)[0], whole[name][frame]
+            ).max()
+            <= LEVELS
+        )
 
 
 def frames_decoded(path, frame):

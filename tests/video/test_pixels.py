@@ -11,9 +11,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from clipfeed._native import cpu, pixels
+from clipfeed._native.libav import write_picture
 from clipfeed.media.framing import Framing
-from clipfeed.media.image import Image, image_of
 from clipfeed.media.info import Display, Orientation
+from clipfeed.media.libav import library
+from clipfeed.media.look import Look
+from clipfeed.media.picture import Picture, picture_of
 from clipfeed.media.writer import ClipWriter
 from tests.video.test_frames import LEVELS
 
@@ -35,11 +38,15 @@ def noise(width, height):
 
 def draw(picture, width, height, framing=None, orientation=None, dtype=torch.uint8, channels=3):
     if isinstance(picture, np.ndarray):
-        picture = Image(picture.shape[1], picture.shape[0], [(picture, picture.strides[0])])
-    size = picture[:2] if isinstance(picture, Image) else picture.shape[:1:-1]
+        picture = Picture(picture.shape[1], picture.shape[0], [(picture, picture.strides[0])])
+    size = picture[:2] if isinstance(picture, Picture) else picture.shape[:1:-1]
     out = torch.empty(1, channels, height, width, dtype=dtype)
     display = Display(*size, 1, orientation or Orientation(), 2)
-    ClipWriter(display, [0], out, framing or Framing("stretch")).write([0], picture)
+    writer = ClipWriter(display, [0], out, framing or Framing("stretch"))
+    if isinstance(picture, Picture):
+        write_picture(library(), picture, Look().native(), [0], [writer.native])
+    else:
+        writer.write([0], picture)
     return out
 
 
@@ -105,7 +112,7 @@ def test_other_filters_follow_their_definitions(
 
 @given(st.integers(20, 400), st.integers(10, 75), sides, sides, framings, orientations)
 def test_a_crop_is_part_of_the_scaled_picture(source_width, source_height, width, height, framing, turn):
-    picture = image_of(yuv_noise(source_width, 2 * source_height))
+    picture = picture_of(yuv_noise(source_width, 2 * source_height))
     across, down = framing.spans(Display(*picture[:2], 1, turn, 2), width, height)
     whole = draw(
         picture, across.scaled, down.scaled, Framing("stretch", interpolation=framing.interpolation), turn
@@ -141,7 +148,10 @@ def test_a_partner_shows_the_same_region(
 
 @given(sides, sides, sides, sides, framings, orientations)
 def test_a_mask_is_the_luma_of_the_nearest_pixel(source_width, source_height, width, height, framing, turn):
-    for picture in (noise(source_width, source_height), image_of(yuv_noise(source_width, 2 * source_height))):
+    for picture in (
+        noise(source_width, source_height),
+        picture_of(yuv_noise(source_width, 2 * source_height)),
+    ):
         rgb = draw(picture, width, height, replace(framing, interpolation="nearest"), turn)
         luma = (rgb * torch.tensor([0.299, 0.587, 0.114])[:, None, None]).sum(1, keepdim=True)
         assert (draw(picture, width, height, framing, turn, channels=1) - luma).abs().max() < 0.51
@@ -160,7 +170,7 @@ def test_masks_are_black_and_white(format, height):
     else:
         frame = av.VideoFrame.from_ndarray(np.dstack([255 * white] * 3), "rgb24").reformat(format=format)
     for dtype, top in ((torch.uint8, 255), (torch.bfloat16, 1)):
-        mask = draw(image_of(frame, mask=True), 32, height, dtype=dtype, channels=1)
+        mask = draw(picture_of(frame, mask=True), 32, height, dtype=dtype, channels=1)
         assert mask[0, 0].tolist() == (top * white).tolist()
 
 
@@ -168,7 +178,10 @@ def test_masks_are_black_and_white(format, height):
 def test_every_instruction_set_gives_the_same_bytes(
     source_width, source_height, width, height, framing, orientation
 ):
-    for picture in (noise(source_width, source_height), image_of(yuv_noise(source_width, 2 * source_height))):
+    for picture in (
+        noise(source_width, source_height),
+        picture_of(yuv_noise(source_width, 2 * source_height)),
+    ):
         results = []
         for isa in cpu.supported_isas():
             cpu.set_active_isa(isa)
@@ -181,8 +194,8 @@ def test_every_instruction_set_gives_the_same_bytes(
 @pytest.mark.parametrize("color_range", [1, 2])
 def test_colour_is_converted_as_ffmpeg_does(isa, format, matrix, color_range):
     frame = yuv_noise(150, 64, format, matrix, color_range)
-    image = image_of(frame)
-    assert image.matrix is not None
+    image = picture_of(frame)
+    assert image.format == format
     want = torch.from_numpy(frame.to_ndarray(format="rgb24")).permute(2, 0, 1)
     assert (draw(image, 150, 64)[0].int() - want).abs().max() <= LEVELS
 

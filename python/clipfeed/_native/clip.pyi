@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clipfeed._native import decord as decord_
-from clipfeed._native.libav import Library
+from clipfeed._native.libav import Library, Look
 from clipfeed._native.media import PacketReader, Slice, SoundIndex, Track
 from clipfeed._native.pixels import Framing, Writer
 from clipfeed._native.plan import WindowRule
@@ -35,7 +35,7 @@ class Verdict:
 
 class Decoders:
     def __init__(
-        self, libav: Library, decord: decord_.Library | None, only_decord: bool, strict: bool
+        self, libav: Library, decord: decord_.Library | None, only_decord: bool, strict: bool, look: Look
     ) -> None: ...
     def decode(
         self,
@@ -76,6 +76,8 @@ class SoundJob(StreamJob):
     def sound(self, window: int) -> NDArray[np.float32]: ...
 
 class Job(StreamJob):
+    by_number: bool
+    has_srgb_profile: bool
     def __init__(
         self,
         decoders: Decoders,

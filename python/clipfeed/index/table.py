@@ -48,7 +48,7 @@ class _Readers(NamedTuple):
     @classmethod
     def of(cls, columns: Columns) -> "_Readers":
         fields = {name: _field_reader(name, columns[name]) for name in RECORDS.names}
-        probed = [fields[name] for name in Record._fields[3:] if name != "extra"]
+        probed = [fields[name] for name in Record._fields[3:] if name in fields]
         extra = {name: _extra_reader(column) for name, column in extras.among(columns).items()}
         return cls(fields, [fields[name] for name in Blob._fields], probed, extra)
 

@@ -115,7 +115,11 @@ class ClipReader:
         def shown(i: int, timeline: Timeline) -> list[int]:
             with suppress(TooFewFrames):
                 windows = self._windows(specs, steady_timeline(records[0]) if i else timeline)
-                return self.streams[i].frames_at(timeline, np.concatenate([x.times for x in windows]))
+                frames, times = (
+                    np.concatenate([x.frames for x in windows]),
+                    np.concatenate([x.times for x in windows]),
+                )
+                return self.streams[i].frames_at(records[i], timeline, frames, times)
             return [0]
 
         files = [

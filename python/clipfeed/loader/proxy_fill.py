@@ -8,10 +8,11 @@ import numpy as np
 
 from clipfeed._native.rendition import stretches_of
 from clipfeed.errors import ClipfeedError, attempt
+from clipfeed.index.ranges import Extent
 from clipfeed.loader.clips import ClipReader
 from clipfeed.loader.pipeline import LoadedDataset, Pipeline
 from clipfeed.plan.options import Bucket
-from clipfeed.plan.windows import Extent, Timeline
+from clipfeed.plan.windows import Timeline
 from clipfeed.records.record import Record
 from clipfeed.streams.renditions.proxies import Proxies
 from clipfeed.streams.video import PictureReader
@@ -35,7 +36,7 @@ class Piece(NamedTuple):
         return str(outcome) if isinstance(outcome, ClipfeedError) else outcome
 
     def _fill(self) -> str | None:
-        trouble, times = None, np.zeros(1)
+        trouble, shown, times = None, [0], np.zeros(1)
         for place, (stream, record) in enumerate(zip(self.reader.streams, self.records, strict=True)):
             if not isinstance(stream, PictureReader) or not (recipe := stream.recipe(record, self.shape)):
                 continue
@@ -44,10 +45,10 @@ class Piece(NamedTuple):
                 stored = stream.renditions.timeline(original)
                 assert stored
                 if place == 0:
-                    frames = self._frames_within(stored.times)
+                    frames = shown = self._frames_within(stored.times)
                     times = stored.times[frames]
                 else:
-                    frames = stream.frames_at(Timeline(stored.times, stored.keyframes), times)
+                    frames = stream.frames_at(record, Timeline(stored.times, stored.keyframes), shown, times)
                 for stretch in stretches_of(recipe, stored, frames)[self.number :: self.pieces]:
                     if not stream.renditions.fill(original, stretch):
                         last = stretch.first + stretch.count - 1

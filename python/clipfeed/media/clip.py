@@ -22,7 +22,8 @@ from clipfeed.media.decoders.gpu import decode_for_gpu
 from clipfeed.media.decoders.options import DecodeOptions
 from clipfeed.media.framing import Fit, Framing, Interpolation
 from clipfeed.media.info import Display
-from clipfeed.media.writer import DTYPES, ClipWriter, Normalize, as_array, levels_of, mean_and_std
+from clipfeed.media.look import Untagged
+from clipfeed.media.writer import DTYPES, ClipWriter, Levels, Normalize, as_array, levels_of, mean_and_std
 from clipfeed.options import option
 from clipfeed.storage.opening import SourceLike
 from clipfeed.storage.urls import local_path
@@ -64,7 +65,7 @@ class PixelOptions(DecodeOptions):
             raise ValueError("normalize needs a floating dtype, such as torch.float32, not torch.uint8")
         self.levels()  # they may overflow
 
-    def levels(self, mask: bool = False) -> np.ndarray | None:
+    def levels(self, mask: bool = False) -> Levels | None:
         """The table for `ClipWriter` and `Job.write_to`. A mask's floats are in [0, 1]."""
         return levels_of(self.dtype, self.normalize, mask)
 
@@ -101,6 +102,8 @@ def read_clip(
     decoder: DecoderName = "auto",
     device: str | torch.device | None = None,
     strict: bool = False,
+    as_coded: bool = False,
+    untagged: Untagged = "bt601",
 ) -> torch.Tensor:
     """Decode some frames of a video, upright, as RGB `[T, 3, H, W]`.
 
@@ -119,13 +122,15 @@ def read_clip(
             `antialias=True`. "lanczos" uses Pillow's filter of three lobes. "area" averages over exactly the
             area that a pixel covers, which at whole ratios is torch's `mode="area"`.
         layout: "CTHW" gives `[3, T, H, W]`.
-        dtype: uint8 by default. Floating types are scaled to [-1, 1].
+        dtype: uint8 by default. Floating types are scaled to [-1, 1], and keep a depth of more than 8 bits.
         normalize: `(mean, std)`, each one number or three. Floating types then get
             `(level / 255 - mean) / std` instead of [-1, 1].
         out: A tensor to fill and return, with any strides. Size, dtype and device default to its own.
         decoder: "auto" uses decord for H.264 in MP4 and MOV, and PyAV for the rest.
         device: "cuda" decodes on the current GPU, and keeps the clip there.
         strict: Turn on FFmpeg's error detection, which finds more damage.
+        as_coded: Give FFmpeg's plain pixels, with no tone mapping, colour profile, deinterlacing or
+        background. untagged: The colour matrix of HD video that names none.
 
     Raises:
         IndexError: A frame is out of range.
@@ -147,6 +152,8 @@ def read_clip(
         decoder=decoder,
         device=bound(usable_device("device", device or CPU)),
         strict=strict,
+        as_coded=as_coded,
+        untagged=untagged,
     )
     framing = Framing(fit, flip, interpolation=interpolation)
     if width and height and isinstance(frames, Sized) and isinstance(source, str | os.PathLike):
@@ -203,7 +210,7 @@ def _read_natively(
 def job_decoders(options: DecodeOptions, maybe_mp4: bool) -> clip.Decoders | None:
     """For a native job, which learns only later what its file holds."""
     try:
-        return native_decoders(options.decoder, options.strict, maybe_mp4)
+        return native_decoders(options.decoder, options.strict, options.look, maybe_mp4)
     except (ImportError, OSError):  # files that need no decord still read
         return None
 
@@ -217,7 +224,7 @@ def decode_into(
         video.check(frames[0], frames[-1])
         if options.device != CPU:
             return decode_for_gpu(video, frames, writers, options)
-        return decode_on_cpu(video, frames, writers, options.decoder, options.strict)
+        return decode_on_cpu(video, frames, writers, options.decoder, options.strict, options.look)
 
 
 def _clip_size(display: Display, width: int | None, height: int | None) -> tuple[int, int]:

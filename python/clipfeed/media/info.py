@@ -25,7 +25,7 @@ class VideoInfo:
         fps: The average frame rate.
         duration: The length in seconds. The last frame lasts as long as the one before it, unless the
             container holds it longer or it follows a pause.
-        hdr: Whether the transfer function is PQ or HLG. `read_clip` does no tone mapping.
+        hdr: Whether the transfer function is PQ or HLG.
         truncated: Whether the file ends early. Frames before the cut can still be read, except for the last
             few in anything but an unfragmented MP4 or MOV.
         keyframes: The numbers of the frames that the container marks as keyframes.
@@ -70,6 +70,7 @@ class Display(NamedTuple):
     pixel_aspect: float
     orientation: Orientation
     transfer: int
+    traits: int = 0
 
     @property
     def upright_size(self) -> tuple[int, int]:

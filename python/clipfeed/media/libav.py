@@ -11,6 +11,8 @@ from av.video.codeccontext import VideoCodecContext
 from clipfeed._native import libav, media
 from clipfeed.system import addresses_in, around_fork, libraries_behind
 
+FULL_RANGE = 2  # FFmpeg's code
+
 
 @cache
 def library() -> libav.Library:
@@ -71,3 +73,12 @@ def with_damage(pictures: Iterator[av.VideoFrame]) -> Iterator[tuple[av.VideoFra
     for picture in pictures:
         damaged = picture.is_corrupt or (damaged and not picture.key_frame)
         yield picture, damaged
+
+
+def decode_still(context: VideoCodecContext, packet: Any) -> av.VideoFrame | None:
+    try:
+        return next(decode(context, [packet]), None)
+    except av.FFmpegError as error:
+        if isinstance(error, MemoryError):
+            raise
+        return None

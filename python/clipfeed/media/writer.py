@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,12 +13,20 @@ from clipfeed import buffers
 from clipfeed._native import pixels
 from clipfeed.media.device_pixels import DeviceResizer, on_device
 from clipfeed.media.framing import Framing
-from clipfeed.media.image import Image
 from clipfeed.media.info import Display
 from clipfeed.properties import cached_property
 
 DTYPES = (torch.uint8, torch.float16, torch.bfloat16, torch.float32, torch.float64)
 Normalize = tuple[tuple[float, ...], tuple[float, ...]]
+
+
+class Levels(NamedTuple):
+    """What the kernel stores for each channel's levels."""
+
+    table: np.ndarray  #: `[channels, 256]`
+    #: The same for deeper pictures, as `gain * level + bias` of levels from 0 to 1.
+    gain: list[float]
+    bias: list[float]
 
 
 class ClipWriter:
@@ -30,7 +38,7 @@ class ClipWriter:
         frames: Sequence[int],
         out: torch.Tensor,
         framing: Framing,
-        levels: np.ndarray | None = None,
+        levels: Levels | None = None,
     ) -> None:
         """`levels` is from `PixelOptions.levels`; by default nothing is normalized."""
         self.slots: dict[int, list[int]] = defaultdict(list)
@@ -52,10 +60,8 @@ class ClipWriter:
         out = buffers.empty(self.out.shape, self.out.dtype)
         return ClipWriter(self._display, self._frames, out, self._framing, self._levels)
 
-    def write(self, frames: list[int], picture: Image | torch.Tensor) -> None:
-        """Write it wherever the clip shows one of `frames`. A tensor has a picture for each of them."""
-        if isinstance(picture, Image):
-            return self.native.write(frames, *picture)
+    def write(self, frames: list[int], picture: torch.Tensor) -> None:
+        """For a clip on a GPU. The tensor has a picture for each of the frames."""
         places = [(at, slot) for at, frame in enumerate(frames) for slot in self.slots.get(frame, ())]
         for first in range(0, len(places), len(frames)):  # repeats may be many
             shown, slots = on_device(np.array(places[first : first + len(frames)]).T, self.out.device)
@@ -63,12 +69,12 @@ class ClipWriter:
 
     @cached_property
     def _resizer(self) -> DeviceResizer:
-        return DeviceResizer(self._display, self._framing, self.out, self._levels)
+        return DeviceResizer(
+            self._display, self._framing, self.out, self._levels.table if self._levels else None
+        )
 
 
-def write_all(
-    writers: Sequence[ClipWriter], pictures: Iterable[tuple[list[int], Image | torch.Tensor]]
-) -> None:
+def write_all(writers: Sequence[ClipWriter], pictures: Iterable[tuple[list[int], torch.Tensor]]) -> None:
     for frames, picture in pictures:
         for writer in writers:
             writer.write(frames, picture)
@@ -87,10 +93,8 @@ def mean_and_std(name: str, value: Any) -> Normalize:
 
 
 @lru_cache(64)
-def levels_of(
-    dtype: torch.dtype, normalize: Normalize | None = None, mask: bool = False
-) -> np.ndarray | None:
-    """What the kernel stores for each channel's levels, `[channels, 256]`, unless it is the level itself."""
+def levels_of(dtype: torch.dtype, normalize: Normalize | None = None, mask: bool = False) -> Levels | None:
+    """None where it is the level itself."""
     if dtype == torch.uint8:
         return None
     exact = torch.float64 if dtype == torch.float64 else torch.float32
@@ -104,7 +108,10 @@ def levels_of(
         values = (levels / 127.5 - 1).repeat(3, 1)
     if not values.to(dtype).isfinite().all():
         raise ValueError(f"normalize={normalize} gives values that {dtype} cannot hold")
-    return as_array(values.to(dtype))
+    gain, bias = np.full(3, 1.0 if mask else 2.0), np.full(3, 0.0 if mask else -1.0)
+    if normalize and not mask:
+        gain, bias = 1 / np.array(normalize[1]), -np.divide(*normalize)
+    return Levels(as_array(values.to(dtype)), gain.tolist(), bias.tolist())
 
 
 def as_array(tensor: torch.Tensor) -> np.ndarray:

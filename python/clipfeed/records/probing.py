@@ -1,8 +1,11 @@
 """What a video, image or latent says about itself."""
 
+import zlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from clipfeed._native import clip
 from clipfeed.errors import ClipfeedError
@@ -16,6 +19,7 @@ from clipfeed.media.decoders import cpu
 from clipfeed.records.content import content_of, sampled
 from clipfeed.records.latents import LATENT_SUFFIXES, find_embeddings, find_latent
 from clipfeed.records.record import Record, Result
+from clipfeed.records.traits import traits_of
 from clipfeed.storage.paths import suffix
 from clipfeed.storage.source import ByteSource
 
@@ -73,6 +77,7 @@ def examine_video(source: ByteSource, verify: bool) -> Record:
         if verify:
             cpu.verify(video)
         blob = _shortcut(video)._replace(content=content_of(video))
+        traits = traits_of(video)
         sound = video.sound if info.num_frames > 1 else b""
     return Record(
         blob=blob,
@@ -83,6 +88,8 @@ def examine_video(source: ByteSource, verify: bool) -> Record:
         duration=info.duration,
         aspect=info.aspect,
         sound=sound,
+        traits=traits,
+        timing=zlib.crc32(np.array(info.keyframes, "<u4"), zlib.crc32(info.times.astype("<f8"))),
     )
 
 

@@ -26,7 +26,9 @@ class Record(NamedTuple):
     embeddings: str = ""  #: the location of a latent's text embeddings, if they have a file of their own
     sound: bytes = b""  #: what reading its audio needs; empty if it has none
     traits: int = 0  #: the `Trait` flags of its pictures
+    timing: int = 0  #: a checksum of its frames' times and its keyframes, which `content` may miss
     extra: dict[str, Any] | None = None  #: the user's own cells, on their way into columns
+    by_number: bool = False  #: of a partner in a loader: whether its frames go with those of the same numbers
 
     @property
     def base(self) -> str:

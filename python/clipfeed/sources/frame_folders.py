@@ -11,6 +11,7 @@ from clipfeed.errors import ClipfeedError, StorageError
 from clipfeed.formats.blob import FRAMES
 from clipfeed.formats.frames import FRAMES_AT_ONCE, Frame, FrameFiles
 from clipfeed.media.containers.frames import open_frame, write_frame_list
+from clipfeed.media.traits import Trait
 from clipfeed.records.probing import examine_video
 from clipfeed.records.record import Result
 from clipfeed.sources.jobs import Found, ProbeJob, unavailable
@@ -84,7 +85,17 @@ def _examine(fps: float | str, folder: str, verify: bool) -> list[Result]:
     blob = record.blob._replace(
         size=size, packing=FRAMES, packets=packets, header_size=len(packets), digest=zlib.crc32(packets)
     )
-    return [record._replace(blob=blob)]
+    traits = record.traits | first.display.traits | (Trait.GAPS if _has_gaps(images) else 0)
+    return [record._replace(blob=blob, traits=int(traits))]
+
+
+def _has_gaps(images: list[tuple[str, Entry]]) -> bool:
+    """Whether two neighbours' names differ only in a number, and that by more than one."""
+    for one, other in pairwise(_natural(name) for name, _ in images):
+        changed = [(a, b) for a, b in zip(one, other, strict=False) if a != b]
+        if len(changed) == 1 and isinstance(a := changed[0][0], int) and changed[0][1] != a + 1:
+            return True
+    return False
 
 
 def _frame(image: tuple[str, Entry]) -> Frame:

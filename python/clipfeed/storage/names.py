@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
-_HIDDEN = re.compile(r"(?:^|/)(?:\.+[^./]|__MACOSX(?:/|$))")
+_HIDDEN = re.compile(r"(?:^|/)(?:\.+[^./]|(?:__MACOSX|proxies-v\d+)(?:/|$))")
 
 
 def is_hidden(name: str) -> bool:

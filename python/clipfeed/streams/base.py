@@ -11,7 +11,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from clipfeed._native import clip
 from clipfeed._native.plan import nearest_frames
@@ -123,9 +123,13 @@ class StreamReader(ABC):
         """What fetches its bytes ahead, unless the file is read in place."""
         return None
 
-    def frames_at(self, timeline: Timeline, times: NDArray[np.float64]) -> list[int]:
-        """Its frames that go with these times of the video."""
-        return nearest_frames(timeline.times, times)
+    def frames_at(
+        self, record: Record, timeline: Timeline, frames: ArrayLike, times: NDArray[np.float64]
+    ) -> list[int]:
+        """Its frames that go with these frames of the video, which have these times."""
+        return (
+            list(np.asarray(frames).tolist()) if record.by_number else nearest_frames(timeline.times, times)
+        )
 
     def revisions(self, view: IndexView) -> NDArray[np.int64] | None:
         """For each sample, 0 unless its tensors differ from what an earlier release gave for its files.

@@ -36,6 +36,8 @@ _FOR_PIXELS = (
     "device",
     "frame_cache",
     "proxies",
+    "as_coded",
+    "untagged",
 )
 _SURVEYED = 16  # files, to learn what they hold and whether its lengths differ
 

@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clipfeed._native import clip, plan, rendition
 from clipfeed._native.rendition import Recipe
@@ -19,6 +20,7 @@ from clipfeed.media.containers.demuxed import SequentialVideo
 from clipfeed.media.decoders.cpu import names_of
 from clipfeed.media.framing import Framing
 from clipfeed.media.info import Display, Orientation
+from clipfeed.media.traits import Trait
 from clipfeed.media.writer import ClipWriter
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness, rule
@@ -35,6 +37,7 @@ from clipfeed.streams.renditions.base import Original, Renditions
 from clipfeed.streams.renditions.frame_cache import FrameCache
 from clipfeed.streams.renditions.proxies import Proxies
 
+_SRGB_PROFILE = int(Trait.SRGB_PROFILE)  # a flag's own arithmetic is slow
 Choice = plan.WindowRule | list[int]  #: a job's frames; none if the video's times choose them
 
 
@@ -79,6 +82,7 @@ class PictureReader(NativeReader):
             (self._choice(drawn, shape), self._framing(record, drawn.framing).native()) for drawn in draws
         ]
         job = clip.Job(decoders, path or "", as_opened(record), windows)
+        job.by_number, job.has_srgb_profile = record.by_number, bool(record.traits & _SRGB_PROFILE)
         if self.renditions and (recipe := self.recipe(record, shape)):
             self.renditions.offer(job, record, recipe)
         return job
@@ -101,6 +105,13 @@ class PictureReader(NativeReader):
         return RemoteMedia(
             record, int(frames * (record.fps / options.fps if options.fps else options.stride))
         )
+
+    def revisions(self, view: IndexView) -> NDArray[np.int64]:
+        traits, look = self._traits(view), self.options.look
+        corrected = traits & int(look.corrects(self.is_mask, self.options.dtype.is_floating_point))
+        # Where the index tells no traits, the options must stand for them.
+        chosen = look.as_coded + 2 * (look.untagged != "bt601")
+        return np.where(traits, corrected, -chosen)
 
     def write_to(self, job: clip.StreamJob, slots: Sequence[Arrays]) -> None:
         assert isinstance(job, clip.Job)
@@ -151,7 +162,7 @@ class PictureReader(NativeReader):
             return [
                 ClipWriter(
                     display,
-                    self._frames(timeline, window),
+                    self._frames(record, timeline, window),
                     self.options.by_frame(slot[self.name]),
                     replace(self._framing(record, window.framing), **framed),
                     self.options.levels(self.is_mask),
@@ -173,6 +184,9 @@ class PictureReader(NativeReader):
 
     # A subclass may have its own answers to these.
 
+    def _traits(self, view: IndexView) -> NDArray[np.int64]:
+        return view.stored("traits", np.int64)
+
     def _uses_times(self) -> bool:
         return self._is_timed
 
@@ -185,7 +199,7 @@ class PictureReader(NativeReader):
     def _choice(self, drawn: WindowRandomness, shape: Bucket) -> Choice:
         return rule(self.options, drawn, shape.frames)
 
-    def _frames(self, timeline: Timeline, window: Window) -> Sequence[int]:
+    def _frames(self, record: Record, timeline: Timeline, window: Window) -> Sequence[int]:
         return list(window.frames.tolist())
 
     def _has_rendition(self, record: Record) -> bool:

@@ -140,7 +140,12 @@ class WebVidDataset(torch.utils.data.Dataset[Any]):
         self._before = resolve_transformations(transformations)
         self._after: list[Callable[[Any], Any]] = []
         self._on_error = on_error
-        self._decoding: dict[str, Any] = {"decoder": decoder, "device": device, "strict": strict}
+        self._decoding: dict[str, Any] = {
+            "decoder": decoder,
+            "device": device,
+            "strict": strict,
+            "as_coded": True,
+        }
         self._reseeder = Reseeder()
         let_generators_spawn()
         self._downloads = DownloadCache(cache_dir, cache_size)

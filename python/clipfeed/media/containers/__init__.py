@@ -1,4 +1,4 @@
-"""Opens a video by its content: MP4 and MOV natively, the rest through FFmpeg's demuxers."""
+"""Opens a video by its content: MP4 and MOV natively, most images by Pillow, and the rest by FFmpeg."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -8,6 +8,7 @@ from clipfeed.formats.frames import FrameFiles
 from clipfeed.media.containers.base import Video, video_errors
 from clipfeed.media.containers.demuxed import open_demuxed
 from clipfeed.media.containers.frames import FrameFolder
+from clipfeed.media.containers.images import open_image
 from clipfeed.media.containers.tabled import TabledVideo
 from clipfeed.media.info import VideoInfo
 from clipfeed.storage import hosts
@@ -18,7 +19,8 @@ MEDIA_SUFFIXES = frozenset(
     ".3g2 .3gp .3gpp .asf .avi .divx .dv .f4v .flv .ivf .m2t .m2ts .m4v .mkv .mov .mp4 .mpe .mpeg .mpg"  # noqa: SIM905
     " .mts .mxf .nut .ogm .ogv .qt .ts .vob .webm .wmv .y4m"
     " .264 .265 .avc .h264 .h265 .hevc .m1v .m2v .mjpeg .mjpg .mpv .obu"
-    " .apng .avif .avifs .bmp .dib .gif .heic .heif .jfif .jpe .jpeg .jpg .mpo .png .tif .tiff .webp".split()
+    " .apng .avif .avifs .bmp .dib .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .mpo .png .tif .tiff"
+    " .webp".split()
 )
 
 
@@ -39,7 +41,7 @@ def open_video(source: SourceLike | Video, track: media.Track | None = None) -> 
             if opened.size == 0:
                 raise FormatError("it is empty")
             track = track or media.read_mp4(opened)
-            video = TabledVideo(opened, track) if track else open_demuxed(opened)
+            video = TabledVideo(opened, track) if track else open_image(opened) or open_demuxed(opened)
         yield stack.enter_context(closing(video))
 
 

@@ -62,7 +62,7 @@ class SeekableVideo(ScannedVideo, SlicedVideo):
 
     def table(self) -> bytes:
         """The packed packet table, which lets a later reader skip the scan. It may be empty."""
-        width, height, pixel_aspect, orientation, _ = self.display
+        width, height, pixel_aspect, orientation, *_ = self.display
         if not self.scan.located:
             return b""
         return self.track.shown_as(

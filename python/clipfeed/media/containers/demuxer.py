@@ -16,6 +16,7 @@ from clipfeed.media.containers.side_data import orientation_of
 from clipfeed.media.containers.sound import SoundScan
 from clipfeed.media.containers.truncation import is_truncated
 from clipfeed.media.info import Display
+from clipfeed.media.traits import frame_traits
 from clipfeed.properties import cached_property
 from clipfeed.storage.source import ByteSource
 
@@ -152,7 +153,9 @@ class Demuxer:
         media.check_frame_size(first.width, first.height)
         orientation = orientation_of(first, self.decoder.name)
         pixel_aspect = float(self.stream.sample_aspect_ratio or 1)
-        return Display(first.width, first.height, pixel_aspect, orientation, first.color_trc)
+        return Display(
+            first.width, first.height, pixel_aspect, orientation, first.color_trc, frame_traits(first)
+        )
 
     def close(self) -> None:
         self.container.close()

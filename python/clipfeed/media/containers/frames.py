@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 
-import av
 import numpy as np
 
 from clipfeed._native import FormatError
@@ -13,6 +12,7 @@ from clipfeed.errors import VideoError
 from clipfeed.formats.frames import LIST_VERSION, Frame, FrameFiles
 from clipfeed.media.containers.base import Video, video_errors
 from clipfeed.media.containers.demuxed import open_demuxed
+from clipfeed.media.containers.images import open_image
 from clipfeed.media.containers.still import StillImage
 from clipfeed.media.info import Display, Orientation, VideoInfo
 from clipfeed.properties import cached_property
@@ -26,7 +26,8 @@ def write_frame_list(frames: Sequence[Frame], fps: float, first: Display) -> byt
 
 
 def open_frame(name: str, data: bytes) -> StillImage:
-    with video_errors(name), closing(open_demuxed(Unpacked.of(name, data))) as image:
+    source = Unpacked.of(name, data)
+    with video_errors(name), closing(open_image(source) or open_demuxed(source)) as image:
         if not isinstance(image, StillImage):
             raise FormatError("it is not a still image")
         return image
@@ -45,7 +46,7 @@ class FrameFolder(Video):
         duration = count / fps if count > 1 else 0.0  # one frame is an image
         return self.display.describe(np.arange(count) / fps, duration, list(range(count)), truncated=False)
 
-    def pictures(self, numbers: Sequence[int]) -> Iterator[tuple[list[int], av.VideoFrame]]:
+    def stills(self, numbers: Sequence[int]) -> Iterator[StillImage]:
         first = self.display
         for number, data in zip(numbers, self.source.each(numbers), strict=True):
             image = open_frame(name := self.source.name_of(number), data)
@@ -54,4 +55,4 @@ class FrameFolder(Video):
                 raise VideoError(f"{name}: it is {sizes[0]}, and the folder's first frame is {sizes[1]}")
             if image.display.orientation != first.orientation:
                 raise VideoError(f"{name}: its orientation differs from that of the folder's first frame")
-            yield [number], image.picture
+            yield image

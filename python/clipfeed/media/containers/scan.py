@@ -14,8 +14,8 @@ from clipfeed.media.containers.demuxer import Demuxer
 from clipfeed.media.containers.packets import MARK, PacketFetcher
 from clipfeed.media.containers.sound import SoundScan, anchors_of
 from clipfeed.media.containers.transport import close_clock_jumps, locate_losses
-from clipfeed.media.image import FULL_RANGE
 from clipfeed.media.info import Display, VideoInfo
+from clipfeed.media.libav import FULL_RANGE
 from clipfeed.storage.source import ByteSource
 
 # These make one picture from each packet, and start afresh at a keyframe.

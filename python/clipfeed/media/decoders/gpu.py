@@ -19,6 +19,7 @@ from clipfeed.media.decoders.cuda import bound
 from clipfeed.media.decoders.decord import Decord
 from clipfeed.media.decoders.nvdec import Nvdec
 from clipfeed.media.decoders.options import DecodeOptions
+from clipfeed.media.traits import track_traits
 from clipfeed.media.writer import ClipWriter, write_all
 
 _tally: ContextVar[Callable[[int], None]] = ContextVar("tally", default=lambda _: None)
@@ -45,6 +46,10 @@ def decode_for_gpu(
             raise Declined("strict=True needs FFmpeg's own error detection")
         if not isinstance(video, SlicedVideo):
             raise Declined("it has no packet table to slice")
+        if track_traits(video.track.coding) & options.look.corrects(
+            writers[0].is_mask, writers[0].out.is_floating_point()
+        ):
+            raise Declined("only the CPU maps its colours, joins its fields or keeps its depth")
         with torch.cuda.device(device.index):
             parts = media.plan_slices(video.track, video.reader, frames)
             return {_decode(video, part, writers, options, device) for part in parts}
@@ -55,7 +60,7 @@ def decode_for_gpu(
 
     # A device fails alike on damage and on a format that it lacks. The CPU tells which it was.
     hosts = [writer.on_host() for writer in writers]
-    used = decode_on_cpu(video, frames, hosts, options.decoder, options.strict)
+    used = decode_on_cpu(video, frames, hosts, options.decoder, options.strict, options.look)
     trouble = f"{video.source.name} is not decoded on {device}, as {why}"
     if refused and options.decoder != "auto":
         raise DeviceError(f"{trouble}; with decoder='auto' the CPU decodes it")

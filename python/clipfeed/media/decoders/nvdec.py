@@ -14,7 +14,7 @@ from clipfeed.media.decoders.cuda import in_groups, only_plain_yuv
 from clipfeed.media.decoders.pyav_slices import packets_of, wanted_of
 from clipfeed.media.decoders.sessions import Session
 from clipfeed.media.device_pixels import to_rgb
-from clipfeed.media.image import matrix_of
+from clipfeed.media.picture import matrix_of
 
 # Their standards fix every bit of a picture. Decoders of older codecs differ from each other.
 _CODECS = ("h264", "hevc", "vp8", "vp9", "av1")

@@ -8,6 +8,7 @@ from clipfeed.errors import DeviceError
 from clipfeed.media.decoders import decord_library
 from clipfeed.media.decoders.cpu import DecoderName
 from clipfeed.media.decoders.cuda import CPU, usable_device
+from clipfeed.media.look import Look, Untagged
 from clipfeed.options import Options, option
 
 
@@ -20,6 +21,14 @@ class DecodeOptions(Options):
         CPU, "`cuda` decodes on the current GPU, and keeps the clips there.", usable_device
     )
     strict: bool = option(False, "Turn on FFmpeg's error detection.")
+    as_coded: bool = option(
+        False, "Give FFmpeg's plain pixels: no tone mapping, colour profile, deinterlacing or background."
+    )
+    untagged: Untagged = option("bt601", "The colour matrix of HD video that names none.")
+
+    @property
+    def look(self) -> Look:
+        return Look(self.as_coded, self.untagged)
 
     def __post_init__(self) -> None:
         super().__post_init__()

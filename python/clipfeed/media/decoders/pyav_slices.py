@@ -9,7 +9,7 @@ from av.video.codeccontext import VideoCodecContext
 
 from clipfeed._native import FormatError, media
 from clipfeed.media import libav
-from clipfeed.media.image import FULL_RANGE
+from clipfeed.media.libav import FULL_RANGE
 
 _READY_BYTES = 1 << 20
 

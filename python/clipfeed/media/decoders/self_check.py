@@ -16,6 +16,7 @@ from clipfeed.media.containers.base import SlicedVideo
 from clipfeed.media.decoders.base import Declined, Decoder, InDoubt
 from clipfeed.media.decoders.cpu import decode_on_cpu
 from clipfeed.media.framing import Framing
+from clipfeed.media.look import Look
 from clipfeed.media.writer import ClipWriter, write_all
 
 #: In two slices, so that the second finds a used decoder. Each drops B pictures of its lead-in.
@@ -37,7 +38,7 @@ def _check(kind: type[Decoder], device: torch.device) -> None:
     with open_video(sample()) as video:
         assert isinstance(video, SlicedVideo)
         want, got = (_writer(video, place) for place in (torch.device("cpu"), device))
-        decode_on_cpu(video, FRAMES, [want], "pyav", strict=False)
+        decode_on_cpu(video, FRAMES, [want], "pyav", False, Look())
         try:
             for part in media.plan_slices(video.track, video.reader, FRAMES):
                 with closing(kind(video, device.index).decode(part)) as pictures:

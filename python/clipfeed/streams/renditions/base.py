@@ -25,6 +25,7 @@ from clipfeed.media.containers.base import Video
 from clipfeed.media.decoders.options import DecodeOptions
 from clipfeed.media.framing import Framing
 from clipfeed.media.info import Display, Orientation
+from clipfeed.media.traits import Trait
 from clipfeed.media.writer import ClipWriter
 from clipfeed.plan.options import Bucket
 from clipfeed.records.record import Record
@@ -36,6 +37,7 @@ from clipfeed.storage.source import ByteSource
 #: Up to so many frames, a video is one stretch, so that its first visit is the only slow one.
 WHOLE_FRAMES = 1000
 LONGEST_SIDE = 8192
+_DEEP = int(Trait.DEEP)
 
 
 class Original(NamedTuple):
@@ -95,16 +97,27 @@ class Renditions(ABC):
     def __init__(self, folder: SharedFolder, form: Form, options: PixelOptions, is_mask: bool) -> None:
         self._folder, self._form, self._options = folder, form, options
         self._framing = Framing("stretch", interpolation="nearest" if is_mask else options.interpolation)
+        self._corrects = int(options.look.corrects(is_mask, options.dtype.is_floating_point))
         self._refused: set[str] = set()  # stretches that cannot be made
         self._has_warned = False
 
     def recipe(self, record: Record, shape: Bucket, framing: Framing) -> Recipe | None:
-        """For the closest `framing` that it must serve. None if its frames would be too large."""
+        """For the closest `framing` that it must serve. None if it cannot hold the frames."""
         size = scaled_size(record.aspect, shape, framing)
+        if self._form == Form.lossy and size[0] > record.width and size[1] > record.height:
+            size = record.width, record.height  # a larger copy would hold no more, and be slower
         if max(size) > LONGEST_SIDE or record.num_frames > media.MAX_FRAMES:
             return None
+        corrected = record.traits & self._corrects
+        if corrected & _DEEP and self._form != Form.lossy:  # it holds eight bits
+            return None
         pieces = -(-record.num_frames // self._most_frames(record.num_frames, size))
-        return _recipe(self._form, size, -(-record.num_frames // pieces), self._settings())
+        return _recipe(
+            self._form,
+            size,
+            -(-record.num_frames // pieces),
+            (*self._settings(), *self._options.look, corrected & ~_DEEP),
+        )
 
     def offer(self, job: clip.Job, record: Record, recipe: Recipe) -> None:
         """Have the job read from the rendition, and decline if that should be made."""

@@ -91,9 +91,9 @@ class FrameCache(Renditions):
         return self._read_stored(stretch, writers)
 
     def _convert(self, record: Record, timeline: Timeline, claimed: Stretch) -> bool:
-        """Whether an entry of the first version has given the stretches."""
+        """Whether an entry of the first version has given the stretches. It holds FFmpeg's plain pixels."""
         with migrate.take_entry(self._folder, record, claimed.recipe, self._settings()) as picture_of:
-            if not picture_of:
+            if not picture_of or record.traits & self._corrects or self._options.untagged != "bt601":
                 return False
             for stretch in stretches_of(claimed.recipe, timeline, range(record.num_frames)):
                 with self._maker(stretch) as maker:

@@ -22,7 +22,7 @@ from clipfeed.media.writer import ClipWriter
 from clipfeed.records.content import is_telling
 from clipfeed.records.record import Record
 from clipfeed.storage import hosts
-from clipfeed.storage.faults import is_lasting
+from clipfeed.storage.faults import Forbidden, is_missing
 from clipfeed.storage.lru import LRU
 from clipfeed.storage.opening import open_source
 from clipfeed.storage.queries import unsigned
@@ -65,10 +65,12 @@ class Proxies(Renditions):
         hosts.name(location)
         form = Form.lossless if is_exact else Form.lossy
         super().__init__(SharedFolder(Path(location, _FOLDER), limit), form, options, is_mask)
-        self._is_writable = not self.is_remote
+        self._is_writable, self._last_fault = not self.is_remote, ""
 
     def fill(self, original: Original, stretch: Stretch) -> bool:
         """Make sure that a stretch is there and undamaged. False if the original does not allow it."""
+        if self._is_whole(stretch):
+            return True
         with self._folder.claim(stretch.name, wait=True) as is_ours:
             if is_ours and not self._is_whole(stretch):
                 if not (data := self._encode(original, stretch)):
@@ -95,7 +97,8 @@ class Proxies(Renditions):
         blob, version = record.blob, local_version(record.blob)
         stamp = stamp_of(blob, version)
         # A local file that is new to the folder is hashed, once. A remote one would have to be fetched.
-        is_checked = version and self._is_writable
+        has_changed = version and not blob.is_folder and version.split()[0] != str(blob.file_size)
+        is_checked = has_changed or (version and self._is_writable)
         own = _spread(digest(unsigned(blob.location), blob.member, stamp))
         return Place(own, stamp, "" if is_checked else _shared_name(record))
 
@@ -105,7 +108,7 @@ class Proxies(Renditions):
             source.fetch(0, source.size)
             with video_errors(source.name):
                 return hashlib.sha256(source.read(0, source.size)).hexdigest()[:32]
-        return digest(_shared_name(record) if record.blob.content and is_telling(video) else place.own)
+        return digest(_shared_name(record) if record.traits and is_telling(video) else place.own)
 
     def _find_timeline(self, record: Record, place: Place) -> Timeline | None:
         if not self.is_remote:
@@ -121,9 +124,9 @@ class Proxies(Renditions):
     def _keep_timeline(self, timeline: Timeline, video: Video, record: Record, place: Place) -> None:
         if self.is_remote:
             return _remote_timelines.add((self._location, place.own), timeline)
-        with self._writing():
+        with self._writing(warns=False):
             self._write_timeline(place.own, timeline)
-            if record.blob.content and is_telling(video):
+            if record.traits and is_telling(video):
                 self._write_timeline(_shared_name(record), timeline)
 
     def _make(
@@ -132,7 +135,7 @@ class Proxies(Renditions):
         with ExitStack() as stack:
             is_ours = False
             if self.is_remote:
-                self._give_up(f"lack {original.record.blob.name} at this size, or cannot be read")
+                self._give_up(f"lack {original.record.blob.name} at this size{self._last_fault}")
             else:
                 with self._writing():
                     is_ours = stack.enter_context(self._folder.claim(stretch.name, wait=True))
@@ -149,7 +152,7 @@ class Proxies(Renditions):
     def _encode(self, original: Original, stretch: Stretch) -> bytes | None:
         maker = ProxyMaker(libav.library(), stretch, ENCODING[self._form])
         # decord would not know of damage until the encoder has taken its pictures.
-        options = DecodeOptions(decoder="pyav", strict=self._options.strict)
+        options = DecodeOptions(decoder="pyav", strict=self._options.strict, **self._options.look._asdict())
         return maker.finish() if self._decode(original, stretch, maker, options) else None
 
     def _open(self, name: str) -> AbstractContextManager[ByteSource] | None:
@@ -163,21 +166,27 @@ class Proxies(Renditions):
             with suppress(FormatError):
                 yield
         except (OSError, StorageError) as error:
-            if self.is_remote and not is_lasting(error.__cause__):  # an outage, whose retries are spent
+            # A bucket that cannot be listed forbids what it lacks.
+            cause = error.__cause__
+            is_absent = is_missing(cause) or isinstance(cause, Forbidden | PermissionError)
+            if self.is_remote and not is_absent:
                 raise
+            self._last_fault = f" ({error})"
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _writing(self, warns: bool = True) -> Iterator[None]:
         """Ends the block quietly if the folder cannot take it."""
         try:
             yield
         except FileNotFoundError:  # its draft was deleted
             pass
-        except FolderFull:
-            self._give_up(f"have reached proxy_bytes={self._folder.limit}")
         except OSError as error:
-            self._is_writable = False
-            self._give_up(f"cannot be written ({error.strerror or error})")
+            is_full = isinstance(error, FolderFull)
+            self._is_writable &= is_full
+            if warns and is_full:
+                self._give_up(f"have reached proxy_bytes={self._folder.limit}")
+            elif warns:
+                self._give_up(f"cannot be written ({error.strerror or error})")
 
     def _give_up(self, why: str) -> None:
         where = printable(redact(self._location))
@@ -185,7 +194,8 @@ class Proxies(Renditions):
 
 
 def _shared_name(record: Record) -> str:
-    return _spread(digest(record.blob.content, record.blob.size)) if record.blob.content else ""
+    blob = record.blob
+    return _spread(digest(blob.content, blob.size, record.timing, record.traits)) if record.traits else ""
 
 
 def _spread(name: str) -> str:
