@@ -100,3 +100,18 @@ def test_photos(race, videos, tmp_path):
 
     assert (torch.cat([x["video"][:, 0] for x in run()]).float() - torch.cat(peer())).abs().mean() < 1.5
     race({"clipfeed": run, "torchvision": peer}, clock=time.process_time)
+
+
+@pytest.mark.parametrize("size", [SIZE, (832, 480)], ids=str)
+def test_what_mapping_hdr_costs(race, videos, tmp_path, size):
+    """Below 1, the plain pixels are quicker."""
+    _, codec, options, pix_fmt = CODECS["hevc10"]
+    tags = {"x265-params": "log-level=none:colorprim=bt2020:transfer=arib-std-b67:colormatrix=bt2020nc"}
+    tallest = max(videos.values(), key=lambda paths: probe(paths[0]).height)
+    path = transcoded(tallest[0], tmp_path / "a.mp4", codec, None, options | tags, pix_fmt, frames=60)
+    assert probe(path).hdr
+    jobs = [(*job, size) for job in windows([path], 17, 1, 3)]
+    readers = {"mapped": ours, "as_coded": partial(ours, as_coded=True)}
+    race(
+        {x: [partial(read, *job) for job in jobs] for x, read in readers.items()}, 5, clock=time.process_time
+    )

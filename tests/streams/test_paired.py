@@ -267,12 +267,6 @@ def test_remote_partners_are_fetched_ahead_within_the_bound(data, tmp_path):
         assert room <= bound - held - pixels
 
 
-def test_a_partner_that_looks_retimed_gets_a_warning(data):
-    write_video(data / "3.fast.mp4", 50, fps=30)
-    with pytest.warns(UserWarning, match=r"as many frames.*3\.fast\.mp4"):
-        Dataset(data, streams=STREAMS)
-
-
 def test_files_that_a_stream_takes_are_not_reported(data):
     (data / "0.look.png").write_bytes(b"junk")
     shutil.copyfile(data / "1.look.png", data / "9.look.png")

@@ -64,7 +64,7 @@ def test_each_kind_of_bad_file_has_its_own_message(refused, made, tmp_path):
     refused(made("still.jpg").read_bytes()[:-200], "truncated")
     refused(made("deep.png").read_bytes().replace(b"IDAT", b"IDAT\xff")[:-1], "damaged")
     animated = b"WEBPVP8X" + struct.pack("<II6x", 10, 2) + b"ANIM" + struct.pack("<I6x", 6)
-    refused(b"RIFF" + struct.pack("<I", len(animated)) + animated, "animated WebP")
+    refused(b"RIFF" + struct.pack("<I", len(animated)) + animated, "damaged")
 
 
 @pytest.mark.parametrize("name", ["still.jpg", "deep.png", "still.webp", "still.bmp"])
@@ -73,7 +73,7 @@ def test_a_cut_image_is_called_truncated(refused, made, name):
     refused(whole[: len(whole) * 4 // 5], "truncated")
 
 
-def test_one_tile_is_not_passed_off_as_the_image(refused, made):
+def test_one_tile_is_not_passed_off_as_the_image(made):
     with av.open(str(made("still.avif"))) as container:
         tile, setup = bytes(next(container.demux())), container.streams.video[0].codec_context.extradata
     # Item 1 is a grid of two columns, and items 2 and 3 are its tiles.
@@ -94,7 +94,9 @@ def test_one_tile_is_not_passed_off_as_the_image(refused, made):
         box(b"iref", bytes(4) + box(b"dimg", struct.pack(">4H", 1, 2, 2, 3))),
         box(b"iprp", box(b"ipco", properties) + box(b"ipma", owners)),
     ]
-    refused(start + box(b"mdat", grid + tile) + box(b"meta", bytes(4) + b"".join(meta)), "stored in tiles")
+    image = start + box(b"mdat", grid + tile) + box(b"meta", bytes(4) + b"".join(meta))
+    left, right = read_clip(image, [0]).split(64, 3)
+    assert (left.float() - right).abs().mean() < 1 and left.shape == (1, 3, 64, 64)
 
 
 def test_a_missing_file_is_both_kinds_of_error(tmp_path):

@@ -207,7 +207,7 @@ def test_buffers_that_do_not_fit_are_refused():
 
     for plane in ((bytes(8 * 24 - 1), 24), (bytes(999), 23)):
         with pytest.raises(ValueError, match="do not fit"):
-            writer(1, 3, 4, 4).write([0], 8, 8, [plane], None, 0)
+            write_picture(library(), Picture(8, 8, [plane]), Look().native(), [0], [writer(1, 3, 4, 4)])
     for shape in ((1, 2, 4, 4), (2, 3, 4, 4)):
         with pytest.raises(ValueError, match="do not fit"):
             writer(*shape)
