@@ -23,6 +23,7 @@ from clipfeed.options import Options, keywords_of
 from clipfeed.plan.captions import caption_choices
 from clipfeed.plan.mixing import Share
 from clipfeed.plan.options import BucketOptions, WindowOptions, random_seed
+from clipfeed.sources.tables.columns import extra_name
 from clipfeed.storage.paths import base_name
 from clipfeed.storage.urls import plain_path
 from clipfeed.streams.kinds import Stream
@@ -64,7 +65,10 @@ class Dataset:
         )
         self.name = checked.name or _name_of(sources[0])
         self._view = _select(
-            IndexView(self.index, self.name, text_columns=checked.texts), sources, checked, self._building
+            IndexView(self.index, self.name, text_columns=tuple(map(extra_name, checked.texts))),
+            sources,
+            checked,
+            self._building,
         )
         self._overrides = given(BucketOptions, WindowOptions)
         self._settings = {

@@ -72,7 +72,8 @@ def _comparable(
     """The cells and the value, in one type."""
     written, column, operator, value, quoted = comparison
     truth, is_number = _TRUTHS.get(value.lower()), re.fullmatch(_NUMBER, value)
-    if cells.type == extras.JSON:  # of mixed types
+    is_mixed = cells.type == extras.JSON
+    if is_mixed:
         values = extras.values_of(cells)
         cells = pa.array([x if x is None or isinstance(x, str) else extras.encode(x) for x in values], TEXT)
     if cells.type != TEXT:
@@ -87,7 +88,10 @@ def _comparable(
         cells = pc.if_else(pc.equal(cells, ""), None, cells)
     if truth is not None and not quoted:
         return pc.utf8_lower(cells), value.lower()
-    if quoted or not is_number or operator in ("equal", "not_equal"):
+    is_equality = operator in ("equal", "not_equal")
+    if is_number and not quoted and (is_mixed or not is_equality):
+        cells = pc.if_else(extras.is_missing(cells), None, cells)
+    if quoted or not is_number or is_equality:
         return cells, value
     # As text, 10 would be less than 9.
     odd = ~numbers(pc.match_substring_regex(cells, f"^{_NUMBER}$").fill_null(True)) & (lengths(cells) > 0)

@@ -31,7 +31,10 @@ def unread_archive(name: str) -> str:
 
 
 def list_archive(
-    source: ByteSource, location: str, suspects: Callable[[list[AnyMember]], list[AnyMember]] = lambda _: []
+    source: ByteSource,
+    location: str,
+    encoding: str | None,
+    suspects: Callable[[list[AnyMember]], list[AnyMember]] = lambda _: [],
 ) -> tuple[list[AnyMember], str]:
     """The members that are not hidden, with normalised names, and a message if the archive is truncated.
 
@@ -39,7 +42,7 @@ def list_archive(
     """
     cut, members = "", list[AnyMember]()
     try:
-        members += list_zip(source) if is_zip(location) else list_members(source)
+        members += list_zip(source, encoding) if is_zip(location) else list_members(source)
     except TruncatedTar as error:
         members, cut = list(error.members), str(error)
     members = [member._replace(name=plain_name(member.name)) for member in members]
@@ -72,6 +75,13 @@ def check_member(opened: ByteSource, member: AnyMember) -> None:
     """Read all of it, if its archive has a checksum that unpacking does not check."""
     if isinstance(member, ZipMember) and not member.packing:
         member.check(opened)
+
+
+def open_member(archive: ByteSource, member: AnyMember) -> ByteSource:
+    """For one that is to be read whole, and so is checked."""
+    source = locate_member(archive, member).within(archive)
+    check_member(source, member)
+    return source
 
 
 def unpacked_bytes(member: AnyMember) -> int:

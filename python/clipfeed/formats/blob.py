@@ -19,10 +19,6 @@ FRAMES = "frames"  #: the `packing` of a folder of frames
 INLINE = "inline"  #: that of bytes that have no file, and lie in `packets`
 
 
-def deflated(crc: int) -> str:
-    return f"deflate {crc}"
-
-
 def in_row_group(column: int, group: int, row: int) -> str:
     return f"parquet {column} {group} {row}"
 
@@ -116,8 +112,9 @@ class Blob(NamedTuple):
     def _unpack(self, file: ByteSource | str, name: str) -> bytes:
         method, *numbers = self.packing.split()
         with open_source(file, size=self.file_size) as source:
-            if method == "deflate":
-                return inflate(Part(source, self.offset, self.stored_size, name), self.size, int(numbers[0]))
+            if method in ("deflate", "deflate64"):
+                stored = Part(source, self.offset, self.stored_size, name)
+                return inflate(stored, method, self.size, int(numbers[0]))
             if method == "parquet":
                 from clipfeed.formats.parquet.row_groups import cached_value  # it is slow to import
 

@@ -5,10 +5,11 @@ import struct
 import zipfile
 import zlib
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.formats.blob import Blob, deflated
+from clipfeed.formats.blob import Blob
 from clipfeed.storage.source import ByteSource, Cursor
 
 _TAIL = (64 << 10) + 128  # the end records, behind which may lie a comment
@@ -18,7 +19,9 @@ _LOCAL_HEADER = struct.Struct(
 )  # its signature, flags, and the lengths of its name and extra field
 _STEP = 16 << 20
 _ENCRYPTED, _UTF8 = 0x41, 0x800
-_METHODS = {9: "Deflate64", 12: "bzip2", 14: "LZMA", 93: "Zstandard", 95: "XZ", 98: "PPMd"}
+_PACKINGS = {zipfile.ZIP_DEFLATED: "deflate", 9: "deflate64"}
+_UNIX = 3  # as the system that made a member
+_METHODS = {12: "bzip2", 14: "LZMA", 93: "Zstandard", 95: "XZ", 98: "PPMd"}
 _SPLIT = (
     "it is one part of a split zip archive; join the parts first, as with `zip -s 0 in.zip --out all.zip`"
 )
@@ -34,6 +37,7 @@ class ZipMember(NamedTuple):
     crc: int
     written: str  # its name as the directory has it
     refusal: str  # why it cannot be read
+    codecs: tuple[str, ...]  # that its name may be in, if it is not marked as UTF-8
 
     def locate(self, archive: ByteSource) -> Blob:
         """Only the local header tells where the bytes start. Its sizes may be left out, so are not used."""
@@ -73,10 +77,12 @@ class ZipMember(NamedTuple):
             return None, 0
         name = archive.read(self.offset + _LOCAL_HEADER.size, name_size)
         start = self.offset + _LOCAL_HEADER.size + name_size + extra_size
-        return _decoded(name.decode("utf-8" if flags & _UTF8 else "cp437", "replace"), flags), start
+        return _decoded(
+            name.decode("utf-8" if flags & _UTF8 else "cp437", "replace"), flags, self.codecs
+        ), start
 
 
-def list_zip(source: ByteSource) -> list[ZipMember]:
+def list_zip(source: ByteSource, encoding: str | None = None) -> list[ZipMember]:
     """The files in order of their bytes. A remote archive's take two requests."""
     try:
         infos, directory = _read_directory(source)
@@ -88,7 +94,8 @@ def list_zip(source: ByteSource) -> list[ZipMember]:
         )
         raise ClipfeedError(f"{source.name}: {why}") from None
     ends = [*(min(info.header_offset, directory) for info in infos), directory][1:]
-    members = map(_member, infos, ends)
+    is_for_names = encoding and "/".encode(encoding) == b"/"  # UTF-16 is that of the captions alone
+    members = map(partial(_member, encoding if is_for_names else None), infos, ends)
     return [member for member in members if member.size or not member.name.endswith("/")]
 
 
@@ -116,24 +123,28 @@ class _Bounded(Cursor):
         return super().read(size) or b""
 
 
-def _member(info: zipfile.ZipInfo, end: int) -> ZipMember:
-    name, method, refusal = _decoded(info.orig_filename, info.flag_bits), info.compress_type, ""
+def _member(encoding: str | None, info: zipfile.ZipInfo, end: int) -> ZipMember:
+    # macOS and Info-ZIP write UTF-8 without saying so.
+    codecs: tuple[str, ...] = ("utf-8",)
+    if encoding:
+        codecs = ("utf-8", encoding) if info.create_system == _UNIX else (encoding, "utf-8")
+    name, method, refusal = _decoded(info.orig_filename, info.flag_bits, codecs), info.compress_type, ""
     if info.flag_bits & _ENCRYPTED:
         refusal = "it is encrypted; unpack the archive"
-    elif method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+    elif method != zipfile.ZIP_STORED and method not in _PACKINGS:
         refusal = (
             f"it is compressed with {_METHODS.get(method, f'method {method}')}, "
             "and only stored and deflated members are read in place; unpack the archive"
         )
     elif stat.S_ISLNK(info.external_attr >> 16):
         refusal = "it is a symbolic link"
-    packing = deflated(info.CRC) if method == zipfile.ZIP_DEFLATED else ""
+    packing = f"{_PACKINGS[method]} {info.CRC}" if method in _PACKINGS else ""
     place = info.header_offset, info.file_size, end, info.compress_size
-    return ZipMember(name, *place, packing, info.CRC, name, refusal)
+    return ZipMember(name, *place, packing, info.CRC, name, refusal, codecs)
 
 
-def _decoded(name: str, flags: int) -> str:
-    if not flags & _UTF8 and not name.isascii():
-        with suppress(UnicodeError):  # macOS and Info-ZIP write UTF-8 without saying so
-            name = name.encode("cp437").decode()
+def _decoded(name: str, flags: int, codecs: tuple[str, ...]) -> str:
+    for codec in () if flags & _UTF8 or name.isascii() else codecs:
+        with suppress(UnicodeError):
+            return name.encode("cp437").decode(codec).replace("\\", "/")
     return name.replace("\\", "/")

@@ -12,6 +12,7 @@ from clipfeed.records.arrow import blanks, columns_of
 from clipfeed.records.record import Record
 from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.memory import MemoryTable, is_table
+from clipfeed.sources.saved_tables import is_data_file
 from clipfeed.sources.tables.columns import PATH_COLUMNS, ROW_FIELDS, column_name
 from clipfeed.storage.paths import absolute, suffix
 
@@ -58,7 +59,7 @@ class IndexRows(Source):
 
 def is_indexed(source: Given) -> bool:
     if isinstance(source, str):
-        return suffix(source) == ".arrow"
+        return suffix(source) == ".arrow" and not is_data_file(source)
     return isinstance(source, StoredIndexes | IndexRows)
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import compress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clipfeed.index.index import Row
 from clipfeed.index.lists import as_captions
 from clipfeed.index.view import IndexView
 from clipfeed.plan.options import PlanOptions
@@ -18,12 +20,19 @@ def caption_choices(view: IndexView, sample: int) -> list[tuple[float, list[str]
     if not view.captions:
         return [(1, [row.text])] if row.text else []
     for name, weight in view.captions.items():
-        # Of a column with a usual name, the index has moved a single caption into `text`.
-        cell = row.text if row[name] is None and name == view.text_column else row[name]
+        cell = _cell(view, row, name)
         items = [cell] if (listed := as_captions(cell)) is None else listed
         if texts := [text for item in items if item is not None and (text := str(item).strip())]:
             choices.append((weight, texts))
     return choices
+
+
+def _cell(view: IndexView, row: Row, name: str) -> Any:
+    """The index moves a single caption into `text`. Of a list it copies the first, and keeps the column."""
+    if name != "text":
+        return row.text if row[name] is None and name == view.text_column else row[name]
+    lists = (as_captions(row[x]) for x in view.text_columns if x in view.index.columns)
+    return next((x for x in lists if x and str(x[0] or "").strip() == row.text), row.text)
 
 
 def every_caption(view: IndexView, options: PlanOptions, usable: NDArray[np.bool_]) -> Iterator[str]:

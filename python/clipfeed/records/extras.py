@@ -14,6 +14,13 @@ from clipfeed.records.arrow import BINARY, TEXT, Columns, numbers
 PREFIX = "extra."  # of their names beside a record's fields
 _MOST_COLUMNS = 10_000
 JSON = BINARY
+_NO_NUMBERS = (
+    "nan -nan na n/a #n/a <na> null none inf +inf -inf infinity +infinity -infinity #div/0! #num! #value!"
+)
+#: What tables have in place of a number.
+MISSING = frozenset(
+    ["", "NaN", *(case(x) for x in _NO_NUMBERS.split() for case in (str, str.upper, str.title))]
+)
 _PLAIN = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: TEXT}
 _ENCODER = json.JSONEncoder(separators=(",", ":"), default=str)
 
@@ -115,6 +122,13 @@ def finite(column: Any) -> Any:
     import pyarrow.compute as pc
 
     return pc.if_else(pc.is_finite(column), column, None)
+
+
+def is_missing(cells: Any) -> Any:
+    """Of a column of text."""
+    import pyarrow.compute as pc
+
+    return pc.is_in(cells, pa.array(MISSING, TEXT))
 
 
 def encode(value: Any) -> str:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clipfeed.errors import warn
 from clipfeed.records.arrow import BATCH_ROWS, Columns, array_of
@@ -60,7 +60,7 @@ class Scan:
 
     options: SourceOptions
     tree: Tree
-    new_spool: Callable[[], Spool]
+    new_spool: Callable[[], Spool | list[Any]]
     expect: Callable[[int], None]  #: is told how many more rows are coming
     share: slice = field(default_factory=lambda: slice(None))  #: of the rows, where ranks divide them
     needs_captions: bool = True  #: or else the user has chosen their columns
@@ -78,6 +78,9 @@ class Scan:
         is_first = self.notices.setdefault(topic or message, notice) is notice
         if is_first and (self.needs_captions or not of_captions):
             warn(message)
+
+    def doubt(self, message: str) -> None:
+        self.warn(message, topic="names that differ in case")
 
 
 class Source(ABC):

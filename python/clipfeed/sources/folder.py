@@ -10,12 +10,13 @@ from clipfeed.records.arrow import PATHS, array_of, paths_in
 from clipfeed.records.record import Code, Rejection
 from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.caption_lists import CaptionLists
-from clipfeed.sources.captions import sidecars_by_stem
+from clipfeed.sources.captions import Sidecars, may_lack_text
 from clipfeed.sources.files import sample_job
 from clipfeed.sources.jobs import Found, unavailable
 from clipfeed.sources.metadata_files import METADATA, find_manifests, owner_of
+from clipfeed.sources.saved_tables import is_data_file, misfits
 from clipfeed.sources.shards import holds_media, is_archive, is_shard, shard_job
-from clipfeed.sources.suffixes import is_sample, sample_suffixes
+from clipfeed.sources.suffixes import is_sample, sample_suffixes, unread_media
 from clipfeed.sources.trainers import TrainerFiles, precomputed
 from clipfeed.sources.tree import Tree
 from clipfeed.storage.locations import Entry, is_folder
@@ -74,36 +75,42 @@ def _other_files(
     """Those that the manifests have not `named`."""
     options, trainer = scan.options, TrainerFiles(files)
     suffixes = sample_suffixes(named or files, options.latents)
-    sidecars, listed = sidecars_by_stem(files), CaptionLists(files, scan)
-    parquet = [name for name in files if split_suffix(name)[1] == ".parquet"]
-    tables = _parquet_shards({x: files[x] for x in parquet if owner_of(x, manifests) is None}, scan)
+    samples = [name for name in files if split_suffix(name)[1] in suffixes]
+    sidecars, listed = Sidecars(files, samples, scan.doubt), CaptionLists(files, samples, scan)
+    unsaved = {x.key: x for x in misfits(files, scan)}
+    yield from unsaved.values()
+    tabular = [x for x in files if x not in unsaved and (split_suffix(x)[1] == ".parquet" or is_data_file(x))]
+    tables = _table_shards({x: files[x] for x in tabular if owner_of(x, manifests) is None}, scan)
 
     def reject(name: str, code: Code, message: str) -> Rejection:
         return Rejection(code, message, Blob(files[name].location), name)
 
     for name, entry in files.items():
         wanted = split_suffix(name)[1] in suffixes and name not in trainer.parts
+        unread = "" if wanted or options.latents else unread_media(name)
         owner = owner_of(name, manifests) if manifests else None
         if owner is not None:
             is_named = entry.location in named or parent(entry.location) in named
-            if not is_named and (wanted or unread_archive(name)):
+            if not is_named and (wanted or unread or unread_archive(name)):
                 yield reject(
                     name, "unlisted", f"{redact(entry.location)}: not listed in {redact(manifests[owner])}"
                 )
         elif wanted and (text := trainer.lacks(name)):
             yield reject(name, "missing", f"missing: {redact(join(folder, text))}, the text of {name}")
         elif wanted:
-            yield sample_job(name, entry, sidecars, options, trainer.embeddings(name), listed.find)
+            own = sidecars.of(name)
+            texts = listed.find(name) if may_lack_text(x.location for x in own) else []
+            yield sample_job(name, entry, own, options, trainer.embeddings(name), texts)
         elif is_shard(name):
-            yield shard_job(name, entry, options)
+            yield shard_job(name, entry, scan)
         elif name in tables:
             yield tables[name]
-        elif why := unread_archive(name):
+        elif why := unread or unread_archive(name):
             yield reject(name, "unusable", f"{redact(entry.location)}: {why}")
 
 
-def _parquet_shards(files: dict[str, Entry], scan: Scan) -> dict[str, Found]:
-    """Those of the Parquet files that have media inside, or cannot be read."""
+def _table_shards(files: dict[str, Entry], scan: Scan) -> dict[str, Found]:
+    """Those of the Parquet and Arrow files that have media inside, or cannot be read."""
 
     def find(name: str) -> Found | None:
         entry = files[name]
@@ -113,7 +120,7 @@ def _parquet_shards(files: dict[str, Entry], scan: Scan) -> dict[str, Found]:
             return unavailable(error, entry.location).of(name)
         if isinstance(holds, ClipfeedError):
             return Rejection("unusable", str(holds), Blob(entry.location), name)
-        return shard_job(name, entry, scan.options) if holds else None
+        return shard_job(name, entry, scan) if holds else None
 
     found = map_in_order(find, files, (entry.location for entry in files.values()))
     return {name: item for name, item in zip(files, found, strict=True) if item}

@@ -11,7 +11,7 @@ from clipfeed.sources.folder import Folders, unlisted_folder
 from clipfeed.sources.manifest import Manifests
 from clipfeed.sources.options import SourceOptions
 from clipfeed.sources.shards import Shards, is_archive, is_shard
-from clipfeed.sources.suffixes import is_sample, sample_suffixes
+from clipfeed.sources.suffixes import is_sample, sample_suffixes, unread_media
 from clipfeed.storage.locations import expand, is_folder
 from clipfeed.storage.names import is_hidden
 from clipfeed.storage.parallel import map_in_order
@@ -32,12 +32,17 @@ def locations_of(pattern: str, options: SourceOptions) -> list[str]:
     if matches == [pattern]:
         return [unlisted_folder(pattern) or pattern] if is_http(pattern) and not suffix(pattern) else matches
     matches = [match for match in matches if not is_hidden(base_name(match))]
-    if any(is_sample(match) or is_shard(match) for match in matches):  # `clips/*` also matches the captions
+    if any(
+        is_sample(x) or is_shard(x) or unread_media(x) for x in matches
+    ):  # `clips/*` also matches the captions
         wanted = sample_suffixes(map(base_name, matches), options.latents)
         matches = [
             match
             for match in matches
-            if suffix(match) in wanted or is_archive(match) or (not suffix(match) and is_folder(match))
+            if suffix(match) in wanted
+            or is_archive(match)
+            or (unread_media(match) and not options.latents)
+            or (not suffix(match) and is_folder(match))
         ]
     if not matches:
         raise ClipfeedError(f"{redact(pattern)}: no file matches")

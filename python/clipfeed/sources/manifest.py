@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from clipfeed.errors import ClipfeedError
 from clipfeed.formats.wids import read_wids_index
 from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.line_lists import find_in_id_list, pair_with_prompts
 from clipfeed.sources.rows import scan_table
-from clipfeed.sources.shards import Shards
+from clipfeed.sources.saved_tables import STATE, is_data_file, read_saved_table
+from clipfeed.sources.shards import Shards, is_shard
 from clipfeed.sources.suffixes import is_sample
+from clipfeed.sources.tables.by_id import items_by_id
 from clipfeed.sources.tables.delimited import read_delimited
 from clipfeed.sources.tables.json_lines import is_json_lines, read_json_lines
 from clipfeed.sources.tables.json_rows import json_rows, json_values
@@ -52,7 +55,9 @@ def scan_manifest(location: str, scan: Scan) -> Iterator[SourceBatch]:
         values = list(json_values("".join(text()), source.name))
         if len(values) == 1 and isinstance(values[0][1], dict) and "wids_version" in values[0][1]:
             return None
-        rows, unit = json_rows(values, source.name, paths, is_sample)
+        folder = options.root or parent(location)
+        by_id = partial(items_by_id, None if is_shard(folder) and options.root else folder, source.name, scan)
+        rows, unit = json_rows(values, source.name, paths, is_sample, by_id)
         (table := new_table(unit)).add_rows(rows)
         return table
 
@@ -68,6 +73,8 @@ def scan_manifest(location: str, scan: Scan) -> Iterator[SourceBatch]:
         table: Table | None
         if head.startswith(b"PAR1") or suffix(location) == ".parquet":
             table = read_parquet(source, new_table("row"), scan.warn)
+        elif is_data_file(location) or (name == STATE and b'"_data_files"' in head):
+            table = read_saved_table(location, new_table("row"), scan)
         elif name == "videos.txt" and (paired := pair_with_prompts(location, scan)):
             (table := new_table()).add_rows(paired)
         else:

@@ -1,5 +1,6 @@
 """Which column of a Parquet file holds its videos or images, if one does. Mostly the footer tells."""
 
+import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -7,12 +8,12 @@ from clipfeed.errors import ClipfeedError
 from clipfeed.formats.parquet.row_groups import column_chunk, open_parquet, parquet_errors, read_values
 from clipfeed.media.containers import MEDIA_SUFFIXES, open_video
 from clipfeed.sources.base import Scan
+from clipfeed.sources.media_rows import check_captions
 from clipfeed.sources.suffixes import IMAGE_SUFFIXES
 from clipfeed.sources.tables.columns import (
     LATENT_COLUMNS,
     PATH_COLUMNS,
     column_name,
-    column_names,
     leave_out_binary,
 )
 from clipfeed.storage.locations import Entry
@@ -22,6 +23,7 @@ from clipfeed.storage.urls import join, parent
 
 _LOOKED_INTO = 1 << 20  # a chunk of more bytes is not all nulls, and slow to read at each start
 _TRIED = 8  # of its values
+_OF_A_STREAM = re.compile(r"\.bytes$|video|control|mask|depth|reference|audio|sound|wav|flac|mp[34]", re.I)
 _TELLING = {*PATH_COLUMNS, "video_bytes", "image_bytes", *(ending[1:] for ending in MEDIA_SUFFIXES)}
 
 
@@ -33,20 +35,30 @@ class MediaColumns(NamedTuple):
     paths: list[str]  # other columns that may name files
     plain: list[str]  # all that are not binary
     left_out: list[str]
+    others: list[str]  # binary columns that a stream may name
+
+
+def binary_columns(file: Any) -> dict[str, int]:
+    """The leaf of each binary column, or of the `bytes` of a struct, as `datasets` writes media."""
+    holders = {f"{name}{inner}": name for name in file.schema_arrow.names for inner in ("", ".bytes")}
+    return {
+        column_name(holders[leaf.path]): i
+        for i, leaf in enumerate(file.schema)
+        if leaf.path in holders and leaf.physical_type == "BYTE_ARRAY" and leaf.logical_type.type == "NONE"
+    }
+
+
+def has_values(source: ByteSource, file: Any, column: int) -> bool:
+    sizes = _sizes(source, file, column)
+    largest = max(sizes)
+    return largest > _LOOKED_INTO or any(read_values(source, file.metadata, column, sizes.index(largest)))
 
 
 def find_columns(source: ByteSource, file: Any, path_column: str | None) -> MediaColumns | None:
-    """The media is in a binary column, or in the `bytes` of a struct, as `datasets` writes it."""
-    leaves = list(file.schema)
+    leaves, candidates = list(file.schema), binary_columns(file)
     binary = [
         x.path for x in leaves if x.physical_type.endswith("BYTE_ARRAY") and x.logical_type.type == "NONE"
     ]
-    holders = {f"{name}{inner}": name for name in file.schema_arrow.names for inner in ("", ".bytes")}
-    candidates = {
-        column_name(holders[leaf.path]): i
-        for i, leaf in enumerate(leaves)
-        if leaf.path in binary and leaf.path in holders and leaf.physical_type == "BYTE_ARRAY"
-    }
     usual = [
         name for name in ([column_name(path_column)] if path_column else PATH_COLUMNS) if name in candidates
     ]
@@ -59,10 +71,9 @@ def find_columns(source: ByteSource, file: Any, path_column: str | None) -> Medi
     )
     written = {column_name(x): x for x in file.schema_arrow.names}
     paths = [written[x] for x in PATH_COLUMNS + LATENT_COLUMNS if x in written and x not in candidates]
-    left_out = [path for path in binary if path != leaves[candidates[name]].path]
-    return MediaColumns(
-        candidates[name], name, paths, [x.path for x in leaves if x.path not in binary], left_out
-    )
+    left_out = [x for x in binary if x != leaves[candidates[name]].path and not _OF_A_STREAM.search(x)]
+    plain = [x.path for x in leaves if x.path not in binary]
+    return MediaColumns(candidates[name], name, paths, plain, left_out, [x for x in candidates if x != name])
 
 
 def has_media_column(location: str, scan: Scan) -> bool:
@@ -76,16 +87,7 @@ def has_media_column(location: str, scan: Scan) -> bool:
             return False
         if not _is_filled(source, file, columns.media, bool(options.path_column) or columns.name in _TELLING):
             return False
-    present = column_names(file.schema_arrow.names, source.name)
-    if not set(present) & set(options.texts):
-        listed = ", ".join(present[:30])
-        if options.text_column:
-            raise ClipfeedError(
-                f"{source.name}: no column is named {options.texts[0]}; it has {listed}. Give text_column"
-            )
-        if len(present) > 1:
-            message = f"{source.name}: no captions among {listed}; give text_column"
-            scan.warn(message, of_captions=True, topic="no captions in Parquet")
+    check_captions(source.name, file.schema_arrow.names, scan)
     if columns.left_out:
         scan.warn(leave_out_binary(source.name, columns.left_out), topic=" ".join(columns.left_out))
     return True

@@ -1,6 +1,5 @@
 """A manifest's files, looked up in the archives that its `root` names."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -9,10 +8,11 @@ from clipfeed.errors import ClipfeedError, StorageError, attempt
 from clipfeed.formats.archives import AnyMember, list_archive, plain_name
 from clipfeed.records.probing import Probe
 from clipfeed.records.record import Rejection, Result
+from clipfeed.sources.base import Scan
 from clipfeed.sources.jobs import Found, ProbeJob, unavailable
 from clipfeed.sources.shards import examine_member
 from clipfeed.sources.signatures import member_signature
-from clipfeed.sources.tree import Tree
+from clipfeed.sources.spellings import composed, folded
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.opening import open_source
 from clipfeed.storage.parallel import map_in_order
@@ -22,32 +22,40 @@ _NAMED = 3  # archives in one message
 
 
 class ArchiveMembers:
-    def __init__(self, root: str, wanted: Iterable[str], tree: Tree) -> None:
+    def __init__(self, root: str, wanted: Iterable[str], scan: Scan) -> None:
         """Lists the archives. `wanted` are all the manifest's paths; other members are not kept."""
-        self._tree, self._archives = tree, list[Entry]()
-        for entry in tree.stat_all(tree.expand(root)).values():
+        self._tree, self._encoding, self._archives = scan.tree, scan.options.encoding, list[Entry]()
+        for entry in scan.tree.stat_all(scan.tree.expand(root)).values():
             if isinstance(entry, Rejection):
                 raise ClipfeedError(entry.message)
             self._archives.append(entry)
         archives = self._archives = list(dict.fromkeys(self._archives))
         self._wanted = Counter(map(_base, set(map(_spelled, wanted))))
+        self._folded = set(map(folded, self._wanted))
         self._by_base: dict[str, list[tuple[str, Entry, AnyMember]]] = {}
         self._faults: list[str] = []
         listings = map_in_order(self._list, archives, [archive.location for archive in archives])
         for archive, (members, fault) in zip(archives, listings, strict=True):
             self._faults += [fault] if fault else []
             for path, member in members.items():
-                self._by_base.setdefault(_base(path), []).append((path, archive, member))
+                self._by_base.setdefault(folded(_base(path)), []).append((path, archive, member))
         if len(self._faults) == len(archives) > 0 and not self._by_base:
             raise ClipfeedError(self._faults[0])
 
     def job(self, key: str, written_path: str, probe: Probe) -> Found:
         """Matches the whole path inside an archive, or else its end, or else the base name."""
         path = _spelled(written_path)
-        namesakes = self._by_base.get(_base(path), [])
-        by_path = [x for x in namesakes if x[0] == path] or [
-            x for x in namesakes if x[0].endswith(f"/{path}")
+        alike = self._by_base.get(folded(_base(path)), [])
+        namesakes = [x for x in alike if _base(x[0]) == _base(path)] or [
+            x
+            for x in alike
+            if _base(x[0]) not in self._wanted  # in another case, and no other row's
         ]
+        by_path = (
+            [x for x in namesakes if x[0] == path]
+            or [x for x in namesakes if x[0].endswith(f"/{path}")]
+            or [x for x in namesakes if folded(f"/{x[0]}").endswith(folded(f"/{path}"))]
+        )
         if not (found := by_path or namesakes):
             where = _some([redact(archive.location) for archive in self._archives])
             unread = (
@@ -77,11 +85,11 @@ class ArchiveMembers:
             return {}, str(listed)
         members, cut = listed
         by_path = ((_spelled(member.name), member) for member in members)
-        return {path: member for path, member in by_path if _base(path) in self._wanted}, cut
+        return {path: member for path, member in by_path if folded(_base(path)) in self._folded}, cut
 
     def _members_of(self, archive: Entry) -> tuple[list[AnyMember], str]:
         with self._tree.open(archive.location, known_size(archive)) as source:
-            return list_archive(source, archive.location)
+            return list_archive(source, archive.location, self._encoding)
 
 
 def _examine(size: int | None, member: AnyMember, probe: Probe, location: str, verify: bool) -> list[Result]:
@@ -94,7 +102,7 @@ def known_size(archive: Entry) -> int | None:
 
 
 def _spelled(path: str) -> str:
-    return unicodedata.normalize("NFC", plain_name(path.replace("\\", "/")))
+    return composed(plain_name(path.replace("\\", "/")))
 
 
 def _base(path: str) -> str:

@@ -93,7 +93,7 @@ def _from_arrow(name: str, column: Any) -> Any:
     if is_media and column.field("bytes").null_count < len(column):
         raise ClipfeedError(
             f"{_NAME}: {name!r} holds the media's bytes. Give the Parquet files that it was loaded from, "
-            "or write one with `to_parquet`; those are read in place"
+            "or write it with `to_parquet` or `save_to_disk`; those are read in place"
         )
     if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
         warn(leave_out_binary(_NAME, [name]))

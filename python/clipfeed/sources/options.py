@@ -35,7 +35,9 @@ class SourceOptions(Options):
     embedding_column: str | None = option(None, "The column that names a latent's text embeddings.")
     latents: bool = option(False, "Take the latents where a source also has videos or images.")
     latent_layout: Literal["CTHW", "TCHW", None] = option(None, "Stored latents' axes; by default CTHW.")
-    encoding: str | None = option(None, "That of manifests and captions; by default UTF-8.", _encoding)
+    encoding: str | None = option(
+        None, "That of manifests, captions and names in a zip; by default UTF-8.", _encoding
+    )
 
     @property
     def texts(self) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """The rows of a Parquet file that has its videos or images inside. Indexing holds a row group at a time."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, chain
@@ -8,7 +7,6 @@ from typing import Any
 
 from clipfeed.errors import ClipfeedError, attempt
 from clipfeed.formats.allowance import unpacking
-from clipfeed.formats.archives import plain_name
 from clipfeed.formats.blob import Blob, in_row_group
 from clipfeed.formats.parquet.expansion import unpacked_size
 from clipfeed.formats.parquet.pages import is_plain, value_ranges
@@ -19,19 +17,17 @@ from clipfeed.formats.parquet.row_groups import (
     parquet_errors,
     read_values,
 )
-from clipfeed.records import extras
-from clipfeed.records.probing import VIDEO, examine_sample
 from clipfeed.records.record import Record, Rejection, Result
 from clipfeed.sources.jobs import ProbeJob
 from clipfeed.sources.media_column import MediaColumns, find_columns
+from clipfeed.sources.media_rows import examine_row, named_rows, with_unique_members
 from clipfeed.sources.options import SourceOptions
 from clipfeed.sources.signatures import parquet_signature
-from clipfeed.sources.tables.columns import column_name, column_names, extra_cells, take_text
+from clipfeed.sources.tables.columns import extra_name
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.opening import open_source
 from clipfeed.storage.overlap import overlapped
-from clipfeed.storage.source import REQUEST_COST, ByteSource, Unpacked
-from clipfeed.storage.urls import redact
+from clipfeed.storage.source import REQUEST_COST, ByteSource
 
 _GROUPS_AT_ONCE = 4  # of each remote file
 _MOST_ROWS = 1 << 21  # in a row group
@@ -64,7 +60,7 @@ def _examine(path_column: str, texts: Sequence[str], location: str, verify: bool
 
     waits = source.remote and not verify
     results = overlapped(examine, groups, _GROUPS_AT_ONCE) if waits else map(examine, groups)
-    return list(_with_unique_members(chain.from_iterable(results)))
+    return list(with_unique_members(chain.from_iterable(results)))
 
 
 def _rows(
@@ -75,18 +71,10 @@ def _rows(
         raise ClipfeedError(f"{source.name}: row group {group} is past the limit of {_MOST_ROWS:,} rows")
     with parquet_errors(source.name):
         table = open_parquet(source, metadata).read_row_group(group, columns.plain, use_threads=False)
-        cells = [extras.python_values(x) for x in table.columns]
-    names = column_names(table.column_names, source.name)
-    for i in range(table.num_rows):
-        row = {name: column[i] for name, column in zip(names, cells, strict=True)}
-        named = [
-            (row.pop(columns.name, None) or {}).get("path"),
-            *(row[column_name(x)] for x in columns.paths),
-        ]
-        path = next((x.strip() for x in named if isinstance(x, str) and x.strip()), "")
-        member = plain_name(redact(path).replace("\\", "/")) or str(first + i)
-        text = take_text(row, texts, f"{source.name}/{member}")
-        yield Record(text=text, blob=Blob(file_size=source.size, member=member), extra=extra_cells(row))
+        rows = list(named_rows(source, table, columns.name, first, texts))
+    # Their bytes stay in the file, and their names let a stream ask for them.
+    others = dict.fromkeys(map(extra_name, columns.others))
+    return (row._replace(extra=others | (row.extra or {})) for row in rows)
 
 
 def _examine_group(
@@ -95,17 +83,6 @@ def _examine_group(
     chunk = column_chunk(source, metadata, column, group)
     start, size = chunk.dictionary_page_offset or chunk.data_page_offset, chunk.total_compressed_size
 
-    def examine(row: Record, place: Blob, value: bytes | None = None) -> Result:
-        sample = (
-            place.within(source) if value is None else Unpacked.of(f"{source.name}/{place.member}", value)
-        )
-        if not place.size:
-            return Rejection("missing", f"{sample.name}: its row holds no bytes, and other rows do", place)
-        record = attempt(examine_sample, sample, VIDEO, verify, place)
-        if isinstance(record, ClipfeedError):
-            return Rejection("unusable", str(record), place)
-        return record._replace(text=row.text, extra=row.extra)
-
     whole = source.remote and is_plain(chunk) and size <= min(MAX_GROUP_BYTES, REQUEST_COST * len(rows))
     with parquet_errors(source.name), unpacking(size if whole else 0):
         if whole:  # small values are not worth a request each
@@ -113,7 +90,12 @@ def _examine_group(
         defined = metadata.schema.column(column).max_definition_level
         if (ranges := value_ranges(source, chunk, len(rows), defined)) is not None:
             return [
-                examine(row, row.blob._replace(offset=at.start if at else start, size=len(at or ())))
+                examine_row(
+                    source,
+                    row,
+                    row.blob._replace(offset=at.start if at else start, size=len(at or ())),
+                    verify,
+                )
                 for row, at in zip(rows, ranges, strict=True)
             ]
     with parquet_errors(source.name), unpacking(chunk.total_uncompressed_size):
@@ -121,17 +103,5 @@ def _examine_group(
         for i, (row, value) in enumerate(zip(rows, values, strict=True)):
             packing = in_row_group(column, group, i)
             place = row.blob._replace(offset=start, size=len(value), packing=packing, stored_size=size)
-            results.append(examine(row, place, value))
+            results.append(examine_row(source, row, place, verify, value))
         return results
-
-
-def _with_unique_members(results: Iterator[Result]) -> Iterator[Result]:
-    """Paths repeat, as `datasets` keeps only base names. The frame cache tells samples apart by member."""
-    uses: Counter[str] = Counter()
-    for result in results:
-        member = name = result.blob.member
-        while uses[member]:
-            uses[name] += 1
-            member = f"{name}#{uses[name]}"
-        uses[member] = 1
-        yield result if member == name else result._replace(blob=result.blob._replace(member=member))

@@ -1,6 +1,7 @@
 """From the rows of a table to jobs."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import compress, starmap
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from clipfeed.sources.jobs import Found
 from clipfeed.sources.members import ArchiveMembers
 from clipfeed.sources.shards import is_shard
 from clipfeed.sources.signatures import video_signatures
+from clipfeed.sources.spellings import folded
 from clipfeed.sources.suffixes import is_sample
 from clipfeed.sources.tables.columns import extra_name
 from clipfeed.sources.tables.roles import Roles
@@ -55,6 +57,10 @@ def _locate_all(base: str, paths: Iterable[str]) -> list[str]:
     ]
 
 
+def _is_missing(entry: Entry | Rejection) -> bool:
+    return isinstance(entry, Rejection) and entry.code == "missing"
+
+
 class _Row(NamedTuple):
     place: int  #: in its table
     key: str
@@ -72,9 +78,10 @@ class _Rows:
             names = ", ".join(list(table.names)[:30])
             scan.warn(f"{table.name}: no captions among {names}; give text_column", of_captions=True)
         self._shared: int | None = None
+        self._uses: Counter[str] | None = None  # how many spellings the rows have for each location
         self._members: ArchiveMembers | None = None
         if scan.options.root and is_shard(base):
-            self._members = ArchiveMembers(base, self._all_paths(), scan.tree)
+            self._members = ArchiveMembers(base, self._all_paths(), scan)
 
     def batch(self, places: Numbers, columns: Columns) -> SourceBatch:
         paths = self._roles.take_paths(places, columns)
@@ -113,6 +120,7 @@ class _Rows:
         embeddings = _locate_all(self._base, (row.embeddings or "" for row in rows))
         wanted = [] if self._members else [*(row.location for row in rows), *embeddings]
         entries = self._tree.stat_all(filter(None, wanted))
+        entries |= self._respelled([x for x, entry in entries.items() if _is_missing(entry)])
         found = [
             self._job(row, entries.get(row.location), entries.get(x))
             for row, x in zip(rows, embeddings, strict=True)
@@ -129,6 +137,15 @@ class _Rows:
         ):
             found[i] = job or found[i]
         return found
+
+    def _respelled(self, missing: list[str]) -> dict[str, Entry]:
+        """A list made on Windows or macOS may differ from the disk in case. No row takes another's file."""
+        found = {at: other for at in missing if (other := self._tree.respell(at)) and other != at}
+        if found and self._uses is None:
+            self._uses = Counter(map(folded, _locate_all(self._base, set(self._all_paths()))))
+        uses = self._uses or Counter()
+        entries = self._tree.stat_all(other for other in found.values() if uses[folded(other)] <= 1)
+        return {at: x for at, other in found.items() if isinstance(x := entries.get(other), Entry)}
 
     def _job(self, row: _Row, file: Entry | Rejection | None, embeddings: Entry | Rejection | None) -> Found:
         place, key, path, location = row[:4]

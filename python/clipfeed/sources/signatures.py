@@ -25,9 +25,10 @@ def file_signature(
     sidecars: Sequence[Entry],
     texts: Sequence[str],
     encoding: str | None,
+    listed: Sequence[str] = (),
 ) -> int:
     beside = f"{_entry(embeddings)}, {_tuple(_entry, sidecars)}" if embeddings or sidecars else "None, ()"
-    captions = _captions(tuple(texts), encoding)
+    captions = _captions(tuple(texts), encoding) + (f", {_tuple(quoted, listed)}" if listed else "")
     return _signature(f"('examine_file', ({_entry(file)}, {_name(layout)}, {beside}, {captions}))")
 
 
@@ -43,9 +44,16 @@ def video_signatures(stamps: Mapping[str, tuple[int, int]]) -> dict[str, int]:
 
 
 def shard_signature(
-    shard: Entry, latents: bool, layout: str, texts: Sequence[str], encoding: str | None
+    shard: Entry,
+    latents: bool,
+    layout: str,
+    texts: Sequence[str],
+    encoding: str | None,
+    path_column: str = "",
 ) -> int:
-    captions = _captions(tuple(texts), encoding)
+    captions = _captions(tuple(texts), encoding) + (
+        f", path_column={_name(path_column)}" if path_column else ""
+    )
     return _signature(f"('examine_shard', ({_entry(shard)}, {latents}, {_name(layout)}, {captions}))")
 
 

@@ -13,12 +13,14 @@ from clipfeed.formats.blob import Blob
 from clipfeed.records.record import Rejection
 from clipfeed.sources.jobs import unavailable
 from clipfeed.sources.snapshot import Snapshot
+from clipfeed.sources.spellings import folded
 from clipfeed.storage import locations
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.opening import open_source
 from clipfeed.storage.parallel import map_in_order
+from clipfeed.storage.paths import base_name
 from clipfeed.storage.source import ByteSource
-from clipfeed.storage.urls import is_url, redact
+from clipfeed.storage.urls import is_url, join, parent, redact
 
 Stamp = tuple[int, int]  #: a file's size, and its time of modification
 
@@ -30,6 +32,7 @@ class Tree:
     def __init__(self, snapshot: Snapshot | None = None) -> None:
         self._snapshot = snapshot or Snapshot()
         self.give_up = self._snapshot.give_up  #: for a source that has looked at storage by itself
+        self._alike: dict[str, dict[str, list[str]]] = {}  # the names in some folders, by their folded form
 
     def stamps(self, wanted: Iterable[str]) -> dict[str, Stamp]:
         """Of those that are paths of this machine, and are there. It is `stat_all` for very many files."""
@@ -61,6 +64,31 @@ class Tree:
             entries = list(locations.walk(folder))
         self._note("folder", folder, lambda: _listing(entries))
         return entries
+
+    def names(self, folder: str) -> list[str]:
+        """Of what lies directly in a folder of this machine. Empty if it is remote, or cannot be listed."""
+        if is_url(folder):
+            return []
+        names = _names(folder)
+        self._note("names", folder, lambda: _matches(names))
+        return names
+
+    def respell(self, location: str) -> str | None:
+        """The one file or folder whose path is this, but for letter case and accents."""
+        folder, name = parent(location), base_name(location)
+        if is_url(location) or folder == location:
+            return None
+        if not self._folded(folder):
+            folder = self.respell(folder) or folder
+        alike = self._folded(folder).get(folded(name), [])
+        return join(folder, alike[0]) if len(alike) == 1 else None
+
+    def _folded(self, folder: str) -> dict[str, list[str]]:
+        if folder not in self._alike:
+            alike = self._alike[folder] = {}
+            for name in self.names(folder):
+                alike.setdefault(folded(name), []).append(name)
+        return self._alike[folder]
 
     def expand(self, pattern: str) -> list[str]:
         with self._watching():
@@ -108,6 +136,7 @@ def look_again(kind: str, wanted: list[str]) -> list[int]:
         "content": _content,
         "is folder": locations.is_folder,
         "folder": lambda folder: _listing(locations.walk(folder)),
+        "names": lambda folder: _matches(_names(folder)),
         "pattern": lambda pattern: _matches(locations.expand(pattern)),
     }
     return list(map_in_order(looks[kind], wanted))
@@ -129,6 +158,13 @@ def _stamps(paths: Sequence[str]) -> Iterator[Stamp | None]:
     return itertools.chain.from_iterable(
         map_in_order(look, range(0, len(paths), _AT_ONCE), each=_AT_ONCE // 32)
     )
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return sorted(name for name in os.listdir(folder) if not name.startswith("."))  # noqa: PTH208
+    except (OSError, ValueError):
+        return []
 
 
 def _look_at(location: str) -> Entry | Rejection:

@@ -1,5 +1,6 @@
 """Partners in the archive that holds their video. It is listed only if some job has no result yet."""
 
+import posixpath
 import threading
 from collections.abc import Sequence
 from functools import partial
@@ -10,6 +11,7 @@ from clipfeed.records.probing import Probe
 from clipfeed.records.record import Record, Result
 from clipfeed.sources.jobs import ProbeJob
 from clipfeed.sources.members import known_size
+from clipfeed.sources.metadata_files import METADATA, owner_of
 from clipfeed.sources.pairing.patterns import Listing, Wanted, why_not_one
 from clipfeed.sources.shards import examine_member
 from clipfeed.sources.signatures import partner_signature
@@ -23,26 +25,35 @@ _VIDEOS = MEDIA_SUFFIXES - IMAGE_SUFFIXES
 
 
 class ArchiveSearch:
-    def __init__(self, archive: Entry, probe: Probe) -> None:
-        self._archive, self._probe = archive, probe
+    def __init__(self, archive: Entry, probe: Probe, encoding: str | None) -> None:
+        self._archive, self._probe, self._encoding = archive, probe, encoding
+        self._manifests: set[str] = set()  # the prefixes of the folders that have a metadata file
         self._lock = threading.Lock()
         self._listing: Listing[AnyMember] | None = None
 
-    def job(self, video: Record, wanted: Sequence[Wanted]) -> ProbeJob:
-        """A second `wanted` is by WebDataset's key, which ends at the first dot."""
+    def job(self, video: Record, wanted: Sequence[Wanted], cell: str = "") -> ProbeJob:
+        """A second `wanted` is by WebDataset's key. A path in a `cell` starts at its metadata file."""
         signature = partner_signature(
-            self._archive, video.blob.member, list(map(str, wanted)), self._probe.name
+            self._archive, video.blob.member, [*map(str, wanted), *filter(None, [cell])], self._probe.name
         )
         return ProbeJob(
-            video.key, signature, partial(self._examine, video.blob.member, wanted), self._archive.location
+            video.key,
+            signature,
+            partial(self._examine, video.blob.member, wanted, cell),
+            self._archive.location,
         )
 
-    def _examine(self, own: str, wanted: Sequence[Wanted], location: str, verify: bool) -> list[Result]:
+    def _examine(
+        self, own: str, wanted: Sequence[Wanted], cell: str, location: str, verify: bool
+    ) -> list[Result]:
         with open_source(location, size=known_size(self._archive)) as source:
             listing = self._list(source)
+            if cell and (folder := owner_of(own, self._manifests)) is not None:
+                wanted = [Wanted(posixpath.normpath(folder + cell)), *wanted]
             found = listing.matches(wanted[0], self._probe.suffixes, listing.get(own))
             # `1.video.mp4` goes with `1.mask.png`, unless `1.mp4` does.
-            if not found and not listing.matches(Wanted(split_first_dot(own)[0] + ".", "*"), [_VIDEOS], None):
+            key = Wanted(split_first_dot(own)[0] + ".", "*")
+            if not found and (cell or not listing.matches(key, [_VIDEOS], None)):
                 found = listing.matches(wanted[-1], self._probe.suffixes, listing.get(own))
             if len(found) != 1:
                 return [why_not_one(f"{source.name}/{wanted[0]}", found)]
@@ -51,6 +62,12 @@ class ArchiveSearch:
     def _list(self, source: ByteSource) -> Listing[AnyMember]:
         with self._lock:
             if self._listing is None:
-                members, _ = list_archive(source, self._archive.location)  # the index reports a cut
+                members, _ = list_archive(
+                    source, self._archive.location, self._encoding
+                )  # the index reports a cut
+                parts = (member.name.rpartition("/") for member in members)
+                self._manifests = {
+                    folder + slash for folder, slash, base in parts if base.lower() in METADATA
+                }
                 self._listing = Listing({member.name: member for member in members})
             return self._listing

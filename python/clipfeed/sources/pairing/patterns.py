@@ -3,11 +3,11 @@
 import bisect
 import os
 import re
-import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from clipfeed.records.record import Rejection
+from clipfeed.sources.spellings import composed
 from clipfeed.storage.names import split_suffix
 
 T = TypeVar("T")
@@ -48,18 +48,18 @@ class Listing(Generic[T]):
     """The files of a folder or archive, by their names in it."""
 
     def __init__(self, files: Mapping[str, T]) -> None:
-        self._files = {_spelled(name): file for name, file in files.items()}
+        self._files = {composed(name): file for name, file in files.items()}
         self._names = sorted(self._files)
 
     def get(self, name: str) -> T | None:
-        return self._files.get(_spelled(name))
+        return self._files.get(composed(name))
 
     def matches(self, wanted: Wanted, kinds: Sequence[Collection[str]], own: T | None) -> dict[str, T]:
         """Those with the first kind of suffix that any has. A wildcard never finds the video's `own` file."""
-        head = _spelled(wanted.path)
+        head = composed(wanted.path)
         if not wanted.rest:
             return {head: self._files[head]} if head in self._files else {}
-        rest = "[^/]*".join(map(re.escape, _spelled(wanted.rest).split("*")))
+        rest = "[^/]*".join(map(re.escape, composed(wanted.rest).split("*")))
         if str(wanted).endswith(".*"):  # one suffix, or `a.*` would take `a.1.png` from `a.1.mp4`
             rest = rest.removesuffix("[^/]*") + "[^/.]*"
         first, stop = (bisect.bisect_left(self._names, x) for x in (head, head + "\U0010ffff"))
@@ -74,7 +74,3 @@ def why_not_one(place: str, names: Collection[str]) -> Rejection:
     if names:
         return Rejection("ambiguous", f"ambiguous: {place} may be {' or '.join(list(names)[:3])}")
     return Rejection("missing", f"missing: {place}")
-
-
-def _spelled(name: str) -> str:
-    return unicodedata.normalize("NFC", name)

@@ -20,10 +20,11 @@ from clipfeed.sources.pairing.archives import ArchiveSearch
 from clipfeed.sources.pairing.folders import FolderSearch, Sought
 from clipfeed.sources.pairing.patterns import Wanted
 from clipfeed.sources.rows import is_absolute
+from clipfeed.sources.saved_tables import is_data_file
 from clipfeed.sources.shards import is_shard
 from clipfeed.sources.tables.columns import column_name, extra_name
 from clipfeed.sources.tables.roles import tidy_path
-from clipfeed.sources.tree import Tree
+from clipfeed.storage.locations import Entry
 from clipfeed.storage.names import split_first_dot, split_suffix
 from clipfeed.storage.paths import base_name, suffix
 from clipfeed.storage.urls import is_url, parent
@@ -44,6 +45,8 @@ def column_of(columns: Collection[str], written: str, probe: Probe) -> str | Non
     name = written if written in columns else extra_name(column_name(written))
     if name in columns:
         return name
+    if f"{name}_file_name" in columns:  # `datasets` calls it by its first part
+        return f"{name}_file_name"
     is_file = any(suffix(written) in x for x in (*probe.suffixes, *AUDIO.suffixes))
     if "{" in written or "*" in written or "/" in written or is_file:
         return None
@@ -68,6 +71,7 @@ class Pairing(Source):
         self._owners, self._count = owners, count
         self._column, self._pattern, self._probe = column, pattern, probe
         self._archives: dict[str, ArchiveSearch | Rejection] = {}
+        self._cells: dict[str, Callable[[Record], Found] | None] = {}  # None where a table has only paths
         self._roots: dict[str, ArchiveMembers] = {}
 
     def scan(self, scan: Scan) -> Iterator[SourceBatch]:
@@ -75,41 +79,55 @@ class Pairing(Source):
         scan.expect(self._count)
         for first in range(0, self._count, BATCH_ROWS):
             owners = list(itertools.islice(remaining, BATCH_ROWS))
-            self._open({x.video.blob.location for x in owners if x.video.blob.member}, scan.tree)
-            located = [self._locate(owner, scan.tree) for owner in owners]
+            self._open({x.video.blob.location for x in owners if x.video.blob.member}, scan)
+            located = [self._locate(owner, scan) for owner in owners]
             files = iter(folders.jobs([x for x in located if isinstance(x, Sought)]))
             listed = {"text": blanks("text", len(owners)), OWNER: from_numpy(first + np.arange(len(owners)))}
             yield SourceBatch.of([next(files) if isinstance(x, Sought) else x for x in located], listed)
 
-    def _open(self, locations: set[str], tree: Tree) -> None:
-        """An archive that goes on from the last batch keeps its listing."""
+    def _open(self, locations: set[str], scan: Scan) -> None:
+        """A shard that goes on from the last batch keeps its listing."""
+        tables = {at for at in locations if suffix(at) == ".parquet" or is_data_file(at)}
         self._archives = {at: x for at, x in self._archives.items() if at in locations}
-        new = (at for at in locations - self._archives.keys() if suffix(at) != ".parquet")
-        for at, entry in tree.stat_all(new).items():
-            self._archives[at] = entry if isinstance(entry, Rejection) else ArchiveSearch(entry, self._probe)
+        for at, entry in scan.tree.stat_all(locations - tables - self._archives.keys()).items():
+            self._archives[at] = (
+                ArchiveSearch(entry, self._probe, scan.options.encoding)
+                if isinstance(entry, Entry)
+                else entry
+            )
+        self._cells = {at: x for at, x in self._cells.items() if at in tables}
+        if self._column and tables:
+            from clipfeed.sources.pairing.cells import CellSearch  # Parquet's reader is slow to import
 
-    def _locate(self, owner: Owner, tree: Tree) -> Found | Sought:
+            for at, entry in scan.tree.stat_all(tables - self._cells.keys()).items():
+                if isinstance(entry, Entry):
+                    search = CellSearch.of(entry, self._column, self._probe, scan.tree)
+                    self._cells[at] = search.job if search else None
+
+    def _locate(self, owner: Owner, scan: Scan) -> Found | Sought:
         video, folder, cell = owner
         if self._probe is AUDIO and video.num_frames == 1:
             return Record(video.key)  # a still is silent
         if not self._column:
             return self._beside(video, [Wanted.from_pattern(self._pattern, x) for x in _stems(video.blob)])
+        if in_row := self._cells.get(video.blob.location):
+            return in_row(video)
         if inline := self._probe.inline(cell):
             return inline._replace(key=video.key)
         path = tidy_path(cell)
         if not path:
             return Rejection("missing", f"missing: the column {self._column!r} names no file", key=video.key)
         if folder is None or (video.blob.member and not folder):
-            return self._beside(video, [Wanted(path)])
+            return self._beside(video, [Wanted(path)], path)
         if is_shard(folder) and not is_url(path):
             if folder not in self._roots:
                 self._roots[folder] = ArchiveMembers(
-                    folder, (tidy_path(x.cell) for x in self._owners()), tree
+                    folder, (tidy_path(x.cell) for x in self._owners()), scan
                 )
             return self._roots[folder].job(video.key, path, self._probe)
         return Sought(video, folder or video.base, Wanted(path))
 
-    def _beside(self, video: Record, wanted: list[Wanted]) -> Found | Sought:
+    def _beside(self, video: Record, wanted: list[Wanted], cell: str = "") -> Found | Sought:
         location, member = video.blob.location, video.blob.member
         if not member or is_absolute(wanted[0].path):
             return Sought(video, parent(location), wanted[0])
@@ -117,7 +135,7 @@ class Pairing(Source):
         path, archive = inside[0].path, self._archives.get(location)
         if path.startswith("../") or archive is None:  # it leads out of the shard
             return Sought(video, parent(location), inside[0]._replace(path=path.removeprefix("../")))
-        return archive.of(video.key) if isinstance(archive, Rejection) else archive.job(video, inside)
+        return archive.of(video.key) if isinstance(archive, Rejection) else archive.job(video, inside, cell)
 
 
 def _stems(video: Blob) -> tuple[str, str]:

@@ -12,7 +12,9 @@ from clipfeed.records import extras
 ROW_FIELDS = ("key", "text", "num_frames", "width", "height", "fps", "duration", "aspect")
 
 # In order of preference.
-PATH_COLUMNS = ("path", "video", "video_path", "file_path", "file_name", "media_path", "image", "image_path")
+RIVAL_COLUMNS = ("path", "video", "video_path", "file_path", "file_name", "media_path")  #: must agree
+IMAGE_COLUMNS = ("image", "image_path", "image_file_name")
+PATH_COLUMNS = (*RIVAL_COLUMNS, "video_file_name", *IMAGE_COLUMNS)
 TEXT_COLUMNS = ("text", "caption", "prompt", "captions", "cap")
 LATENT_COLUMNS = ("latent", "latent_path")
 EMBEDDING_COLUMNS = ("text_fea", "prompt_embed_path")
@@ -25,6 +27,11 @@ Rows = list[tuple[int, dict[str, Any]]]
 
 class NotAManifest(ClipfeedError):
     """A file that was read, but names no samples."""
+
+
+def refuse(location: str, error: NotAManifest) -> None:
+    """What a folder does about such a file."""
+    raise error
 
 
 @lru_cache(maxsize=4096)

@@ -53,11 +53,18 @@ def _is_deep(value: Any) -> bool:
 
 
 def json_rows(
-    values: list[tuple[int, Any]], name: str, paths: Collection[str], is_file: Callable[[str], bool]
+    values: list[tuple[int, Any]],
+    name: str,
+    paths: Collection[str],
+    is_file: Callable[[str], bool],
+    by_id: Callable[[dict[str, Any]], list[Any] | None] = lambda _: None,
 ) -> tuple[Rows, str]:
     """The rows, and what their numbers count: lines, or the items of one document."""
-    unit = "line"
-    if len(values) == 1 and (items := _items(values[0][1], name, paths, is_file)) is not None:
+    unit, document = "line", values[0][1] if len(values) == 1 else None
+    items = _items(document, name, paths, is_file)
+    if items is None and isinstance(document, dict):
+        items = by_id(document)
+    if items is not None:
         values, unit = list(enumerate(items, 1)), "item"
     return as_rows(values, name, unit, paths), unit
 

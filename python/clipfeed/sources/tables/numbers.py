@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clipfeed.records.arrow import BINARY, TEXT, from_numpy, lengths
-from clipfeed.records.extras import finite
+from clipfeed.records.arrow import BINARY, from_numpy, lengths
+from clipfeed.records.extras import finite, is_missing
 
 _DECIMAL = r"-?(0|[1-9][0-9]{0,14})(%s[0-9]+)?([eE][-+][0-9]{1,3})?"
 _FORMS = {
@@ -16,7 +16,6 @@ _FORMS = {
     "point or comma": _DECIMAL % "[.,]",
     "grouped": r"-?([0-9]{1,3}|[1-9][0-9]{0,2}[.,][0-9]{3})",  # 1,234: a thousand, or a fraction?
 }
-_MISSING = ["", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
 
 
 def has_decimal_comma(text: str, delimiter: str) -> bool:
@@ -42,7 +41,7 @@ class ColumnType:
 
     def see(self, cells: Any) -> None:
         self.any_cell |= bool(lengths(cells).any())
-        if self._forms and len(values := cells.filter(pc.invert(_missing(cells)))):
+        if self._forms and len(values := cells.filter(pc.invert(is_missing(cells)))):
             self._any_value = True
             self._forms = [
                 x for x in self._forms if pc.all(pc.match_substring_regex(values, f"^({_FORMS[x]})$")).as_py()
@@ -53,13 +52,9 @@ class ColumnType:
         real = "point or comma" in forms and "grouped" not in forms if decimal_comma else "point" in forms
         if "integer" not in forms and not real:
             return pc.if_else(from_numpy(lengths(cells) > 0), cells, None)
-        values = pc.if_else(_missing(cells), None, cells)
+        values = pc.if_else(is_missing(cells), None, cells)
         if "integer" in forms:
             return values.cast(pa.int64())
         return finite(
             (pc.replace_substring(values, ",", ".") if decimal_comma else values).cast(pa.float64())
         )
-
-
-def _missing(cells: Any) -> Any:
-    return pc.is_in(cells, pa.array(_MISSING, TEXT))

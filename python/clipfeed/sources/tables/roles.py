@@ -18,6 +18,7 @@ from clipfeed.sources.tables.columns import (
     EMBEDDING_COLUMNS,
     LATENT_COLUMNS,
     PATH_COLUMNS,
+    RIVAL_COLUMNS,
     NotAManifest,
     column_name,
     take_text,
@@ -63,7 +64,7 @@ class Roles:
             # A column such as `video` may hold an id, while another holds the path.
             values = {name: path for name, cell in row.items() if (path := tidy_path(cell))}
             files = [name for name, path in values.items() if is_sample(path)]
-            rivals = [name for name in files if name in PATH_COLUMNS[:6]]
+            rivals = [name for name in files if name in RIVAL_COLUMNS]
             if other := next((name for name in rivals if values[name] != values[rivals[0]]), None):
                 raise ClipfeedError(
                     f"{self.place(place)}: {rivals[0]!r} and {other!r} name different files; give path_column"

@@ -8,9 +8,13 @@ import numpy as np
 from clipfeed.records import extras
 from clipfeed.records.arrow import BATCH_ROWS, Columns, Numbers, batch_of, columns_of, from_numpy, numbers
 from clipfeed.records.spool import Spool
-from clipfeed.sources.tables.columns import Rows, column_names
+from clipfeed.sources.tables.columns import TEXT_COLUMNS, Rows, column_names
 
 _PLACE = " "  # no column's name has a space
+
+
+def _is_number_or_missing(cell: Any) -> bool:
+    return cell.strip() in extras.MISSING if isinstance(cell, str) else isinstance(cell, int | float | None)
 
 
 class Table:
@@ -34,7 +38,12 @@ class Table:
     def add_rows(self, rows: Rows) -> None:
         for start in range(0, len(rows), BATCH_ROWS):
             places, cells = zip(*rows[start : start + BATCH_ROWS], strict=True)
-            self.add(np.array(places, np.int64), extras.from_rows(cells, self.name))
+            columns = extras.from_rows(cells, self.name)
+            for name in [x for x in columns if columns[x].type == extras.JSON and x not in TEXT_COLUMNS]:
+                if all(_is_number_or_missing(row.get(name)) for row in cells):  # as a CSV has such a column
+                    values = (row.get(name) for row in cells)
+                    columns[name] = extras.typed([None if isinstance(x, str) else x for x in values])
+            self.add(np.array(places, np.int64), columns)
 
     def add_arrow(self, batch: Any) -> None:
         """The next rows, with columns of any names and types."""
