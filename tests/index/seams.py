@@ -8,6 +8,9 @@ from clipfeed.loader.clips import ClipReader
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.plan.windows import Window
 from clipfeed.records import probing
+from clipfeed.sources.base import Scan
+from clipfeed.sources.shard_jobs import shard_job
+from clipfeed.sources.tree import Tree
 from clipfeed.streams.fetching import RemoteMedia
 from clipfeed.streams.latents import LatentReader
 
@@ -21,6 +24,10 @@ def before_probe(patch, call):
         return real(source)
 
     patch.setattr(probing, "open_video", watch)
+
+
+def job_of_shard(key, file, options):
+    return shard_job(key, file, Scan(options, Tree(), list, lambda _: None))
 
 
 def count_scans(patch):

@@ -65,7 +65,7 @@ def test_captions_that_are_mostly_missing_are_warned_of(lay_out):
         ("captions.json", "[1, 2]"),
         ("captions.json", '{"a.mp4": "one",'),
         ("captions.jsonl", '{"clip": "a.mp4", "text": "one"}'),
-        ("metadata.json", '{"a": {"words": "one"}}'),
+        ("metadata.json", '{"clips": ["a", 1], "count": 2}'),
     ],
 )
 def test_captions_that_cannot_be_used_are_an_error(lay_out, name, content):

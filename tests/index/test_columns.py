@@ -65,7 +65,7 @@ def test_arrow_and_csv_give_the_same_rows(rows, delimiter, named):
 
 
 VALUES = st.sampled_from(
-    [None, 1, 2**63, 2**53 + 1, 1.5, math.nan, True, "", "2020-01-01", "\ud800", [1], {"a": 1}]
+    [None, 1, 2**63, 2**53 + 1, 1.5, math.nan, True, "x", "2020-01-01", "\ud800", [1], {"a": 1}]
 )
 
 

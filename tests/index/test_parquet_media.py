@@ -12,12 +12,12 @@ from clipfeed import ClipfeedError, VideoError, VideoLoader, build_index
 from clipfeed.formats.parquet import row_groups
 from clipfeed.formats.parquet.pages import value_ranges
 from clipfeed.sources.options import SourceOptions
-from clipfeed.sources.shards import shard_job
 from clipfeed.storage import memo
 from clipfeed.storage.locations import stat
 from clipfeed.storage.source import MemorySource
 from tests.index.common import build, rows, stored_column
 from tests.index.forms import OPTIONS, check_clips, count_thumbnails, reasons
+from tests.index.seams import job_of_shard
 from tests.media import write_image, write_video
 from tests.servers import serve_http
 
@@ -239,7 +239,7 @@ def test_a_damaged_footer_gives_reasons(tmp_path):
     ).read_bytes()
     for place in range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data)):
         (tmp_path / "t.parquet").write_bytes(data[:place] + bytes([data[place] ^ 2]) + data[place + 1 :])
-        job = shard_job("t", stat(str(tmp_path / "t.parquet")), SourceOptions())
+        job = job_of_shard("t", stat(str(tmp_path / "t.parquet")), SourceOptions())
         assert all("t.parquet" in rejection.message for rejection in job.run(False))
 
 

@@ -13,7 +13,6 @@ from clipfeed.options import option
 from clipfeed.records.probing import VIDEO, latent_probe
 from clipfeed.sources.files import file_job
 from clipfeed.sources.options import SourceOptions
-from clipfeed.sources.shards import shard_job
 from clipfeed.sources.signatures import (
     cache_name,
     frames_signature,
@@ -24,6 +23,7 @@ from clipfeed.sources.signatures import (
 )
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.names import quoted
+from tests.index.seams import job_of_shard
 
 FILE = Entry("/data/it's é\\\udcff.mp4", 1234, "17")
 TEXT, JSON = Entry("/data/a.txt", 5, '"etag"'), Entry("/data/'a\".json", 6, "18")
@@ -50,9 +50,9 @@ def test_a_manifests_files_have_the_same():
 
 
 def test_the_signatures_of_shards():
-    assert shard_job("k", FILE, SourceOptions()).signature == 6065721938790386297
+    assert job_of_shard("k", FILE, SourceOptions()).signature == 6065721938790386297
     options = SourceOptions(latents=True, latent_layout="TCHW", text_column="My Text")
-    assert shard_job("k", FILE, options).signature == -7521574967892283269
+    assert job_of_shard("k", FILE, options).signature == -7521574967892283269
 
 
 def test_a_file_without_a_stamp_is_never_current():

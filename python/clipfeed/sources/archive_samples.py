@@ -15,7 +15,7 @@ from clipfeed.records.record import Code, Record, Rejection, Result
 from clipfeed.sources.archive_tree import ArchiveTree
 from clipfeed.sources.base import Scan, SourceBatch, as_job
 from clipfeed.sources.caption_lists import CaptionLists
-from clipfeed.sources.captions import Sidecars, caption_stems, may_lack_text
+from clipfeed.sources.captions import Sidecars, caption_stems
 from clipfeed.sources.jobs import Found
 from clipfeed.sources.metadata_files import find_manifests, owner_of
 from clipfeed.sources.shards import examine_member, holds_media
@@ -80,7 +80,7 @@ class _Archive:
     def listed(self) -> list[Result]:
         """The rows of its metadata files. Call it first."""
         rows: list[tuple[str, Found, dict[str, Any]]] = []
-        for prefix, manifest, batches in find_manifests(self._files, self._scan, self._pass_by):
+        for prefix, manifest, batches in find_manifests(self._files, self._scan, None, self._pass_by):
             self._manifests[prefix] = manifest
             rows += ((prefix, *row) for batch in batches for row in _rows(batch))
         return self._each(lambda row: self._examine_row(*row), rows)
@@ -105,10 +105,8 @@ class _Archive:
                 return self._refuse(member, "its caption may be lost, as the shard is truncated")
             return self._examine(member, own, listed)
 
-        def listed(member: AnyMember, own: list[AnyMember]) -> list[str]:
-            return lists.find(member.name) if may_lack_text(x.name for x in own) else []
-
-        return self._each(examine, [(member, own, listed(member, own)) for member, own in captions])
+        work = [(member, own, lists.find(member.name, [x.name for x in own])) for member, own in captions]
+        return self._each(examine, work)
 
     def unread(self) -> list[Rejection]:
         """The members that may be or hold samples, and are not read. Call it last."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from typing import Any
 
+from clipfeed.errors import ClipfeedError, attempt
 from clipfeed.sources.base import Scan
 from clipfeed.sources.spellings import folded, respellings
 from clipfeed.sources.tables.columns import PATH_COLUMNS, NotAManifest, refuse, take_text
@@ -11,6 +12,7 @@ from clipfeed.sources.tables.json_rows import json_rows, json_values
 from clipfeed.sources.tables.text import decode
 from clipfeed.storage.locations import Entry
 from clipfeed.storage.names import split_suffix
+from clipfeed.storage.paths import suffix
 from clipfeed.storage.urls import redact
 
 _NAMES = ("captions.json", "captions.jsonl")
@@ -26,20 +28,29 @@ class CaptionLists:
         on_unusable: Callable[[str, NotAManifest], None] = refuse,
     ) -> None:
         self._files, self._samples, self._scan, self._on_unusable = files, samples, scan, on_unusable
-        self._read_once = cache(self._read)
+        self._read_once = cache(lambda folder: attempt(self._read, folder))
         self._lists = {
             name[: name.rfind("/") + 1]: entry.location
             for name, entry in files.items()
             if name.rpartition("/")[2].lower() in _NAMES
         }
 
-    def find(self, name: str) -> list[str]:
-        """From the nearest list that has the sample's path or name, with or without its suffix."""
+    def find(self, name: str, sidecars: Collection[str]) -> list[str]:
+        """From the nearest list that has the sample's path or name, with or without its suffix.
+
+        Its `sidecars` come first, but a `.json` may be about something else.
+        """
+        if not self._lists or any(suffix(x) != ".json" for x in sidecars):
+            return []
         folder = name
-        while self._lists and folder:
+        while folder:
             folder = folder[: folder.rfind("/", 0, -1) + 1]
             if folder in self._lists:
                 texts = self._read_once(folder)
+                if isinstance(texts, ClipfeedError):
+                    if sidecars:
+                        return []
+                    raise texts
                 for written in _spellings(name[len(folder) :]):
                     if written in texts:
                         return texts[written]

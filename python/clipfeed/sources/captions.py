@@ -10,7 +10,6 @@ from clipfeed.sources.tables.json_rows import json_values
 from clipfeed.sources.tables.text import decode
 from clipfeed.storage.names import split_suffix
 from clipfeed.storage.opening import SourceLike, open_source
-from clipfeed.storage.paths import suffix
 
 T = TypeVar("T")
 SIDECAR_SUFFIXES = (".txt", ".json", ".caption")
@@ -67,11 +66,6 @@ class Sidecars(Generic[T]):
                     found.append(by_stem[stem])
                     break
         return found
-
-
-def may_lack_text(sidecars: Iterable[str]) -> bool:
-    """Whether the folder's list of captions is needed. A `.json` file may be about something else."""
-    return all(suffix(name) == ".json" for name in sidecars)
 
 
 def read_captions(

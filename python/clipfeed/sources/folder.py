@@ -10,12 +10,13 @@ from clipfeed.records.arrow import PATHS, array_of, paths_in
 from clipfeed.records.record import Code, Rejection
 from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.caption_lists import CaptionLists
-from clipfeed.sources.captions import Sidecars, may_lack_text
+from clipfeed.sources.captions import Sidecars
 from clipfeed.sources.files import sample_job
 from clipfeed.sources.jobs import Found, unavailable
 from clipfeed.sources.metadata_files import METADATA, find_manifests, owner_of
 from clipfeed.sources.saved_tables import is_data_file, misfits
-from clipfeed.sources.shards import holds_media, is_archive, is_shard, shard_job
+from clipfeed.sources.shard_jobs import Shards, shard_job
+from clipfeed.sources.shards import holds_media, is_archive, is_shard
 from clipfeed.sources.suffixes import is_sample, sample_suffixes, unread_media
 from clipfeed.sources.trainers import TrainerFiles, precomputed
 from clipfeed.sources.tree import Tree
@@ -56,7 +57,7 @@ def _scan_folder(folder: str, scan: Scan) -> Iterator[SourceBatch]:
         return
     manifests: dict[str, str] = {}  # by their folders' prefixes
     named: set[str] = set()
-    for prefix, manifest, batches in find_manifests(files, scan):
+    for prefix, manifest, batches in find_manifests(files, scan, Shards):
         manifests[prefix] = manifest
         for batch in batches:
             named.update(location for name in PATHS for location in paths_in(batch.columns[name]) if location)
@@ -99,7 +100,7 @@ def _other_files(
             yield reject(name, "missing", f"missing: {redact(join(folder, text))}, the text of {name}")
         elif wanted:
             own = sidecars.of(name)
-            texts = listed.find(name) if may_lack_text(x.location for x in own) else []
+            texts = listed.find(name, [x.location for x in own])
             yield sample_job(name, entry, own, options, trainer.embeddings(name), texts)
         elif is_shard(name):
             yield shard_job(name, entry, scan)

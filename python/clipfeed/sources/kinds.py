@@ -8,9 +8,10 @@ from clipfeed.errors import ClipfeedError
 from clipfeed.sources.base import Scan, Source
 from clipfeed.sources.files import MediaFiles
 from clipfeed.sources.folder import Folders, unlisted_folder
-from clipfeed.sources.manifest import Manifests
+from clipfeed.sources.manifest_files import Manifests
 from clipfeed.sources.options import SourceOptions
-from clipfeed.sources.shards import Shards, is_archive, is_shard
+from clipfeed.sources.shard_jobs import Shards
+from clipfeed.sources.shards import is_archive, is_shard
 from clipfeed.sources.suffixes import is_sample, sample_suffixes, unread_media
 from clipfeed.storage.locations import expand, is_folder
 from clipfeed.storage.names import is_hidden

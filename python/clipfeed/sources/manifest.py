@@ -1,7 +1,7 @@
 """Files that list samples: tables, `videos.txt`, TempoFunk's `id_list.json` and wids indexes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from clipfeed.errors import ClipfeedError
@@ -10,9 +10,10 @@ from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.line_lists import find_in_id_list, pair_with_prompts
 from clipfeed.sources.rows import scan_table
 from clipfeed.sources.saved_tables import STATE, is_data_file, read_saved_table
-from clipfeed.sources.shards import Shards, is_shard
+from clipfeed.sources.shards import is_shard
 from clipfeed.sources.suffixes import is_sample
 from clipfeed.sources.tables.by_id import items_by_id
+from clipfeed.sources.tables.columns import NotAManifest
 from clipfeed.sources.tables.delimited import read_delimited
 from clipfeed.sources.tables.json_lines import is_json_lines, read_json_lines
 from clipfeed.sources.tables.json_rows import json_rows, json_values
@@ -26,18 +27,11 @@ from clipfeed.storage.urls import parent
 _LOOKS_LIKE_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\]{"])')
 
 
-class Manifests(Source):
-    @classmethod
-    def claims(cls, location: str, scan: Scan) -> bool:
-        return True  # their names are too various to tell by
+def scan_manifest(location: str, scan: Scan, shards: type[Source] | None) -> Iterator[SourceBatch]:
+    """It is read at once, and its files are looked at as the batches are taken.
 
-    def scan(self, scan: Scan) -> Iterator[SourceBatch]:
-        for location in self.locations:
-            yield from scan_manifest(location, scan)
-
-
-def scan_manifest(location: str, scan: Scan) -> Iterator[SourceBatch]:
-    """It is read at once, and its files are looked at as the batches are taken."""
+    `shards` scans those that it turns out to name, where there can be any.
+    """
     name, options = base_name(location).lower(), scan.options
     if name == "id_list.json":
         return scan.batches(find_in_id_list(location, scan))
@@ -45,6 +39,11 @@ def scan_manifest(location: str, scan: Scan) -> Iterator[SourceBatch]:
 
     def new_table(unit: str = "line") -> Table:
         return Table(source.name, unit, scan.new_spool())
+
+    def scan_shards(locations: Callable[[], list[str]]) -> Iterator[SourceBatch]:
+        if shards is None:
+            raise NotAManifest(f"{location}: it names shards, which are not read from an archive; unpack it")
+        return shards(locations()).scan(scan)
 
     def parse(text: Blocks) -> Table | None:
         """None for a wids index."""
@@ -64,7 +63,7 @@ def scan_manifest(location: str, scan: Scan) -> Iterator[SourceBatch]:
     with scan.tree.open(location) as source:
         head = source.read(0, 512)
         if head[257:262] == b"ustar":
-            return Shards([location]).scan(scan)
+            return scan_shards(lambda: [location])
         if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
             raise ClipfeedError(
                 f"{source.name}: a workbook or a compressed file; save it as CSV, or unpack it"
@@ -82,7 +81,7 @@ def scan_manifest(location: str, scan: Scan) -> Iterator[SourceBatch]:
     if table is not None:
         return scan_table(table, parent(location), scan)
     scan.tree.give_up()  # it may refer to other indexes
-    return Shards([shard["url"] for shard in read_wids_index(location, base=options.root)]).scan(scan)
+    return scan_shards(lambda: [shard["url"] for shard in read_wids_index(location, base=options.root)])
 
 
 def _head(text: Blocks) -> str:

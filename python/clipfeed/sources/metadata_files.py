@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 
 from clipfeed.errors import ClipfeedError
-from clipfeed.sources.base import Scan, SourceBatch
+from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.line_lists import PROMPT_LISTS
 from clipfeed.sources.manifest import scan_manifest
 from clipfeed.sources.saved_tables import STATE, lists_paths, states_among
@@ -21,7 +21,10 @@ METADATA = {f"metadata.{ending}" for ending in ("csv", "tsv", "jsonl", "json", "
 
 
 def find_manifests(
-    files: dict[str, Entry], scan: Scan, on_unusable: Callable[[str, NotAManifest], None] = refuse
+    files: dict[str, Entry],
+    scan: Scan,
+    shards: type[Source] | None,
+    on_unusable: Callable[[str, NotAManifest], None] = refuse,
 ) -> Iterator[tuple[str, str, Iterator[SourceBatch]]]:
     """For each outermost metadata file: its folder's prefix, its location and what it lists."""
     lowered = {name.lower() for name in files}
@@ -44,7 +47,7 @@ def find_manifests(
         lists = {}
         for location in candidates[prefix]:
             try:
-                lists[location] = scan_manifest(location, scan)
+                lists[location] = scan_manifest(location, scan, shards)
             except NotAManifest as error:
                 # A metadata.json often describes the dataset instead.
                 if suffix(location) != ".json" or location.endswith(STATE):

@@ -1,8 +1,7 @@
 """Shards: tar and zip archives, and tables with media inside, whose samples are read in place."""
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 from clipfeed.errors import ClipfeedError, attempt
 from clipfeed.formats.allowance import unpacking
@@ -17,16 +16,13 @@ from clipfeed.formats.archives import (
 from clipfeed.formats.blob import Blob
 from clipfeed.records.probing import VIDEO, Probe, examine_sample
 from clipfeed.records.record import Record, Rejection, Result
-from clipfeed.sources.base import Scan, Source, SourceBatch
+from clipfeed.sources.base import Scan
 from clipfeed.sources.captions import read_captions
-from clipfeed.sources.jobs import Found, ProbeJob
-from clipfeed.sources.saved_tables import examine_data_file, has_media, is_data_file
-from clipfeed.sources.signatures import parquet_signature, shard_signature
-from clipfeed.storage.locations import Entry
+from clipfeed.sources.saved_tables import has_media, is_data_file
 from clipfeed.storage.names import split_suffix
-from clipfeed.storage.paths import base_name, short_names, suffix
+from clipfeed.storage.paths import base_name, suffix
 from clipfeed.storage.source import ByteSource
-from clipfeed.storage.urls import plain_path, redact
+from clipfeed.storage.urls import plain_path
 
 # Compressed ones count, so that they get a message and are not passed over.
 _ENDINGS = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".tar.lz4")
@@ -43,43 +39,6 @@ def is_archive(location: str) -> bool:
     """One that cannot be read in place is rejected later. A compressed manifest is refused as one."""
     name = base_name(location)
     return is_shard(location) or bool(unread_archive(name) and not _PACKED_TABLE.search(name))
-
-
-class Shards(Source):
-    @classmethod
-    def claims(cls, location: str, scan: Scan) -> bool:
-        return is_archive(location) or holds_media(location, scan)
-
-    def scan(self, scan: Scan) -> Iterator[SourceBatch]:
-        entries = scan.tree.stat_all(self.locations)
-
-        def find(name: str, location: str) -> Found:
-            entry = entries[location]
-            if isinstance(entry, Rejection):
-                return entry.of(name)
-            if not is_shard(location) and (why := unread_archive(name)):
-                return Rejection("unusable", f"{redact(location)}: {why}", Blob(location), name)
-            return shard_job(name, entry, scan)
-
-        return scan.batches(list(map(find, short_names(self.locations), self.locations)))
-
-
-def shard_job(key: str, shard: Entry, scan: Scan) -> ProbeJob:
-    """For an archive, or a table that `holds_media`."""
-    options, path_column = scan.options, scan.options.path_column or ""
-    if suffix(shard.location) == ".parquet":
-        from clipfeed.sources.parquet_shards import parquet_job  # Parquet's reader is slow to import
-
-        return parquet_job(key, shard, options)
-    if is_data_file(shard.location):
-        signature = parquet_signature(shard, path_column, options.texts)
-        return ProbeJob(
-            key, signature, partial(examine_data_file, path_column, options.texts), shard.location
-        )
-    from clipfeed.sources.archive_samples import examine_archive  # it reads manifests, which may name shards
-
-    inputs = options.latents, options.layout, options.texts, options.encoding, path_column
-    return ProbeJob(key, shard_signature(shard, *inputs), partial(examine_archive, scan), shard.location)
 
 
 def holds_media(location: str, scan: Scan) -> bool:

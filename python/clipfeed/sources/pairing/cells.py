@@ -1,5 +1,6 @@
 """Partners in the row that holds their video, in a Parquet file or a saved table."""
 
+import bisect
 import threading
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -86,6 +87,7 @@ def _in_parquet(source: ByteSource, location: str, column: str) -> _Finder | Non
             for group in range(metadata.num_row_groups)
             for leaf in leaves.values()
         ]
+    chunks.sort(key=lambda chunk: chunk[0].start)
 
     @lru_cache(_GROUPS_KEPT)
     def places(leaf: int, group: int) -> list[Blob]:
@@ -100,21 +102,19 @@ def _in_parquet(source: ByteSource, location: str, column: str) -> _Finder | Non
                 for row, value in enumerate(read_values(opened, metadata, leaf, group))
             ]
 
+    chunks.sort(key=lambda chunk: chunk[0].start)
+
     @lru_cache(_GROUPS_KEPT)
     def rows_by_offset(leaf: int, group: int) -> dict[int, int]:
         return {place.offset: row for row, place in enumerate(places(leaf, group))}
 
     def find(video: Blob) -> Blob | None:
-        for extent, leaf, group in chunks:
-            if video.offset in extent:
-                row = (
-                    int(video.packing.split()[-1])
-                    if video.packing
-                    else rows_by_offset(leaf, group).get(video.offset)
-                )
-                own = places(leaves[column], group)
-                return own[row] if row is not None and row < len(own) else None
-        return None
+        _, leaf, group = chunks[bisect.bisect(chunks, video.offset, key=lambda chunk: chunk[0].start) - 1]
+        own = places(leaves[column], group)
+        row = (
+            int(video.packing.split()[-1]) if video.packing else rows_by_offset(leaf, group).get(video.offset)
+        )
+        return own[row] if row is not None and row < len(own) else None
 
     return find
 
