@@ -94,3 +94,9 @@ def test_keys_that_are_ids(lay_out, document, options):
 def test_an_id_that_finds_two_files_or_none(lay_out, videos):
     with pytest.raises(ClipfeedError, match=r"'a'.*path_column"):
         build(lay_out(videos | {"train.json": '{"a": {"caption": "one"}}'}) / "train.json")
+
+
+def test_a_description_is_not_taken_for_ids(lay_out):
+    data = lay_out({"a.mp4": 5, "metadata.csv": "id,text\na,one\n", "metadata.json": '{"name": "cats"}'})
+    with pytest.warns(UserWarning, match="not used"):
+        assert rows(build(data, path_column="{id}.mp4")) == [("a.mp4", "one", 5)]

@@ -21,7 +21,9 @@ def items_by_id(folder: str | None, name: str, scan: Scan, document: dict[str, A
     tables = list(_tables(document))
     if not tables:
         return None
-    if given:
+    # A metadata.json of plain facts describes the dataset, unless its keys name files.
+    has_rows = all(isinstance(value, dict) for value in tables[0].values())
+    if given and (has_rows or not name.lower().endswith("metadata.json")):
         return [_row(key, value, fields, scan) for key, value in tables[0].items()]
     files = _files_by_stem(folder, scan) if folder else {}
     for table in tables:
@@ -29,6 +31,8 @@ def items_by_id(folder: str | None, name: str, scan: Scan, document: dict[str, A
         found = {key: files.get(spelled.get(key, key), []) for key in table}
         if not any(found.values()):
             continue
+        if given:
+            return [_row(key, value, fields, scan) for key, value in table.items()]
         for key, paths in found.items():
             if len(paths) > 1:
                 raise ClipfeedError(
