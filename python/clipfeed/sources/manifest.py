@@ -1,15 +1,19 @@
 """Files that list samples: tables, `videos.txt`, TempoFunk's `id_list.json` and wids indexes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from clipfeed.errors import ClipfeedError
 from clipfeed.formats.wids import read_wids_index
 from clipfeed.sources.base import Scan, Source, SourceBatch
 from clipfeed.sources.line_lists import find_in_id_list, pair_with_prompts
 from clipfeed.sources.rows import scan_table
-from clipfeed.sources.shards import Shards
+from clipfeed.sources.saved_tables import STATE, is_data_file, read_saved_table
+from clipfeed.sources.shards import is_shard
 from clipfeed.sources.suffixes import is_sample
+from clipfeed.sources.tables.by_id import items_by_id
+from clipfeed.sources.tables.columns import NotAManifest
 from clipfeed.sources.tables.delimited import read_delimited
 from clipfeed.sources.tables.json_lines import is_json_lines, read_json_lines
 from clipfeed.sources.tables.json_rows import json_rows, json_values
@@ -23,18 +27,11 @@ from clipfeed.storage.urls import parent
 _LOOKS_LIKE_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\]{"])')
 
 
-class Manifests(Source):
-    @classmethod
-    def claims(cls, location: str, scan: Scan) -> bool:
-        return True  # their names are too various to tell by
+def scan_manifest(location: str, scan: Scan, shards: type[Source] | None) -> Iterator[SourceBatch]:
+    """It is read at once, and its files are looked at as the batches are taken.
 
-    def scan(self, scan: Scan) -> Iterator[SourceBatch]:
-        for location in self.locations:
-            yield from scan_manifest(location, scan)
-
-
-def scan_manifest(location: str, scan: Scan) -> Iterator[SourceBatch]:
-    """It is read at once, and its files are looked at as the batches are taken."""
+    `shards` scans those that it turns out to name, where there can be any.
+    """
     name, options = base_name(location).lower(), scan.options
     if name == "id_list.json":
         return scan.batches(find_in_id_list(location, scan))
@@ -42,6 +39,11 @@ def scan_manifest(location: str, scan: Scan) -> Iterator[SourceBatch]:
 
     def new_table(unit: str = "line") -> Table:
         return Table(source.name, unit, scan.new_spool())
+
+    def scan_shards(locations: Callable[[], list[str]]) -> Iterator[SourceBatch]:
+        if shards is None:
+            raise NotAManifest(f"{location}: it names shards, which are not read from an archive; unpack it")
+        return shards(locations()).scan(scan)
 
     def parse(text: Blocks) -> Table | None:
         """None for a wids index."""
@@ -52,14 +54,16 @@ def scan_manifest(location: str, scan: Scan) -> Iterator[SourceBatch]:
         values = list(json_values("".join(text()), source.name))
         if len(values) == 1 and isinstance(values[0][1], dict) and "wids_version" in values[0][1]:
             return None
-        rows, unit = json_rows(values, source.name, paths, is_sample)
+        folder = options.root or parent(location)
+        by_id = partial(items_by_id, None if is_shard(folder) and options.root else folder, source.name, scan)
+        rows, unit = json_rows(values, source.name, paths, is_sample, by_id)
         (table := new_table(unit)).add_rows(rows)
         return table
 
     with scan.tree.open(location) as source:
         head = source.read(0, 512)
         if head[257:262] == b"ustar":
-            return Shards([location]).scan(scan)
+            return scan_shards(lambda: [location])
         if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
             raise ClipfeedError(
                 f"{source.name}: a workbook or a compressed file; save it as CSV, or unpack it"
@@ -68,6 +72,8 @@ def scan_manifest(location: str, scan: Scan) -> Iterator[SourceBatch]:
         table: Table | None
         if head.startswith(b"PAR1") or suffix(location) == ".parquet":
             table = read_parquet(source, new_table("row"), scan.warn)
+        elif is_data_file(location) or (name == STATE and b'"_data_files"' in head):
+            table = read_saved_table(location, new_table("row"), scan)
         elif name == "videos.txt" and (paired := pair_with_prompts(location, scan)):
             (table := new_table()).add_rows(paired)
         else:
@@ -75,7 +81,7 @@ def scan_manifest(location: str, scan: Scan) -> Iterator[SourceBatch]:
     if table is not None:
         return scan_table(table, parent(location), scan)
     scan.tree.give_up()  # it may refer to other indexes
-    return Shards([shard["url"] for shard in read_wids_index(location, base=options.root)]).scan(scan)
+    return scan_shards(lambda: [shard["url"] for shard in read_wids_index(location, base=options.root)])
 
 
 def _head(text: Blocks) -> str:
