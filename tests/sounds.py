@@ -6,6 +6,7 @@ from functools import cache
 
 import av
 import numpy as np
+from av.stream import Disposition
 
 from tests.media import pictures
 
@@ -44,7 +45,7 @@ def write_sound(
             seen = container.add_stream(video, rate=25, width=32, height=32, gop_size=25, options=same)
             seen.pix_fmt = "yuvj420p" if video == "mjpeg" else "yuv420p"
         # Noise that a decoder makes up depends on where it started.
-        options = {"aac": {"aac_pns": "0", "aac_coder": "fast"}, "vorbis": {"strict": "-2"}}.get(codec, {})
+        options = {"aac_pns": "0", "aac_coder": "fast"} if codec == "aac" else {"strict": "-2"}
         heard = container.add_stream(codec, rate=rate, layout=layout, options=options)
         if bit_rate:
             heard.bit_rate = bit_rate
@@ -78,9 +79,39 @@ def decode_sound(path, rate, channels=1):
         origin = next(container.decode(video=0)).time if container.streams.video else None
     with av.open(str(path)) as container:
         frames = list(container.decode(audio=0))
-    resampler = av.AudioResampler("fltp", {1: "mono", 2: "stereo", 6: "5.1"}[channels], rate)
+    layout, own = {1: "mono", 2: "stereo", 6: "5.1"}[channels], frames[0].layout
+    whole = _converted(frames, layout, rate)
+    if own.nb_channels > channels or (own.nb_channels, channels) == (1, 2):
+        ones = av.AudioFrame.from_ndarray(np.ones((own.nb_channels, 64), "f4"), "fltp", own.name)
+        ones.sample_rate = rate
+        whole /= _converted([ones], layout, rate).max()  # so that full scale stays full scale
+    return whole, 0 if origin is None else frames[0].time - origin
+
+
+def _converted(frames, layout, rate):
+    resampler = av.AudioResampler("fltp", layout, rate)
     parts = [part.to_ndarray() for frame in [*frames, None] for part in resampler.resample(frame)]
-    return np.concatenate(parts, 1), 0 if origin is None else frames[0].time - origin
+    return np.concatenate(parts, 1)
+
+
+def write_tones(path, tones, codec="aac", layout="mono", default=(), muxer=None):
+    """Two seconds of video, with a track for each pitch in `tones`. Every channel peaks at 0.9."""
+    with av.open(str(path), "w", options=muxer) as container:
+        seen = container.add_stream("libx264", rate=25, width=32, height=32)
+        tracks = [container.add_stream(codec, rate=48000, layout=layout) for _ in tones]
+        packets = []
+        for number, (track, pitch) in enumerate(zip(tracks, tones, strict=True)):
+            track.disposition = Disposition.default.value if number in default else 0
+            wave = 0.9 * np.sin(2 * np.pi * pitch * np.arange(96000) / 48000).astype("f4")
+            frame = av.AudioFrame.from_ndarray(np.tile(wave, (track.layout.nb_channels, 1)), "fltp", layout)
+            frame.sample_rate, frame.time_base, frame.pts = 48000, Fraction(1, 48000), 0
+            packets += [*track.encode(frame), *track.encode()]
+        for tick in range(50):
+            frame = av.VideoFrame.from_ndarray(_pictures()[tick % 8])
+            frame.pts, frame.time_base = tick, Fraction(1, 25)
+            packets += seen.encode(frame)
+        container.mux(sorted(packets + seen.encode(), key=lambda packet: packet.dts * packet.time_base))
+    return path
 
 
 def stretch(whole, first, samples):

@@ -101,7 +101,7 @@ struct Io {
 };
 
 struct Container {
-  static constexpr int seek_backward = 1, index_keyframe = 1;
+  static constexpr int seek_backward = 1, seek_byte = 2, index_keyframe = 1;
 
   const void* options;
   const char* const* format;  // its name comes first

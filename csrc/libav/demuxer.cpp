@@ -8,6 +8,10 @@ namespace {
 
 constexpr int buffer_size = 4096;
 
+bool is_wave(ByteView head) {
+  return head.size() >= 12 && (!std::memcmp(&head[8], "WAVE", 4) || !std::memcmp(head.data(), "riff", 4));
+}
+
 }  // namespace
 
 void Demuxer::Close::operator()(Io* io) const {
@@ -15,12 +19,14 @@ void Demuxer::Close::operator()(Io* io) const {
   av.free_io(&io);
 }
 
-Demuxer::Demuxer(const Library& av, const std::string& formats, Blocks& file, Bytes header)
+Demuxer::Demuxer(const Library& av, const std::string& formats, Blocks& file, Bytes header, uint64_t end)
     : av_(av),
       file_(file),
       header_(std::move(header)),
+      end_(end),
       io_(nullptr, Close{av}),
       container_(nullptr, Close{av}) {
+  const bool wave = header_.empty() && is_wave(file.from(0));
   auto* buffer = static_cast<uint8_t*>(av.allocate_zeros(buffer_size));
   if (buffer) io_.reset(av.new_io(buffer, buffer_size, 0, this, read, nullptr, move));
   Container* container = io_ ? av.new_container() : nullptr;
@@ -28,8 +34,9 @@ Demuxer::Demuxer(const Library& av, const std::string& formats, Blocks& file, By
   container->io = io_.get();
   container_.reset(container);
   check(av.set_option(container, "format_whitelist", formats.c_str(), 0), "FFmpeg cannot be confined to it");
-  av.set_option(container, "max_probe_packets", "4", 0);  // or it reads seconds of a WAV file to look for DTS
-  container = container_.release();                       // a failure frees it
+  // Or it reads seconds of a WAV file to look for DTS. A transport stream may need many to find it.
+  if (wave) av.set_option(container, "max_probe_packets", "4", 0);
+  container = container_.release();  // a failure frees it
   av.open_container(&container, "", header_.empty() ? nullptr : av.find_format("mov"), nullptr);
   container_.reset(container);
   if (fault_) std::rethrow_exception(fault_);
@@ -46,7 +53,7 @@ int Demuxer::read(void* self, uint8_t* out, int size) noexcept {
   try {
     const ByteView rest = me.position_ < me.header_.size() ? ByteView(me.header_).subspan(me.position_)
                                                            : me.file_.from(me.position_ - me.header_.size());
-    const size_t count = std::min(rest.size(), static_cast<size_t>(size));
+    const size_t count = std::min<uint64_t>({rest.size(), static_cast<size_t>(size), me.end_ - me.position_});
     if (count == 0) return ended;
     std::memcpy(out, rest.data(), count);
     me.position_ += count;

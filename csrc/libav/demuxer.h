@@ -1,6 +1,7 @@
 // A container, opened by libavformat on bytes that we read.
 #pragma once
 
+#include <algorithm>
 #include <exception>
 #include <memory>
 #include <string>
@@ -12,14 +13,16 @@ namespace clipfeed::libav {
 
 class Demuxer {
  public:
-  // FFmpeg opens only these `formats`. It sees a `header`, which must be an MP4's, before the file's bytes.
-  Demuxer(const Library& av, const std::string& formats, Blocks& file, Bytes header = {});
+  // FFmpeg opens only these `formats`. It sees a `header`, which must be an MP4's, before the file's bytes,
+  // and nothing from `end` on.
+  Demuxer(const Library& av, const std::string& formats, Blocks& file, Bytes header = {},
+          uint64_t end = UINT64_MAX);
 
   // None if FFmpeg could not open it.
   std::span<Stream* const> streams() const;
   uint64_t position() const { return position_; }
   // The file ends here, as far as FFmpeg is concerned.
-  void end_at(uint64_t offset) { end_ = offset; }
+  void end_at(uint64_t offset) { end_ = std::min(end_, offset); }
 
  protected:
   struct Close {
@@ -35,7 +38,7 @@ class Demuxer {
   const Library& av_;
   Blocks& file_;
   Bytes header_;
-  uint64_t position_ = 0, end_ = UINT64_MAX;
+  uint64_t position_ = 0, end_;
   std::exception_ptr fault_;  // of the file, which cannot be thrown through FFmpeg
   std::unique_ptr<Io, Close> io_;
   std::unique_ptr<Container, Close> container_;

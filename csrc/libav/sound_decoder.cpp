@@ -31,6 +31,10 @@ void* new_resampler(const Library& av, const SampleFormat& from, int rate, int c
   Layout layout{};
   av.default_layout(&layout, channels);
   av.new_resampler(&context, &layout, planar_float, rate, &from.layout, from.type, from.rate, 0, nullptr);
+  if (!context) return nullptr;
+  // For floats FFmpeg keeps the power and not the level: a mix would pass full scale, and mono lose 3 dB.
+  if (from.layout.channels > channels) av.set_option(context, "rematrix_maxval", "1", 0);
+  if (from.layout.channels == 1 && channels == 2) av.set_option(context, "rematrix_volume", "sqrt(2)", 0);
   return context;
 }
 

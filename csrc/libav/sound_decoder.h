@@ -31,7 +31,7 @@ class SoundDecoder {
   Owned<void> context_;
 };
 
-// Converts one unbroken stretch of sound to planar floats, with FFmpeg's default filter and mix.
+// Converts one unbroken stretch of sound to planar floats, with FFmpeg's default filter.
 class Resampler {
  public:
   // At most `samples` will be added.

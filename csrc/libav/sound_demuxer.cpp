@@ -3,11 +3,19 @@
 #include <cmath>
 
 namespace clipfeed::libav {
-SoundDemuxer::SoundDemuxer(const Library& av, const std::string& formats, Blocks& file, Bytes header)
-    : Demuxer(av, formats, file, std::move(header)) {
+namespace {
+
+// These have no timestamps until a frame has been decoded. Elsewhere that would decode pictures.
+constexpr std::string_view bare_formats[] = {"aac",  "ac3", "dts", "dtshd", "eac3",
+                                             "loas", "mlp", "mp3", "tak",   "truehd"};
+
+}  // namespace
+
+SoundDemuxer::SoundDemuxer(const Library& av, const std::string& formats, Blocks& file,
+                           const media::SoundIndex& index, Bytes header)
+    : Demuxer(av, formats, file, std::move(header), index.stop), index_(index.stream) {
   if (!container_) throw FormatError("it is damaged: FFmpeg cannot open its sound");
-  // Raw AAC and MP3 have no timestamps until a frame has been decoded. Elsewhere this would decode pictures.
-  if (const std::string_view format = *container_->format; format == "aac" || format == "mp3")
+  if (std::ranges::count(bare_formats, std::string_view(*container_->format)))
     check(av.study_streams(container_.get(), nullptr), "its sound is damaged");
 }
 
@@ -25,6 +33,8 @@ std::optional<Owned<Packet>> SoundDemuxer::next() {
         packet->stream != (index_ < 0 ? (*audio)->index : index_))
       continue;
     index_ = packet->stream;
+    if (stream().parameters->type != Parameters::audio)
+      throw FormatError("its audio track is not where it was");
     if (stream().tick.num <= 0 || stream().tick.den <= 0) throw FormatError("its sound has no clock");
     for (Stream* other : streams) {
       if (other->index != index_) other->discard = Stream::discard_all;
@@ -49,6 +59,11 @@ void SoundDemuxer::seek(int64_t timestamp, uint64_t offset) {
   av_.add_index_entry(container_->streams[index_], static_cast<int64_t>(offset), timestamp, 0, 0,
                       Container::index_keyframe);
   check(av_.seek(container_.get(), index_, timestamp, Container::seek_backward),
+        "it is damaged: its sound cannot be found");
+}
+
+void SoundDemuxer::jump(uint64_t offset) {
+  check(av_.seek(container_.get(), index_, static_cast<int64_t>(offset), Container::seek_byte),
         "it is damaged: its sound cannot be found");
 }
 

@@ -1,17 +1,19 @@
-// The packets of a file's first audio track, from the libavformat that PyAV has loaded.
+// The packets of a file's audio track, from the libavformat that PyAV has loaded.
 #pragma once
 
 #include <optional>
 
 #include "libav/demuxer.h"
+#include "media/sound.h"
 
 namespace clipfeed::libav {
 
 class SoundDemuxer : public Demuxer {
  public:
-  SoundDemuxer(const Library& av, const std::string& formats, Blocks& file, Bytes header = {});
+  SoundDemuxer(const Library& av, const std::string& formats, Blocks& file, const media::SoundIndex& index,
+               Bytes header = {});
 
-  // Nothing after the last. The first call chooses the track, and must come before any other.
+  // Nothing after the last. The first call finds the track, and must come before any other.
   std::optional<Owned<Packet>> next();
   const Stream& stream() const { return *container_->streams[index_]; }
   double tick() const { return static_cast<double>(stream().tick.num) / stream().tick.den; }
@@ -20,9 +22,11 @@ class SoundDemuxer : public Demuxer {
   void seek(double seconds);
   // To a packet whose place is known.
   void seek(int64_t timestamp, uint64_t offset);
+  // To a byte of a stream whose packets carry their own timestamps.
+  void jump(uint64_t offset);
 
  private:
-  int index_ = -1;
+  int index_;
 };
 
 }  // namespace clipfeed::libav

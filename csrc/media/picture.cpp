@@ -41,6 +41,7 @@ void inspect_hevc(const Coding& coding, const std::vector<ByteView>& units, Pict
     picture.shown = true;
     picture.entry_point = type >= 16 && type <= 23;
     picture.idr = type == 19 || type == 20;
+    picture.trailing = type <= 5;
     picture.radl = type == 6 || type == 7;
     picture.reference |= type > 14 || type % 2 == 1 || (unit[1] & 7) - 1 < coding.top_temporal_layer;
     picture.bidirectional = true;  // only the sequence header could say otherwise

@@ -16,6 +16,7 @@ struct Picture {
   bool reference = true;       // later pictures may need it
   bool bidirectional = false;  // it may display before pictures decoded earlier
   bool radl = false;           // HEVC: displays before its keyframe, yet needs nothing older
+  bool trailing = false;       // HEVC: displays after its keyframe
   Bytes sequence_unit;         // an in-band sequence parameter set
   Bytes parameter_sets;        // all in-band parameter sets, framed as in the packet
   Bytes encoder_note;          // H.264's user data, framed as in the packet

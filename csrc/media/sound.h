@@ -16,6 +16,13 @@ struct SoundIndex {
   uint64_t end = 0;          // no packet reaches past this offset; unused in MP4
   double byte_rate = 0;      // of the whole file, to guess a window's bytes without marks
   std::vector<Mark> marks;   // rising
+  int stream = -1;           // among all the file's tracks; by default the first that is audio
+  // Nothing outside these bytes is heard: other recordings of a joined file, or what follows the last frame.
+  uint64_t start = 0, stop = UINT64_MAX;
+
+  // What tells whether a release mixed it otherwise. Reading does not need them.
+  int channels = 0;  // or 0 if the header cannot tell
+  bool is_first = true;
 };
 
 }  // namespace clipfeed::media

@@ -31,6 +31,22 @@ void adopt_messages(Track& track, const Messages& messages) {
   if (messages.transfer) track.coding.colour.transfer = *messages.transfer;
 }
 
+// A cut may stamp HEVC's first keyframe later than pictures that display after it, which would then pass for
+// leading ones. Its time is put right if no edit shows it. Otherwise only a decoder knows the order.
+bool restamp_late_start(Track& track, PacketReader& reader) {
+  const uint32_t first = track.keys.front();
+  const size_t end = track.keys.size() > 1 ? track.keys[1] : track.packets.size();
+  Packet& key = track.packets[first];
+  const int64_t stamped = key.pts;
+  for (uint32_t i = first + 1; i < end; ++i) {
+    const Packet& packet = track.packets[i];
+    if (packet.pts > key.pts || packet.missing || packet.size == 0) continue;
+    if (peek(track, reader, i).trailing && packet.pts < stamped) key.pts = packet.pts - 1;
+  }
+  const auto starts_later = [&](const Edit& edit) { return edit.begin > stamped; };
+  return key.pts == stamped || (!track.edits.empty() && std::ranges::all_of(track.edits, starts_later));
+}
+
 // Hides what a decoder cannot show: all before the first keyframe, and its undecodable leading pictures.
 bool hide_broken_start(Track& track, PacketReader& reader) {
   Coding& coding = track.coding;
@@ -111,24 +127,25 @@ std::vector<uint32_t> display_order(const std::vector<int64_t>& timestamps) {
 
 bool number_frames(Track& track, PacketReader& reader) {
   if (track.coding.has_units()) flag_first_entry_point(track, reader);
-  std::vector<int64_t> timestamps;
   int64_t latest = INT64_MIN;
   for (uint32_t i = 0; i < track.packets.size(); ++i) {
     const Packet& packet = track.packets[i];
-    timestamps.push_back(packet.pts);
     track.truncated |= packet.missing;
     if (packet.key) track.keys.push_back(i);
     if (packet.key && packet.pts < latest) return false;  // the clock restarts, as in joined recordings
     latest = std::max(latest, packet.pts);
     if (track.coding.codec == "mpeg4" && packet.size <= mpeg4_placeholder_bytes) return false;
   }
+  if (track.keys.empty() || (track.coding.is_hevc() && !restamp_late_start(track, reader))) return false;
+  std::vector<int64_t> timestamps(track.packets.size());
+  std::ranges::transform(track.packets, timestamps.begin(), &Packet::pts);
   std::vector<uint32_t> order = display_order(timestamps);
   for (uint32_t display_index = 0; display_index < order.size(); ++display_index) {
     if (order[display_index] > display_index)
       track.reorder_depth = std::max(track.reorder_depth, order[display_index] - display_index);
   }
   track.order_unknown = track.reorder_depth == 0;
-  if (track.keys.empty() || track.reorder_depth > max_reorder_depth) return false;
+  if (track.reorder_depth > max_reorder_depth) return false;
   if (!hide_broken_start(track, reader)) return false;
   track.order_unknown &= track.coding.may_reorder;
   check_frame_size(track.coding.width, track.coding.height);

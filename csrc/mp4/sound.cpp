@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "io/read_ahead.h"
+#include "mp4/channels.h"
 #include "mp4/timing.h"
 #include "mp4/top_level.h"
 
@@ -25,26 +26,47 @@ int64_t tagged_delay(const Box& moov) {
   return delay;
 }
 
-}  // namespace
+struct Candidate {
+  Box trak;
+  int stream;
+  bool enabled;
+};
 
-std::optional<Box> find_sound(const Box& moov) {
-  std::optional<Box> found;
+// The audio tracks that have samples, or may get them from fragments.
+std::vector<Candidate> audio_tracks(const Box& moov) {
+  std::vector<Candidate> found;
+  const bool fragmented = moov.find("mvex").has_value();
+  int count = 0;
   moov.each_child([&](const Box& trak) {
-    const auto handler = found || trak.type != "trak" ? std::nullopt : descend(trak, {"mdia", "hdlr"});
+    if (trak.type != "trak") return;
+    const int stream = count++;
+    const auto handler = descend(trak, {"mdia", "hdlr"}), header = trak.find("tkhd");
     if (!handler || handler->body.size() < 12 || Cursor(handler->body.subspan(8)).u32() != 0x736F756E)
       return;  // "soun"
     const auto durations = descend(trak, {"mdia", "minf", "stbl", "stts"});
-    if (!durations || durations->body.size() > 8 || moov.find("mvex")) found = trak;
+    if (!durations || durations->body.size() > 8 || fragmented)
+      found.push_back({trak, stream, header && header->body.size() >= 4 && (header->body[3] & 1)});
   });
   return found;
 }
 
-SoundTrack::SoundTrack(const Box& moov) : mvex(moov.find("mvex")) {
-  const auto trak = find_sound(moov);
-  if (!trak) throw FormatError("it has no audio track");
-  const Box mdia = trak->get("mdia");
+// The first that is enabled, or else the first.
+const Candidate& default_of(const std::vector<Candidate>& tracks) {
+  if (tracks.empty()) throw FormatError("it has no audio track");
+  const auto enabled = std::ranges::find_if(tracks, &Candidate::enabled);
+  return enabled == tracks.end() ? tracks.front() : *enabled;
+}
+
+}  // namespace
+
+SoundTrack::SoundTrack(const Box& moov, int stream) : mvex(moov.find("mvex")) {
+  const auto tracks = audio_tracks(moov);
+  const auto found = stream < 0 ? tracks.begin() : std::ranges::find(tracks, stream, &Candidate::stream);
+  if (found == tracks.end()) throw FormatError("it has no audio track");
+  const Box& trak = found->trak;
+  const Box mdia = trak.get("mdia");
   stbl = mdia.get("minf").get("stbl");
-  FullBox movie_header(moov.get("mvhd")), header(trak->get("tkhd")), media_header(mdia.get("mdhd"));
+  FullBox movie_header(moov.get("mvhd")), header(trak.get("tkhd")), media_header(mdia.get("mdhd"));
   id = after_dates(header);
   timescale = after_dates(media_header);
   if (timescale == 0) throw FormatError("its header is damaged: the audio track has no timescale");
@@ -57,7 +79,7 @@ SoundTrack::SoundTrack(const Box& moov) : mvex(moov.find("mvex")) {
       throw FormatError("its header is damaged: its sound never ends");
     tabled_ticks += ticks;
   }
-  edits = read_edits(*trak, static_cast<double>(timescale) / std::max(after_dates(movie_header), 1u));
+  edits = read_edits(trak, static_cast<double>(timescale) / std::max(after_dates(movie_header), 1u));
   // Only the last edit may be open-ended, or the same moment would be heard twice.
   for (size_t i = 0; i + 1 < edits.size(); ++i) {
     if (edits[i].end == INT64_MAX) edits[i].end = edits[i].begin;
@@ -71,13 +93,19 @@ SoundTrack::SoundTrack(const Box& moov) : mvex(moov.find("mvex")) {
 
 SoundFinder::SoundFinder(const Box& moov, uint64_t moov_end, uint64_t file_size)
     : samples_(fragment_, file_size), room_(file_size) {
-  if (!find_sound(moov)) return;
+  const auto tracks = audio_tracks(moov);
+  if (tracks.empty()) return;
+  const Candidate& chosen = default_of(tracks);
   index_.emplace();
+  index_->stream = chosen.stream;
+  index_->is_first = &chosen == &tracks.front();
+  if (const auto stsd = descend(chosen.trak, {"mdia", "minf", "stbl", "stsd"}))
+    index_->channels = count_channels(*stsd);
   index_->header_offset = moov_end - moov.body.size();
   index_->header_size = moov.body.size();
   if (!moov.find("mvex")) return;
   try {
-    track_.emplace(moov);
+    track_.emplace(moov, chosen.stream);
     samples_.read_fragment_defaults(*track_->mvex);
     samples_.resume_at(track_->tabled_ticks);
   } catch (const FormatError&) {
@@ -116,7 +144,7 @@ std::optional<SoundFile> read_sound_file(ByteSource& source) {
   if (!header) throw FormatError("it has no index (moov box); its recording or download did not finish");
   const Box moov{"moov", *header};
   if (moov.find("cmov")) return {};
-  const SoundTrack track(moov);
+  const SoundTrack track(moov, default_of(audio_tracks(moov)).stream);
   SoundFinder finder(moov, file.end(), source.size());
   ReadAhead blocks(source, small_fragment);
   TopLevel rest(blocks, file.end());

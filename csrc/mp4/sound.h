@@ -1,15 +1,13 @@
-// The first audio track of an MP4 or MOV file.
+// The audio track of an MP4 or MOV file.
 #pragma once
 
 #include "mp4/samples.h"
 
 namespace clipfeed::mp4 {
 
-// The box of the first audio track that has samples, or may get them from fragments.
-std::optional<Box> find_sound(const Box& moov);
-
 struct SoundTrack {
-  explicit SoundTrack(const Box& moov);
+  // `stream` is as in a `SoundIndex`.
+  SoundTrack(const Box& moov, int stream);
 
   Box stbl;
   std::optional<Box> mvex;

@@ -32,6 +32,11 @@ int64_t ticks(double seconds, double tick) {
   return std::llround(std::clamp(seconds / tick, -most, most));
 }
 
+void advance(SoundDemuxer& demuxer, std::optional<Owned<Packet>>& packet) {
+  packet.reset();
+  if (auto next = demuxer.next()) packet.emplace(std::move(*next));
+}
+
 // The packets from a window's pre-roll to its post-roll.
 struct Packets {
   Packets(SoundDemuxer& demuxer, std::optional<Owned<Packet>> packet, const Clock& clock,
@@ -51,8 +56,7 @@ struct Packets {
       }
       if (static_cast<double>(list.size()) > most || bytes > media::max_packet_bytes)
         throw FormatError("it is damaged: the clock of its sound does not advance");
-      packet.reset();
-      if (auto next = demuxer.next()) packet.emplace(std::move(*next));
+      advance(demuxer, packet);
     }
   }
   static size_t size(const Owned<Packet>& packet) { return static_cast<size_t>(packet->size); }
@@ -118,7 +122,7 @@ void read_mp4(const Library& av, Blocks& file, const mp4::SoundTrack& track, con
     auto excerpt =
         mp4::cut_sound(track, index, file, ticks(begin - lead, tick), ticks(end + post_roll, tick));
     if (excerpt.header.empty()) continue;
-    SoundDemuxer demuxer(av, "mov", file, std::move(excerpt.header));
+    SoundDemuxer demuxer(av, "mov", file, {}, std::move(excerpt.header));
     auto first = demuxer.next();
     if (!first) throw FormatError("it is damaged: its sound cannot be read");
     const Clock clock{demuxer.tick(), *seconds(excerpt.start)};
@@ -162,8 +166,12 @@ void read_demuxed(const Library& av, const std::string& formats, Blocks& file, c
                   const Window& window) {
   for (double back = lead;; back *= 4) {  // not every demuxer lands where it is told to
     file.expect_nothing();
-    SoundDemuxer demuxer(av, formats, file);
+    SoundDemuxer demuxer(av, formats, file, index);
     auto packet = demuxer.next();
+    if (packet && index.start > 0) {
+      demuxer.jump(index.start);
+      advance(demuxer, packet);
+    }
     if (!packet) throw FormatError("it is damaged: its sound cannot be read");
     const Clock clock{demuxer.tick()};
     const Extent extent = extent_of(av, demuxer.stream(), *packet->get(), clock);
@@ -171,10 +179,7 @@ void read_demuxed(const Library& av, const std::string& formats, Blocks& file, c
     const double last = clock(index.last).value_or(0), from = std::min(window.start, last) - back;
     const double to = window.end() + post_roll;
     const bool sought = seek(demuxer, file, index, from, to, extent.opening);
-    if (sought) {
-      packet.reset();
-      if (auto next = demuxer.next()) packet.emplace(std::move(*next));
-    }
+    if (sought) advance(demuxer, packet);
     const Packets packets(demuxer, std::move(packet), clock, window);
     if (sought && !(packets.first && *packets.first <= window.start - settling)) continue;
     if (packets.latest < std::min(to, last - lead))
@@ -193,7 +198,7 @@ void read_windows(const Library& av, const std::string& formats, ByteSource& sou
     return;
   }
   const Bytes header = source.read(index.header_offset, std::min(index.header_size, media::max_header_bytes));
-  const mp4::SoundTrack track({"moov", header});
+  const mp4::SoundTrack track({"moov", header}, index.stream);
   for (const Window& window : windows) read_mp4(av, file, track, index, window);
 }
 

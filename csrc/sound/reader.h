@@ -1,4 +1,4 @@
-// Reads windows of a file's first audio track.
+// Reads windows of a file's audio track.
 #pragma once
 
 #include "media/sound.h"

@@ -151,6 +151,7 @@ static_assert(SideData::display_matrix == AV_FRAME_DATA_DISPLAYMATRIX);
 static_assert(SideData::skip_samples == AV_FRAME_DATA_SKIP_SAMPLES);
 static_assert(Layout::in_mask_order == AV_CHANNEL_ORDER_NATIVE);
 static_assert(Stream::discard_all == AVDISCARD_ALL);
+static_assert(Container::seek_byte == AVSEEK_FLAG_BYTE);
 static_assert(Stream::cover_art == AV_DISPOSITION_ATTACHED_PIC);
 static_assert(Io::ask_size == AVSEEK_SIZE);
 static_assert(Container::seek_backward == AVSEEK_FLAG_BACKWARD);

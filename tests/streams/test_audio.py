@@ -172,3 +172,18 @@ def test_mistakes(data):
         loader_of(data, audio=True)
     with pytest.raises(ValueError, match="'wave' is neither"):
         loader_of(data, audio=Audio(RATE, source="wave"))
+
+
+def test_a_row_that_names_no_file_has_its_videos_track(tmp_path):
+    for name in "ab":
+        write_sound(tmp_path / f"{name}.mp4", seconds=1)
+    write_video(tmp_path / "c.mp4")
+    voice = write_sound(tmp_path / "voice.aiff", "pcm_s16be", 8000, "mono", 1, video=None)
+    (tmp_path / "m.csv").write_text("path,text,audio\nb.mp4,x,\na.mp4,x,voice.aiff\nc.mp4,x,\n")
+    with serve_http(tmp_path) as server:
+        for manifest in (tmp_path / "m.csv", f"{server.url}/m.csv"):
+            loader = loader_of(manifest, None, audio=Audio(RATE, source="audio"), shuffle=False, start="head", batch_size=3)
+            own, named, silent = clips_of(loader)
+            assert_from_first_frame(own, tmp_path / "b.mp4", tmp_path / "b.mp4", RATE // 5)
+            assert_from_first_frame(named, tmp_path / "a.mp4", voice, RATE // 5)
+            assert not silent["has_audio"]

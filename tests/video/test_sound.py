@@ -12,7 +12,7 @@ from clipfeed.media.audio import describe_sound, read_sound
 from clipfeed.media.containers import open_video
 from clipfeed.storage.opening import open_source
 from tests.media import write_image, write_video
-from tests.sounds import chirp, decode_sound, lag, stretch, write_sound
+from tests.sounds import chirp, decode_sound, lag, stretch, write_sound, write_tones
 from tests.video.boxes import patch
 
 RATE = 16000
@@ -61,6 +61,7 @@ WITH_VIDEO = [
     ("ts", "aac", 44100, {"delay": 0.2}),
     ("ts", "libmp3lame", 48000, {}),
     ("ts", "libopus", 48000, {}),
+    ("ts", "dca", 48000, {}),
     ("flv", "aac", 44100, {}),
     ("flv", "libmp3lame", 22050, {"delay": -0.4}),
     ("mpg", "mp2", 44100, {"video": "mpeg2video"}),
@@ -79,6 +80,9 @@ ALONE = [
     ("wav", "pcm_s16le", 44100), ("flac", "flac", 44100), ("mp3", "libmp3lame", 44100), ("m4a", "aac", 44100),
     ("aac", "aac", 44100), ("ogg", "vorbis", 44100), ("opus", "libopus", 48000), ("mka", "libopus", 48000),
     ("oga", "flac", 8000), ("wav", "pcm_s24le", 44101), ("mp2", "mp2", 48000),
+    ("aiff", "pcm_s16be", 44100), ("caf", "pcm_s16le", 44100), ("caf", "alac", 44100), ("w64", "pcm_f32le", 48000),
+    ("au", "pcm_mulaw", 8000), ("wv", "wavpack", 44100), ("tta", "tta", 44100), ("voc", "pcm_s16le", 22050),
+    ("thd", "truehd", 48000), ("dts", "dca", 48000), ("sox", "pcm_s32le", 16000), ("latm", "aac", 48000),
 ]  # fmt: skip
 
 
@@ -89,6 +93,60 @@ def test_a_file_of_its_own(tmp_path, suffix, codec, rate):
     assert_like_whole(path, starts, alone=True, tolerance=TOLERANCES.get(codec, 1e-5))
     with open_source(path) as source:
         assert describe_sound(source)[1] == pytest.approx(8, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec", "rate"), [("ac3", "ac3", 44100), ("eac3", "eac3", 48000), ("amr", "libopencore_amrnb", 8000)]
+)
+def test_a_file_whose_decoder_makes_up_noise(tmp_path, suffix, codec, rate):
+    path = write_sound(tmp_path / f"a.{suffix}", codec, rate, "mono", video=None)
+    assert_like_whole(path, [*STARTS, 7.5], alone=True, tolerance=0.01)
+
+
+@pytest.mark.parametrize("size", [0, 0x7FFFF024, 0x7FFFFFFF, 0x80000024, 0xFFFFFFFF], ids=hex)
+def test_a_wav_that_was_written_to_a_pipe(tmp_path, size):
+    whole = write_sound(tmp_path / "whole.wav", "pcm_s16le", video=None)
+    data = bytearray(whole.read_bytes())
+    struct.pack_into("<I", data, 4, size)
+    struct.pack_into("<I", data, data.index(b"data") + 4, size if size in (0, 0xFFFFFFFF) else size - 36)
+    (path := tmp_path / "a.wav").write_bytes(data)
+    assert_like_whole(path, [0, 3.48, 7.5], alone=True, original=whole)
+
+
+TAILS = {
+    "zeros": bytes(3000),
+    "ones": b"\xff" * 3000,
+    "text": b"LYRICSBEGIN" + b"la " * 99 + b"LYRICS200",
+    "tag": b"TAG" + bytes(125),
+    "cover": b"APETAGEX" + np.random.default_rng(0).bytes(60_000),
+}
+
+
+@pytest.mark.parametrize("tail", TAILS)
+@pytest.mark.parametrize(("suffix", "codec"), [("mp3", "libmp3lame"), ("aac", "aac"), ("ac3", "ac3")])
+@pytest.mark.parametrize("seconds", [1, 5])
+def test_bytes_after_the_last_frame(tmp_path, suffix, codec, tail, seconds):
+    whole = write_sound(tmp_path / f"whole.{suffix}", codec, seconds=seconds, video=None)
+    (path := tmp_path / f"a.{suffix}").write_bytes(whole.read_bytes() + TAILS[tail])
+    got, want = (windows(x, [0, seconds - 0.5], alone=True) for x in (path, whole))
+    assert want[1].any() and np.array_equal(got[..., : RATE // 2], want[..., : RATE // 2])
+    assert not got[1, :, RATE * 6 // 10 :].any()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "muxer"), [("mkv", {"default_mode": "passthrough"}), ("mp4", None), ("mov", FRAGMENTS)]
+)
+@pytest.mark.parametrize(("default", "pitch"), [((), 300), ((2,), 900), ((1, 2), 600)])
+def test_the_default_track_is_heard(tmp_path, suffix, muxer, default, pitch):
+    path = write_tones(tmp_path / f"a.{suffix}", [300, 600, 900], default=default, muxer=muxer)
+    assert np.abs(np.fft.rfft(windows(path, [0.5])[0, 0])).argmax() == pitch
+
+
+@pytest.mark.parametrize("layout", ["mono", "stereo", "5.1", "7.1"])
+@pytest.mark.parametrize("channels", [1, 2])
+def test_a_mix_keeps_the_level(tmp_path, layout, channels):
+    path = write_tones(tmp_path / "a.mkv", [440], "flac", layout)
+    assert windows(path, [0.5], channels=channels)[0].max(1) == pytest.approx([0.9] * channels, abs=0.001)
 
 
 def test_an_mp3_without_a_header(tmp_path):
@@ -247,6 +305,57 @@ def test_a_jump_of_the_clock_is_closed_for_the_sound_too(tmp_path):
     ]
     (path := tmp_path / "a.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
     assert [lag(got, 1, RATE) for got in windows(path, [1, 4])[:, 0]] == [0, 0]
+
+
+def joined(folder, offsets, suffix="ts", codec="aac", mute=(), **options):
+    """Recordings of three seconds, whose clocks start at the `offsets`."""
+    data = b""
+    for number, offset in enumerate(offsets):
+        muxer, edit = {"output_ts_offset": str(offset)}, (lambda _: []) if number in mute else None
+        part = folder / f"{number}.{suffix}"
+        data += write_sound(part, codec, 48000, "mono", 3, muxer=muxer, edit=edit, **options).read_bytes()
+    (path := folder / f"a.{suffix}").write_bytes(data)
+    return path
+
+
+@pytest.mark.parametrize(
+    "offsets", [(1, 1, 1), (1, 3.92, 6.84), (1, 3.6, 5), (30, 2, 500), (900, 1, 1), (1, 4, 1)], ids=str
+)
+@pytest.mark.parametrize(
+    ("suffix", "codec", "options"),
+    [("ts", "aac", {}), ("ts", "mp2", {"delay": -0.4}), ("mpg", "mp2", {"video": "mpeg2video"})],
+)
+def test_sound_stays_with_its_picture_across_joins(tmp_path, offsets, suffix, codec, options):
+    path = joined(tmp_path, offsets, suffix, codec, **options)
+    with open_video(path) as video:
+        times = video.info.times
+    assert len(times) == 225
+    alone = windows(tmp_path / f"0.{suffix}", [0.2, 2], 0.5)[:, 0]
+    for first in (0, 75, 150):
+        for got, want, at in zip(windows(path, times[[first + 5, first + 50]], 0.5)[:, 0], alone, (0.2, 2), strict=True):
+            at -= options.get("delay", 0)
+            assert got.any() and lag(got, at, RATE) == pytest.approx(lag(want, at, RATE), abs=0.001)
+
+
+def test_a_window_across_a_restart(tmp_path):
+    got = windows(joined(tmp_path, (1, 1)), [2.5])[0, 0]
+    assert [lag(got[: RATE // 2], 2.5, RATE), lag(got[RATE // 2 :], 0, RATE)] == [0, 0]
+
+
+@pytest.mark.parametrize("mute", [1, 2])
+def test_a_joined_recording_without_sound_is_silent(tmp_path, mute):
+    got = windows(joined(tmp_path, (1, 1, 1), mute=[mute]), [1, 4, 7])[:, 0]
+    assert [x.any() for x in got] == [part != mute for part in range(3)]
+
+
+def test_sound_that_outlasts_its_recording_gives_way_to_the_next(tmp_path):
+    parts = [
+        write_sound(tmp_path / f"{at}.ts", layout="mono", seconds=4, ticks=range(75), muxer={"output_ts_offset": str(at)})
+        for at in (1, 4)
+    ]
+    (path := tmp_path / "a.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    got = windows(path, [2, 3, 5])[:, 0]
+    assert [lag(x, at, RATE) for x, at in zip(got, (2, 0, 2), strict=True)] == [0, 0, 0]
 
 
 def test_no_track_is_silence(tmp_path):

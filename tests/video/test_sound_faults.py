@@ -52,6 +52,12 @@ def test_files_without_sound_are_refused(tmp_path):
         ("mka", "aac"),
         ("m4a", "aac"),
         ("mp3", "libmp3lame"),
+        ("aiff", "pcm_s16be"),
+        ("caf", "pcm_s16le"),
+        ("w64", "pcm_s16le"),
+        ("au", "pcm_s16be"),
+        ("wv", "wavpack"),
+        ("tta", "tta"),
     ],
 )
 def test_a_truncated_file_is_refused(tmp_path, suffix, codec):
@@ -86,9 +92,10 @@ def test_a_damaged_audio_header_spares_the_video(tmp_path):
         read(path, video.sound, 0)
 
 
-def test_sound_after_the_clock_restarts_is_refused(tmp_path):
+def test_sound_after_a_restart_that_no_picture_shares_is_refused(tmp_path):
     part = write_sound(tmp_path / "part.ts", seconds=3)
-    (path := tmp_path / "a.ts").write_bytes(part.read_bytes() * 2)
+    later = write_sound(tmp_path / "later.ts", seconds=3, delay=-3.08)
+    (path := tmp_path / "a.ts").write_bytes(part.read_bytes() + later.read_bytes())
     sound = describe(path)
     assert np.array_equal(read(path, sound, 1), read(part, describe(part), 1))
     with pytest.raises(VideoError, match="clock restarts"):
@@ -102,7 +109,7 @@ def test_the_stored_bytes_keep_their_meaning(tmp_path):
         "01" + "00" * 16 + "003c000000000000 0000010000000000 00007a46 01000000" + "00" * 14 + "e03f"
     )
     assert np.array_equal(read(path, stored, 0), read(path, describe(path), 0.5))
-    for bad, cause in [(b"\2" + stored[1:], "later release"), (stored[:-3], "index is damaged")]:
+    for bad, cause in [(b"\3" + stored[1:], "later release"), (stored[:-3], "index is damaged")]:
         with pytest.raises(VideoError, match=cause):
             read(path, bad, 0)
 

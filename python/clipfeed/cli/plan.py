@@ -13,6 +13,7 @@ from clipfeed.cli._plan_page import render_page
 from clipfeed.index.view import IndexView
 from clipfeed.loader.pipeline import LoadedDataset
 from clipfeed.plan.summary import summarise
+from clipfeed.records.arrow import lengths
 from clipfeed.storage.atomic import atomic_write
 from clipfeed.streams.renditions.frame_cache import cache_bytes
 
@@ -79,13 +80,8 @@ def _cached_streams(view: IndexView) -> int:
 def _stream_counts(part: LoadedDataset) -> dict[str, int | None]:
     """None where there is nothing to count."""
     view, silent = part.view, None
-    if heard := view.streams.get("audio"):
-        lengths = (
-            view.pick(heard.partners.values("sound", np.int32))
-            if heard.partners
-            else view.stored("sound", np.int32)
-        )
-        silent = int(((lengths == 0) & (part.planner.assign(0) >= 0)).sum())
+    if "audio" in view.streams:
+        silent = int(((view.of_sounds(lengths) == 0) & (part.planner.assign(0) >= 0)).sum())
     paired = any(partners for _, partners, _ in view.streams.values())
     return {"silent": silent, "without_partner": view.unpaired if paired else None}
 

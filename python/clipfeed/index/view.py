@@ -3,7 +3,7 @@
 import json
 import math
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
@@ -88,6 +88,21 @@ class IndexView:
     def stored(self, name: str, dtype: Any) -> NDArray[Any]:
         """Each sample's number in a field of its whole file's record; for text and bytes, their length."""
         return self.pick(self.index._table.values(name, dtype))
+
+    def of_sounds(self, measure: Callable[[Any], NDArray[np.int64]]) -> NDArray[np.int64]:
+        """A number for the `sound` that each sample is heard with: its partner's, or else its video's.
+
+        `measure` is given pieces of that column.
+        """
+
+        def measured(index: Index) -> NDArray[np.int64]:
+            return np.concatenate([np.empty(0, np.int64), *map(measure, index._table.column("sound"))])
+
+        by_row = measured(self.index)
+        if partners := self.streams["audio"].partners:
+            named = partners.values("size", np.int64) > 0
+            by_row[named] = measured(partners.index)[named[partners.found]]
+        return self.pick(by_row)
 
     def position(self, sample: int) -> int:
         """The sample's row in the index."""

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from clipfeed._native import FormatError, clip
 from clipfeed.collate import Padding, Sample
@@ -16,9 +17,10 @@ from clipfeed.media import libav
 from clipfeed.media.audio import read_sound
 from clipfeed.media.containers import open_video
 from clipfeed.media.containers.demuxer import FORMATS
-from clipfeed.media.containers.sound import Sound
+from clipfeed.media.containers.sound import Sound, revisions_of
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness
+from clipfeed.records.arrow import characters, numbers
 from clipfeed.records.probing import AUDIO, Probe
 from clipfeed.records.record import Record
 from clipfeed.storage.source import ByteSource
@@ -45,6 +47,8 @@ class AudioReader(AttachedReader, NativeReader):
         """It has the `fps` and the `num_frames` of what the windows are drawn from."""
         video, options = view.record(sample), self.options
         record = video if self.shares_file else super().record(view, sample)
+        if not record.blob.size:  # its row names no file
+            record = video
         frames = int(count_frames(video.num_frames, video.fps, view.extent(sample)))
         return record._replace(fps=options.fps or video.fps / options.stride, num_frames=frames)
 
@@ -59,9 +63,10 @@ class AudioReader(AttachedReader, NativeReader):
             return None
         track = None
         with suppress(FormatError):
-            anchors, where = Sound.unpack(record.sound) if record.sound else ([], None)
-            if where and len(anchors) == 1 and np.isfinite(anchors[0][1]):
-                track = FORMATS, where, anchors[0][1]
+            sound = Sound.unpack(record.sound) if record.sound else None
+            if sound and len(sound.anchors) == 1 and np.isfinite(sound.anchors[0][1]):
+                where = sound.at(0)
+                track = where and (FORMATS, where, sound.anchors[0][1])
         if record.sound and not track:
             return None
         return clip.SoundJob(
@@ -70,7 +75,7 @@ class AudioReader(AttachedReader, NativeReader):
         )  # fmt: skip
 
     def remote(self, record: Record, shape: Bucket, windows: int, shown: Shown) -> RemoteMedia | None:
-        if self.shares_file or record.blob.is_in_place:
+        if self.shares_file or record.blob.is_in_place or not record.sound:
             return None
         seconds = windows * self._samples(record, shape) / self._audio.sample_rate
         return RemoteStretch(record, (seconds + 2) / max(1, record.duration))
@@ -82,6 +87,9 @@ class AudioReader(AttachedReader, NativeReader):
     @contextmanager
     def open(self, record: Record, file: ByteSource | None = None) -> Iterator[OpenStream]:
         yield OpenStream(Timeline(np.empty(0), []), partial(self._read, record, file))
+
+    def revisions(self, view: IndexView) -> NDArray[np.int64]:
+        return view.of_sounds(lambda x: revisions_of(characters(x), numbers(x), self._audio.channels))
 
     def paddings(self, samples: Sequence[Sample]) -> dict[str, Padding]:
         sounds = [sample.get("audio") for sample in samples]  # a transform may have made anything of them
@@ -107,7 +115,7 @@ class AudioReader(AttachedReader, NativeReader):
 
     def _is_unknown(self, record: Record) -> bool:
         """Whether the index has not looked for it."""
-        return self.shares_file and not record.blob.header_size
+        return not record.blob.header_size
 
     def _samples(self, record: Record, shape: Bucket) -> int:
         frames = record.num_frames if self.options.sampling == "even" else shape.frames

@@ -13,7 +13,8 @@ using namespace clipfeed;
 
 void cut_excerpts(ByteSource& source, const media::SoundIndex& index) {
   const Bytes header = source.read(index.header_offset, index.header_size);
-  const mp4::SoundTrack track({"moov", header});
+  const mp4::SoundTrack track({"moov", header}, index.stream);
+  require(index.channels >= 0 && index.channels <= 64, "the count of channels is in range");
   const int64_t second = track.timescale,
                 end = std::min(std::max(track.tabled_ticks, index.last), int64_t{1} << 60);
   for (const int64_t begin : {-second, second / 2, end / 2, end - second / 2}) {

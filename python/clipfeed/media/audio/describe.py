@@ -1,6 +1,8 @@
 """Probes a file that gives a video its sound."""
 
 import math
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -14,12 +16,24 @@ from clipfeed.media.audio.read import read_sound
 from clipfeed.media.containers import open_video
 from clipfeed.media.containers.base import video_errors
 from clipfeed.media.containers.demuxer import demux, open_container
-from clipfeed.media.containers.sound import Sound, SoundScan
+from clipfeed.media.containers.sound import Piece, Sound
+from clipfeed.media.containers.sound_scan import BARE, SoundScan, default_track
 from clipfeed.media.containers.truncation import is_truncated
 from clipfeed.storage.source import ByteSource
 
 #: For finding files. What a file is, only its content decides.
-AUDIO_SUFFIXES = frozenset(".aac .flac .m4a .m4b .mka .mp2 .mp3 .oga .ogg .opus .wav .weba .wma".split())  # noqa: SIM905
+AUDIO_SUFFIXES = frozenset(
+    ".aac .ac3 .aif .aifc .aiff .amr .ape .au .awb .caf .dsf .dts .dtshd .eac3 .ec3 .flac .latm .loas"  # noqa: SIM905
+    " .m4a .m4b .mka .mlp .mp2 .mp3 .mpc .oga .ogg .oma .opus .rf64 .snd .sox .sph .spx .tak .thd .tta .voc"
+    " .w64 .wav .weba .wma .wv".split()
+)
+
+_COUNTED = ("flac", "wv", "tta", "tak", "ape")  # their headers count the samples
+# Of MPEG audio or ADTS, LOAS, AC-3 in either byte order, and DTS in its five forms.
+_SYNC = re.compile(
+    rb"\xff[\xe2-\xfe]|\xff\xff[^\xf0-\xff]|\x56[\xe0-\xff]|\x0b\x77|\x77\x0b"
+    rb"|\x7f\xfe|\xfe\x7f|\x1f\xff|\xff\x1f|\x64\x58\x20\x25"
+)
 
 _TRIAL_RATE = 8000
 _VERIFIED_SECONDS, _LONGEST_VERIFIED = 60, 100 * 3600  # at a time, and in all: a header can claim years
@@ -72,21 +86,45 @@ def _describe(source: ByteSource) -> tuple[bytes, float]:
 
 
 def _scan(source: ByteSource, container: Any) -> tuple[bytes, float]:
-    stream, format = container.streams.audio[0], container.format.name.partition(",")[0]
+    stream, format = default_track(container), container.format.name.partition(",")[0]
     if stream.codec_context is None:
         raise FormatError("FFmpeg has no decoder for its audio codec")
-    heard, start, end = SoundScan(format, source.size), None, 0
+    heard, start, end = SoundScan(container, source.size), None, 0
+    last, stop = 0, source.size
     with suppress(IndexError), demux(container, stream.index) as packets:  # see Demuxer.packets
-        for packet in packets:
-            if start is None:
-                with suppress(av.InvalidDataError):  # a recording may begin mid-stream
-                    start = next((frame.pts for frame in packet.decode()), None)  # past the encoder's delay
-            if packet.size and packet.pts is not None:
-                heard.add(packet)
-                end = max(end, packet.pts + (packet.duration or 0))
-    if is_truncated(source, format) or (format == "flac" and end < (stream.duration or 0)):
+        try:
+            for packet in _up_to_last_frame(packets) if format in BARE else packets:
+                if start is None:
+                    with suppress(av.InvalidDataError):  # a recording may begin mid-stream
+                        start = next((x.pts for x in packet.decode()), None)  # past the encoder's delay
+                if packet.size and packet.pts is not None:
+                    heard.add(packet)
+                    end = max(end, packet.pts + (packet.duration or 0))
+                    if format in BARE and packet.pos is not None:
+                        last, stop = packet.pts, packet.pos + packet.size
+        except av.FFmpegError:
+            if not _ends_early(source, format, stream, end):
+                raise
+    if _ends_early(source, format, stream, end):
         raise FormatError("the file is truncated")
     if start is None:
         raise FormatError("it is damaged: none of its sound can be decoded")
     duration = float((end - start) * stream.time_base)
-    return heard.pack([(0, float(start * stream.time_base))], duration), duration
+    pieces = [Piece(0, 0, stop, last)] if stop < source.size else []
+    return heard.pack([(0, float(start * stream.time_base))], duration, pieces), duration
+
+
+def _ends_early(source: ByteSource, format: str, stream: Any, end: int) -> bool:
+    return is_truncated(source, format) or (format in _COUNTED and end < (stream.duration or 0))
+
+
+def _up_to_last_frame(packets: Iterable[Any]) -> Iterator[Any]:
+    """FFmpeg also makes packets of the tags, padding or other bytes after that. They lack its sync word."""
+    doubtful = []
+    for packet in packets:
+        doubtful.append(packet)
+        if packet.size and _SYNC.match(memoryview(packet)):
+            yield from doubtful
+            doubtful.clear()
+        elif not packet.size:
+            yield packet  # it drains the decoder

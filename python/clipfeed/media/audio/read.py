@@ -1,6 +1,7 @@
 """Reads windows of sound in native code, which needs the GIL only to read bytes."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -26,19 +27,23 @@ def read_sound(
     if not sound:
         return
     with video_errors(source.name):
-        anchors, index = Sound.unpack(sound)
-        windows = [
-            part
-            for start, out in zip(starts, outs, strict=True)
-            for part in _parts(anchors, start, out, sample_rate)
-        ]
-        native.read(libav.library(), FORMATS, source, index, windows, sample_rate)
+        found = Sound.unpack(sound)
+        by_anchor = defaultdict(list)
+        for start, out in zip(starts, outs, strict=True):
+            for time, window in _parts(found.anchors, start, out, sample_rate):
+                by_anchor[time if found.pieces else 0].append(window)
+        for time, windows in by_anchor.items():
+            if index := found.at(time):
+                native.read(libav.library(), FORMATS, source, index, windows, sample_rate)
 
 
 def _parts(
     anchors: list[Anchor], start: float, out: np.ndarray, rate: int
-) -> Iterator[tuple[float, np.ndarray]]:
-    """The window on the container's clock, cut where the video skips or repeats a stretch of that."""
+) -> Iterator[tuple[float, tuple[float, np.ndarray]]]:
+    """The window on the container's clock, cut where the video skips or repeats a stretch of that.
+
+    Each part comes with its anchor's time.
+    """
     samples = out.shape[1]
     cuts = [0, *(min(max(round((time - start) * rate), 0), samples) for time, _ in anchors[1:]), samples]
     for (time, clock), first, stop in zip(anchors, cuts, cuts[1:], strict=False):
@@ -47,4 +52,4 @@ def _parts(
                 f"its clock restarts at {time:.1f} s, after which its sound cannot be aligned; remux it"
             )
         if first < stop:
-            yield clock + start - time + first / rate, out[:, first:stop]
+            yield time, (clock + start - time + first / rate, out[:, first:stop])

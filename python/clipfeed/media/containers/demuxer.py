@@ -13,7 +13,7 @@ from av.stream import Disposition
 from clipfeed._native import FormatError, media
 from clipfeed._native import sound as native_sound
 from clipfeed.media.containers.side_data import orientation_of
-from clipfeed.media.containers.sound import SoundScan
+from clipfeed.media.containers.sound_scan import SoundScan
 from clipfeed.media.containers.truncation import is_truncated
 from clipfeed.media.info import Display
 from clipfeed.properties import cached_property
@@ -23,7 +23,9 @@ from clipfeed.storage.source import ByteSource
 FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,nut,ivf,dv,gif,apng,yuv4mpegpipe,"
     "h264,hevc,obu,m4v,mpegvideo,mjpeg,jpeg_pipe,png_pipe,webp_pipe,bmp_pipe,tiff_pipe,"
-    "mp3,wav,flac,aac"  # sound alone
+    # Sound alone.
+    "mp3,wav,flac,aac,loas,ac3,eac3,dts,dtshd,truehd,mlp,aiff,caf,w64,au,voc,sox,ircam,nistsphere,"
+    "wv,tta,tak,ape,mpc,mpc8,amr,dsf,oma,xwma"
 )
 _LOOK_AHEAD = 1000  # packets
 # Tags need not be UTF-8. PyAV 19 lets that pass unasked.
@@ -90,15 +92,17 @@ class Demuxer:
         if self.format == "mov" and self.container.streams.audio:
             with suppress(FormatError):  # FFmpeg's demuxer may still read it
                 found = native_sound.read_mp4(self._source)
-        return SoundScan(self.format, self._source.size, found[0] if found else None)
+        return SoundScan(self.container, self._source.size, found[0] if found else None)
 
     def packets(self, sound: SoundScan | None = None) -> Iterator[Any]:
-        """The video's packets. Those of the first audio track, which FFmpeg reads anyway, go to `sound`."""
-        video, audio = self.stream.index, self.container.streams.audio[:1] if sound else ()
+        """The video's packets. Those of the default audio track, which FFmpeg reads anyway, go to `sound`."""
+        video, audio = self.stream.index, [sound.stream] if sound and sound.stream is not None else []
         try:
-            with demux(self.container, video, *(stream.index for stream in audio)) as packets:
+            with demux(self.container, video, *audio) as packets:
                 for packet in packets:
                     if packet.size and packet.stream_index == video:
+                        if sound:
+                            sound.add_picture(packet)
                         yield packet
                     elif packet.size and sound:
                         sound.add(packet)

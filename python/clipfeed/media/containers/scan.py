@@ -12,7 +12,7 @@ from clipfeed._native import media
 from clipfeed.media import libav
 from clipfeed.media.containers.demuxer import Demuxer
 from clipfeed.media.containers.packets import MARK, PacketFetcher
-from clipfeed.media.containers.sound import SoundScan, anchors_of
+from clipfeed.media.containers.sound_scan import SoundScan
 from clipfeed.media.containers.transport import close_clock_jumps, locate_losses
 from clipfeed.media.image import FULL_RANGE
 from clipfeed.media.info import Display, VideoInfo
@@ -56,9 +56,7 @@ class PacketScan:
         self.readable_frames = len(times) - self.doubtful_frames
         if self.clock_may_jump:
             times, duration = close_clock_jumps(times, duration)
-        self.sound = self.heard.pack(
-            anchors_of(times, self.origin + np.where(np.isnan(clock), times, clock)), duration
-        )
+        self.sound = self.heard.pack_for_frames(times, clock, keyframes, duration, self.origin)
         even_end = len(times) == 1 or abs(duration - times[-1] - self.period) < 0.045
         if even_end and abs(times[-1] - (len(times) - 1) * self.period) < 0.002:
             duration = len(times) * self.period  # the timestamps are a constant rate, rounded

@@ -1,116 +1,102 @@
 """What the index keeps about a file's audio track.
 
-Its bytes are a `_HEAD` (the version, then the numbers of a `SoundIndex`, then the count of anchors), the
-anchors, and the marks up to the end.
+Its bytes are a `_HEAD`, the `_NUMBERS` of a `SoundIndex` with the count of anchors, the anchors, the pieces,
+and the marks up to the end. In version 1 the head is only the version.
 """
 
-import math
 import struct
-import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clipfeed._native import FormatError, media
 
-_VERSION = 1
-_HEAD = struct.Struct("<BQQqQfI")
-_ANCHOR, _MARK = struct.Struct("<dd"), struct.Struct("<qQ")
-
-#: Formats that lack an index, so that FFmpeg would search or read from the start.
-_MARKED = ("mpegts", "mpeg", "flv", "ogg", "mp3", "aac", "flac")
-_MARK_SECONDS = 2
-_LONGEST_STEP_BACK = 0.5  # seconds; more than reordering or wobble explains
+_VERSION = 2
+_HEAD = struct.Struct("<BBBiI")  # the version, the flags, the channels, the stream, and the count of pieces
+_NUMBERS = struct.Struct("<QQqQfI")
+_ANCHOR, _PIECE, _MARK = struct.Struct("<dd"), struct.Struct("<dQQq"), struct.Struct("<qQ")
+_OTHER_TRACK, _JOINED, _MIXED = 1, 2, 4  # the last is never stored, as it depends on what is asked for
 
 #: From this time since the first frame on, the container's clock runs from that one. NaN if it is unknown.
 Anchor = tuple[float, float]
 
 
+class Piece(NamedTuple):
+    """The bytes that are heard from an anchor's time on. Joined recordings may use a timestamp twice."""
+
+    time: float
+    start: int
+    stop: int
+    last: int  #: its last packet's timestamp
+
+
 class Sound(NamedTuple):
     anchors: list[Anchor]
     where: media.SoundIndex
+    pieces: tuple[Piece, ...] = ()  #: none if all of the file is heard
+
+    def at(self, time: float) -> media.SoundIndex | None:
+        """Where the sound lies that goes with an anchor. None if its recording has none."""
+        if not self.pieces:
+            return self.where
+        _, start, stop, last = next((x for x in reversed(self.pieces) if x.time <= time), self.pieces[0])
+        if start >= stop:
+            return None
+        where = self.where
+        marks = [mark for mark in where.marks if start <= mark[1] < stop]
+        return media.SoundIndex(0, 0, last, stop, where.byte_rate, marks, where.stream, start, stop)
 
     def pack(self) -> bytes:
-        anchors, where = self
-        head = _HEAD.pack(
-            _VERSION,
-            where.header_offset,
-            where.header_size,
-            where.last,
-            where.end,
-            where.byte_rate,
-            len(anchors),
+        anchors, where, pieces = self
+        flags = (0 if where.is_first else _OTHER_TRACK) | (_JOINED if len(pieces) > 1 else 0)
+        numbers = where.header_offset, where.header_size, where.last, where.end, where.byte_rate
+        return b"".join(
+            [
+                _HEAD.pack(_VERSION, flags, min(where.channels, 255), where.stream, len(pieces)),
+                _NUMBERS.pack(*numbers, len(anchors)),
+                *(_ANCHOR.pack(*each) for each in anchors),
+                *(_PIECE.pack(*each) for each in pieces),
+                *(_MARK.pack(*each) for each in where.marks),
+            ]
         )
-        tables = [_ANCHOR.pack(*each) for each in anchors] + [_MARK.pack(*each) for each in where.marks]
-        return head + b"".join(tables)
 
     @classmethod
     def unpack(cls, data: bytes) -> "Sound":
         if data[0] > _VERSION:
             raise FormatError("a later release of clipfeed indexed its sound; build the index again")
+        if data[0] < _VERSION:
+            data = _HEAD.pack(_VERSION, 0, 0, -1, 0) + data[1:]
+        at = _HEAD.size
+
+        def take(form: struct.Struct, count: int) -> list[Any]:
+            nonlocal at
+            start, at = at, at + count * form.size
+            return [form.unpack_from(data, place) for place in range(start, at, form.size)]
+
         try:
-            _, offset, size, last, end, byte_rate, count = _HEAD.unpack_from(data)
-            split = _HEAD.size + count * _ANCHOR.size
-            anchors = [_ANCHOR.unpack_from(data, _HEAD.size + i * _ANCHOR.size) for i in range(count or 1)]
-            marks = list(_MARK.iter_unpack(data[split:]))
+            _, flags, channels, stream, piece_count = _HEAD.unpack_from(data)
+            ((offset, size, last, end, byte_rate, anchor_count),) = take(_NUMBERS, 1)
+            anchors = take(_ANCHOR, anchor_count or 1)
+            pieces = tuple(map(Piece._make, take(_PIECE, piece_count)))
+            marks = list(_MARK.iter_unpack(data[at:]))
         except struct.error:
             raise FormatError("the index is damaged where it describes its sound") from None
-        return cls(anchors, media.SoundIndex(offset, size, last, end, byte_rate, marks))
+        is_first = not flags & _OTHER_TRACK
+        where = media.SoundIndex(
+            offset, size, last, end, byte_rate, marks, stream, channels=channels, is_first=is_first
+        )
+        return cls(anchors, where, pieces)
 
 
-class SoundScan:
-    """Notes where an audio track's packets lie, as a demuxer passes them."""
+def revisions_of(data: memoryview, offsets: NDArray[np.int64], channels: int) -> NDArray[np.int64]:
+    """For a column of packed sounds, the ways in which `channels` of each differ from release 0c6b288's.
 
-    def __init__(self, format: str, file_size: int, tables: media.SoundIndex | None = None) -> None:
-        """An MP4's own `tables` take the place of what is noted."""
-        self._tables = tables
-        self._marked, self._file_size = format in _MARKED, file_size
-        # A packet's position is that of the page or block which it shares, and MPEG's packets are scattered.
-        self._reach = 8 << 20 if format in ("mpegts", "mpeg") else 256 << 10
-        self._marks: list[tuple[int, int]] = []
-        self._position, self._size = -1, 0
-        self._first = self._last = 0
-        self._tick = 0.0
-        self._restarted = False
-        self.checksum = 0  #: of the packets
-
-    def add(self, packet: Any) -> None:
-        stamp, position, self.checksum = packet.pts, packet.pos, zlib.crc32(packet, self.checksum)
-        if stamp is None or self._restarted:
-            return
-        if not self._tick:
-            self._first, self._last, self._tick = stamp, stamp, float(packet.time_base)
-        if stamp > self._last:
-            self._last = stamp
-        elif (self._last - stamp) * self._tick > _LONGEST_STEP_BACK:
-            self._restarted = True
-        if position is not None and position > self._position:  # the first packet of its page
-            self._position, self._size = position, packet.size
-            latest = self._marks[-1][0] if self._marks else self._first
-            if self._marked and (stamp - latest) * self._tick >= _MARK_SECONDS:
-                self._marks.append((stamp, position))
-
-    def pack(self, anchors: list[Anchor], duration: float) -> bytes:
-        """Nothing if no packet came."""
-        if not self._tick:
-            return b""
-        if self._tables:
-            return Sound(anchors, self._tables).pack()
-        if self._restarted:  # later timestamps are ambiguous
-            time, clock = anchors[0]
-            end = max(time, time + self._last * self._tick - clock)
-            anchors = [*(anchor for anchor in anchors if anchor[0] < end), (end, math.nan)]
-        byte_rate = self._file_size / max(1, duration)
-        reach = self._position + self._size + self._reach if self._position >= 0 else self._file_size
-        return Sound(anchors, media.SoundIndex(0, 0, self._last, reach, byte_rate, self._marks)).pack()
-
-
-def anchors_of(times: np.ndarray, clock: np.ndarray) -> list[Anchor]:
-    """From each frame's two times. They part where a jump of the clock was closed, or the clock restarts."""
-    steps = np.diff(clock - times)
-    anchors = [(0.0, float(clock[0]))]
-    for frame in np.flatnonzero(abs(steps) > _LONGEST_STEP_BACK) + 1:
-        if steps[frame - 1] < 0:
-            return [*anchors, (float(times[frame]), math.nan)]
-        anchors.append((float(times[frame]), float(clock[frame])))
-    return anchors
+    That took the first track, did not follow joins, and did not keep the level of a mix.
+    """
+    found, heard = np.zeros(len(offsets) - 1, np.int64), np.diff(offsets) >= _HEAD.size
+    starts, stored = offsets[:-1][heard] - offsets[0], np.frombuffer(data, np.uint8)
+    flags, own = (np.where(stored[starts] < _VERSION, 0, stored[starts + i]) for i in (1, 2))
+    mixed = (own == 0) | (own > channels) | ((own == 1) & (channels == 2))
+    found[heard] = flags | np.where(mixed, _MIXED, 0)
+    return found

@@ -34,10 +34,11 @@ def _png(source: ByteSource) -> bool:
 
 
 def _gif(source: ByteSource) -> bool:
-    """Steps over the blocks, since anything may follow the trailer."""
-    if b"\0;" in _tail(source, 64):
+    """Steps over the blocks, since the trailer may be missing, and anything may follow it."""
+    tail = _tail(source, 64)
+    if tail.endswith(b"\0;"):
         return False
-    file = source.as_file()
+    file, is_whole = source.as_file(), False
 
     def skip_palette(flags: bytes) -> None:
         if flags >= b"\x80":
@@ -47,18 +48,63 @@ def _gif(source: ByteSource) -> bool:
     while (kind := file.read(1)) in (b"!", b","):
         if kind == b",":
             skip_palette(file.read(9)[8:])
-        file.read(1)  # an extension's label, or an image's code size
-        while size := int.from_bytes(file.read(1), "big"):
-            file.read(size)
-    return kind != b";"
+        label, ending = file.read(1), b""  # or an image's code size
+        while (size := file.read(1)) > b"\0":
+            ending = ending[-3:] + file.read(size[0])
+        if not size:
+            return True
+        if kind == b",":  # its last code is not 0, as the rest of a download that was given its room is
+            is_whole = any(ending[-3:])
+        elif label in (b"\xf9", b"\0"):  # it announces an image
+            is_whole = False
+    if kind == b";":
+        return False
+    stray_bytes = source.size - file.tell() > len(tail) and any(tail)
+    return b"\0;" not in tail if stray_bytes else not is_whole
+
+
+def _is_placeholder(size: int) -> bool:
+    """A writer to a pipe states no size, or about the most that 31 or 32 bits hold."""
+    return size == 0 or any(abs(size - most) <= 1 << 17 for most in (0x7F000000, 1 << 31, 1 << 32))
 
 
 def _riff(source: ByteSource) -> bool:
     end = 0
     while (header := source.read(end + end % 2, 8)).startswith(b"RIFF"):  # large files chain several
-        if header[4:] in (b"\xff" * 4, bytes(4)):
-            return False  # written to a pipe, with no size
-        end += end % 2 + 8 + int.from_bytes(header[4:], "little")
+        size = int.from_bytes(header[4:], "little")
+        if _is_placeholder(size):
+            return False
+        end += end % 2 + 8 + size
+    return end > source.size
+
+
+def _wave(source: ByteSource) -> bool:
+    head = source.read(0, 28)
+    if head.startswith((b"RF64", b"BW64")):
+        return source.size < 8 + int.from_bytes(head[20:], "little") < 1 << 62
+    return _riff(source)
+
+
+def _aiff(source: ByteSource) -> bool:
+    size = int.from_bytes(source.read(4, 4), "big")
+    return not _is_placeholder(size) and 8 + size > source.size + 1  # the last byte may be padding
+
+
+def _au(source: ByteSource) -> bool:
+    start, size = (int.from_bytes(source.read(at, 4), "big") for at in (4, 8))
+    return not _is_placeholder(size) and start + size > source.size
+
+
+def _caf(source: ByteSource) -> bool:
+    """Steps over the chunks. The size of the last may be unknown."""
+    file, end = source.as_file(), 8
+    while end < source.size:
+        file.seek(end)
+        header = file.read(12)
+        size = int.from_bytes(header[4:], "big", signed=True)
+        if size < 0 or not header[:4].isalpha():
+            return False
+        end += 12 + size
     return end > source.size
 
 
@@ -135,9 +181,12 @@ def _mp3(source: ByteSource) -> bool:
 
 
 _CHECKS: dict[str, Callable[[ByteSource], bool]] = {
+    "aiff": _aiff,
     "apng": _png,
     "asf": _asf,
+    "au": _au,
     "avi": _riff,
+    "caf": _caf,
     "flv": _flv,
     "gif": _gif,
     "matroska": _matroska,
@@ -146,7 +195,8 @@ _CHECKS: dict[str, Callable[[ByteSource], bool]] = {
     "mpegts": _transport_stream,
     "mxf": _mxf,
     "ogg": _ogg,
-    "wav": _riff,
+    "w64": lambda source: source.size < int.from_bytes(source.read(16, 8), "little") < 1 << 62,
+    "wav": _wave,
     # An image may have other data after it, so these only explain why one does not decode.
     "bmp_pipe": lambda source: int.from_bytes(source.read(2, 4), "little") > source.size,
     "jpeg_pipe": _lacks(b"\xff\xd9"),

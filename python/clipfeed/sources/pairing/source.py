@@ -97,6 +97,8 @@ class Pairing(Source):
         if inline := self._probe.inline(cell):
             return inline._replace(key=video.key)
         path = tidy_path(cell)
+        if not path and self._probe is AUDIO:
+            return Record(video.key)  # its video's own track is heard
         if not path:
             return Rejection("missing", f"missing: the column {self._column!r} names no file", key=video.key)
         if folder is None or (video.blob.member and not folder):
