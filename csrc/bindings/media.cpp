@@ -97,9 +97,10 @@ void register_readers(py::module_& m) {
 void register_sound_index(py::module_& m) {
   py::class_<SoundIndex>(m, "SoundIndex")
       .def(py::init<uint64_t, uint64_t, int64_t, uint64_t, double, std::vector<SoundIndex::Mark>, int,
-                    uint64_t, uint64_t, int, bool>(),
+                    uint64_t, uint64_t, double, int, bool>(),
            "header_offset"_a, "header_size"_a, "last"_a, "end"_a, "byte_rate"_a, "marks"_a, "stream"_a = -1,
-           "start"_a = 0, "stop"_a = UINT64_MAX, "channels"_a = 0, "is_first"_a = true)
+           "start"_a = 0, "stop"_a = UINT64_MAX, "counted_tick"_a = 0.0, "channels"_a = 0,
+           "is_first"_a = true)
       .def_readonly("header_offset", &SoundIndex::header_offset)
       .def_readonly("header_size", &SoundIndex::header_size)
       .def_readonly("last", &SoundIndex::last)
@@ -107,6 +108,7 @@ void register_sound_index(py::module_& m) {
       .def_readonly("byte_rate", &SoundIndex::byte_rate)
       .def_readonly("marks", &SoundIndex::marks)
       .def_readonly("stream", &SoundIndex::stream)
+      .def_readonly("counted_tick", &SoundIndex::counted_tick)
       .def_readonly("channels", &SoundIndex::channels)
       .def_readonly("is_first", &SoundIndex::is_first);
 }

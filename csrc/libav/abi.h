@@ -46,7 +46,10 @@ struct Packet {
   void* buffer;
   int64_t pts, dts;
   uint8_t* data;
-  int size, stream;
+  int size, stream, flags;
+  void* side_data;
+  int side_data_count;
+  int64_t duration;
 };
 
 struct Frame {

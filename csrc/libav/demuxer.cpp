@@ -23,6 +23,7 @@ Demuxer::Demuxer(const Library& av, const std::string& formats, Blocks& file, By
     : av_(av),
       file_(file),
       header_(std::move(header)),
+      size_(std::min<uint64_t>(end, header_.size() + file.size())),
       end_(end),
       io_(nullptr, Close{av}),
       container_(nullptr, Close{av}) {
@@ -66,7 +67,7 @@ int Demuxer::read(void* self, uint8_t* out, int size) noexcept {
 
 int64_t Demuxer::move(void* self, int64_t offset, int whence) noexcept {
   auto& me = *static_cast<Demuxer*>(self);
-  if (whence & Io::ask_size) return static_cast<int64_t>(me.header_.size() + me.file_.size());
+  if (whence & Io::ask_size) return static_cast<int64_t>(me.size_);
   if (whence != SEEK_SET || offset < 0) return -EINVAL;
   me.position_ = static_cast<uint64_t>(offset);
   return offset;

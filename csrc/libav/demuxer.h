@@ -38,7 +38,7 @@ class Demuxer {
   const Library& av_;
   Blocks& file_;
   Bytes header_;
-  uint64_t position_ = 0, end_;
+  uint64_t position_ = 0, size_, end_;
   std::exception_ptr fault_;  // of the file, which cannot be thrown through FFmpeg
   std::unique_ptr<Io, Close> io_;
   std::unique_ptr<Container, Close> container_;

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "media/limits.h"
+
 namespace clipfeed::libav {
 namespace {
 
@@ -13,7 +15,9 @@ constexpr std::string_view bare_formats[] = {"aac",  "ac3", "dts", "dtshd", "eac
 
 SoundDemuxer::SoundDemuxer(const Library& av, const std::string& formats, Blocks& file,
                            const media::SoundIndex& index, Bytes header)
-    : Demuxer(av, formats, file, std::move(header), index.stop), index_(index.stream) {
+    : Demuxer(av, formats, file, std::move(header), index.stop),
+      index_(index.stream),
+      counted_tick_(index.counted_tick) {
   if (!container_) throw FormatError("it is damaged: FFmpeg cannot open its sound");
   if (std::ranges::count(bare_formats, std::string_view(*container_->format)))
     check(av.study_streams(container_.get(), nullptr), "its sound is damaged");
@@ -39,6 +43,10 @@ std::optional<Owned<Packet>> SoundDemuxer::next() {
     for (Stream* other : streams) {
       if (other->index != index_) other->discard = Stream::discard_all;
     }
+    if (counted_) {
+      packet->pts = packet->dts = std::clamp(*counted_, -media::max_timestamp, media::max_timestamp);
+      counted_ = packet->pts + std::clamp<int64_t>(packet->duration, 0, INT32_MAX);
+    }
     return packet;
   }
 }
@@ -56,6 +64,10 @@ void SoundDemuxer::seek(double seconds) {
 }
 
 void SoundDemuxer::seek(int64_t timestamp, uint64_t offset) {
+  if (counted_tick_ > 0) {
+    counted_ = timestamp;
+    return jump(offset);
+  }
   av_.add_index_entry(container_->streams[index_], static_cast<int64_t>(offset), timestamp, 0, 0,
                       Container::index_keyframe);
   check(av_.seek(container_.get(), index_, timestamp, Container::seek_backward),

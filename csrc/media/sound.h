@@ -19,6 +19,9 @@ struct SoundIndex {
   int stream = -1;           // among all the file's tracks; by default the first that is audio
   // Nothing outside these bytes is heard: other recordings of a joined file, or what follows the last frame.
   uint64_t start = 0, stop = UINT64_MAX;
+  // If not 0, the file has no timestamps, and FFmpeg's guesses drift. They are then counted from a mark, in
+  // units of this many seconds.
+  double counted_tick = 0;
 
   // What tells whether a release mixed it otherwise. Reading does not need them.
   int channels = 0;  // or 0 if the header cannot tell

@@ -75,6 +75,10 @@ CHECK(Packet, dts, AVPacket, dts);
 CHECK(Packet, data, AVPacket, data);
 CHECK(Packet, size, AVPacket, size);
 CHECK(Packet, stream, AVPacket, stream_index);
+CHECK(Packet, flags, AVPacket, flags);
+CHECK(Packet, side_data, AVPacket, side_data);
+CHECK(Packet, side_data_count, AVPacket, side_data_elems);
+CHECK(Packet, duration, AVPacket, duration);
 
 CHECK(Frame, data, AVFrame, data);
 CHECK(Frame, strides, AVFrame, linesize);

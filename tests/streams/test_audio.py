@@ -182,7 +182,9 @@ def test_a_row_that_names_no_file_has_its_videos_track(tmp_path):
     (tmp_path / "m.csv").write_text("path,text,audio\nb.mp4,x,\na.mp4,x,voice.aiff\nc.mp4,x,\n")
     with serve_http(tmp_path) as server:
         for manifest in (tmp_path / "m.csv", f"{server.url}/m.csv"):
-            loader = loader_of(manifest, None, audio=Audio(RATE, source="audio"), shuffle=False, start="head", batch_size=3)
+            loader = loader_of(
+                manifest, None, audio=Audio(RATE, source="audio"), shuffle=False, start="head", batch_size=3
+            )
             own, named, silent = clips_of(loader)
             assert_from_first_frame(own, tmp_path / "b.mp4", tmp_path / "b.mp4", RATE // 5)
             assert_from_first_frame(named, tmp_path / "a.mp4", voice, RATE // 5)

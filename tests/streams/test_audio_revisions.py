@@ -23,7 +23,8 @@ def revised(source, audio, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("channels", "mixed"), [(1, {"stereo.mkv", "six.mp4"}), (2, {"mono.mp4", "six.mp4", "first.mkv"}), (6, set())]
+    ("channels", "mixed"),
+    [(1, {"stereo.mkv", "six.mp4"}), (2, {"mono.mp4", "six.mp4", "first.mkv"}), (6, set())],
 )
 def test_only_changed_sound_is_revised(tmp_path, monkeypatch, channels, mixed):
     (data := tmp_path / "data").mkdir()
@@ -46,7 +47,10 @@ def test_a_partner_is_revised_by_its_own_sound(tmp_path, monkeypatch):
         write_sound(tmp_path / f"{layout}.wav", "pcm_s16le", layout=layout, seconds=2, video=None)
     rows = "own_mono.mp4,\nown_stereo.mp4,\nmono.mp4,stereo.wav\nstereo.mp4,mono.wav\n"
     (tmp_path / "m.csv").write_text(f"path,audio\n{rows}")
-    assert revised(tmp_path / "m.csv", Audio(8000, source="audio"), monkeypatch) == {"own_stereo.mp4", "mono.mp4"}
+    assert revised(tmp_path / "m.csv", Audio(8000, source="audio"), monkeypatch) == {
+        "own_stereo.mp4",
+        "mono.mp4",
+    }
 
 
 @pytest.mark.parametrize(("layout", "channels"), [("mono", 1), ("stereo", 2), ("5.1", 6)])

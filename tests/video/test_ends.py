@@ -13,7 +13,9 @@ from tests.video.boxes import patch
 @pytest.mark.parametrize("late", [0, 2.5], ids=["in time", "stamped late"])
 @pytest.mark.parametrize("cut", [1, 2, 6])
 def test_hevc_whose_first_keyframe_is_unlisted_and_cut(tmp_path, late, cut):
-    whole = write_video(tmp_path / "whole.mp4", 48, codec="libx265", params="keyint=12:min-keyint=12:bframes=4")
+    whole = write_video(
+        tmp_path / "whole.mp4", 48, codec="libx265", params="keyint=12:min-keyint=12:bframes=4"
+    )
 
     def from_the_second_keyframe(packets):
         packets = packets[[i for i, packet in enumerate(packets) if packet.is_keyframe][1] :]
@@ -36,7 +38,9 @@ def gif(tmp_path):
     return write_video(tmp_path / "a.gif", 6, codec="gif", pix_fmt="rgb8")
 
 
-@pytest.mark.parametrize("ending", [b"", bytes(1), bytes(500), b"\r\n", b"!\xfe\2hi\0", b";" + b"x" * 500], ids=len)
+@pytest.mark.parametrize(
+    "ending", [b"", bytes(1), bytes(500), b"\r\n", b"!\xfe\2hi\0", b";" + b"x" * 500], ids=len
+)
 def test_a_whole_gif_needs_no_trailer(gif, ending):
     want = read_clip(gif, range(6))
     gif.write_bytes(gif.read_bytes()[:-1] + ending)

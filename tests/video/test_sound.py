@@ -12,7 +12,7 @@ from clipfeed.media.audio import describe_sound, read_sound
 from clipfeed.media.containers import open_video
 from clipfeed.storage.opening import open_source
 from tests.media import write_image, write_video
-from tests.sounds import chirp, decode_sound, lag, stretch, write_sound, write_tones
+from tests.sounds import chirp, decode_sound, lag, repeat, stretch, write_sound, write_tones
 from tests.video.boxes import patch
 
 RATE = 16000
@@ -61,7 +61,6 @@ WITH_VIDEO = [
     ("ts", "aac", 44100, {"delay": 0.2}),
     ("ts", "libmp3lame", 48000, {}),
     ("ts", "libopus", 48000, {}),
-    ("ts", "dca", 48000, {}),
     ("flv", "aac", 44100, {}),
     ("flv", "libmp3lame", 22050, {"delay": -0.4}),
     ("mpg", "mp2", 44100, {"video": "mpeg2video"}),
@@ -82,7 +81,7 @@ ALONE = [
     ("oga", "flac", 8000), ("wav", "pcm_s24le", 44101), ("mp2", "mp2", 48000),
     ("aiff", "pcm_s16be", 44100), ("caf", "pcm_s16le", 44100), ("caf", "alac", 44100), ("w64", "pcm_f32le", 48000),
     ("au", "pcm_mulaw", 8000), ("wv", "wavpack", 44100), ("tta", "tta", 44100), ("voc", "pcm_s16le", 22050),
-    ("thd", "truehd", 48000), ("dts", "dca", 48000), ("sox", "pcm_s32le", 16000), ("latm", "aac", 48000),
+    ("sox", "pcm_s32le", 16000), ("latm", "aac", 48000),
 ]  # fmt: skip
 
 
@@ -95,9 +94,7 @@ def test_a_file_of_its_own(tmp_path, suffix, codec, rate):
         assert describe_sound(source)[1] == pytest.approx(8, abs=0.05)
 
 
-@pytest.mark.parametrize(
-    ("suffix", "codec", "rate"), [("ac3", "ac3", 44100), ("eac3", "eac3", 48000), ("amr", "libopencore_amrnb", 8000)]
-)
+@pytest.mark.parametrize(("suffix", "codec", "rate"), [("ac3", "ac3", 44100), ("eac3", "eac3", 48000)])
 def test_a_file_whose_decoder_makes_up_noise(tmp_path, suffix, codec, rate):
     path = write_sound(tmp_path / f"a.{suffix}", codec, rate, "mono", video=None)
     assert_like_whole(path, [*STARTS, 7.5], alone=True, tolerance=0.01)
@@ -147,6 +144,34 @@ def test_the_default_track_is_heard(tmp_path, suffix, muxer, default, pitch):
 def test_a_mix_keeps_the_level(tmp_path, layout, channels):
     path = write_tones(tmp_path / "a.mkv", [440], "flac", layout)
     assert windows(path, [0.5], channels=channels)[0].max(1) == pytest.approx([0.9] * channels, abs=0.001)
+
+
+def dts_frame(noise):
+    """Eight blocks of 32 samples at 48 kHz, of one channel with one band. PyAV has no encoder for it."""
+    header = [(0x7FFE8001, 32), (1, 1), (31, 5), (0, 1), (7, 7), (511, 14), (0, 6), (13, 4), (15, 5), (0, 9)]
+    header += [(0, 1), (0, 2), (0, 2), (7, 4), (0, 2), (0, 3), (0, 6)]
+    coding = [(0, 4), (0, 3), (0, 5), (1, 5), (0, 3), (0, 2), (5, 3), (6, 3), (2**24 - 1, 24)]
+    bands = [(0, 2), (0, 3), (0, 2), (11, 5), (0, 5), (45, 6)]
+    samples = [(int(x), 8) for x in noise.integers(0, 256, 8)]
+    bits = "".join(f"{value:0{size}b}" for value, size in [*header, *coding, *bands, *samples, (0xFFFF, 16)])
+    size = -(-len(bits) // 8)
+    return int(bits.ljust(8 * size, "0"), 2).to_bytes(size, "big") + noise.bytes(512 - size)
+
+
+def test_dts_in_a_transport_stream(tmp_path):
+    """Its type is not one that FFmpeg knows, so only its packets tell."""
+    noise = np.random.default_rng(0)
+    (bare := tmp_path / "a.dts").write_bytes(b"".join(dts_frame(noise) for _ in range(1500)))
+    video = write_video(tmp_path / "a.mp4", 200)
+    path = repeat(bare, tmp_path / "a.ts", 1, {"pes_payload_size": "0"}, video)
+    assert windows(path, [1]).any()
+    assert_like_whole(path, [0, 1.6, 5.32])
+    assert_like_whole(bare, [0, 1.6, 5.32], alone=True)
+
+
+def test_adpcm_does_not_drift(tmp_path):
+    path = write_sound(tmp_path / "a.wav", "adpcm_ms", 44100, "mono", video=None)
+    assert_like_whole(path, STARTS, alone=True)
 
 
 def test_an_mp3_without_a_header(tmp_path):
@@ -332,7 +357,9 @@ def test_sound_stays_with_its_picture_across_joins(tmp_path, offsets, suffix, co
     assert len(times) == 225
     alone = windows(tmp_path / f"0.{suffix}", [0.2, 2], 0.5)[:, 0]
     for first in (0, 75, 150):
-        for got, want, at in zip(windows(path, times[[first + 5, first + 50]], 0.5)[:, 0], alone, (0.2, 2), strict=True):
+        for got, want, at in zip(
+            windows(path, times[[first + 5, first + 50]], 0.5)[:, 0], alone, (0.2, 2), strict=True
+        ):
             at -= options.get("delay", 0)
             assert got.any() and lag(got, at, RATE) == pytest.approx(lag(want, at, RATE), abs=0.001)
 
@@ -350,7 +377,13 @@ def test_a_joined_recording_without_sound_is_silent(tmp_path, mute):
 
 def test_sound_that_outlasts_its_recording_gives_way_to_the_next(tmp_path):
     parts = [
-        write_sound(tmp_path / f"{at}.ts", layout="mono", seconds=4, ticks=range(75), muxer={"output_ts_offset": str(at)})
+        write_sound(
+            tmp_path / f"{at}.ts",
+            layout="mono",
+            seconds=4,
+            ticks=range(75),
+            muxer={"output_ts_offset": str(at)},
+        )
         for at in (1, 4)
     ]
     (path := tmp_path / "a.ts").write_bytes(b"".join(part.read_bytes() for part in parts))

@@ -60,6 +60,7 @@ class SoundIndex:
         stream: int = ...,
         start: int = ...,
         stop: int = ...,
+        counted_tick: float = ...,
         channels: int = ...,
         is_first: bool = ...,
     ) -> None: ...
@@ -77,6 +78,8 @@ class SoundIndex:
     def marks(self) -> list[tuple[int, int]]: ...
     @property
     def stream(self) -> int: ...
+    @property
+    def counted_tick(self) -> float: ...
     @property
     def channels(self) -> int: ...
     @property

@@ -1,8 +1,6 @@
 """Probes a file that gives a video its sound."""
 
 import math
-import re
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -14,10 +12,11 @@ from clipfeed._native import FormatError
 from clipfeed._native import sound as native
 from clipfeed.media.audio.read import read_sound
 from clipfeed.media.containers import open_video
+from clipfeed.media.containers.bare import BareFrames
 from clipfeed.media.containers.base import video_errors
 from clipfeed.media.containers.demuxer import demux, open_container
-from clipfeed.media.containers.sound import Piece, Sound
-from clipfeed.media.containers.sound_scan import BARE, SoundScan, default_track
+from clipfeed.media.containers.sound import Sound
+from clipfeed.media.containers.sound_scan import SoundScan, default_track
 from clipfeed.media.containers.truncation import is_truncated
 from clipfeed.storage.source import ByteSource
 
@@ -28,12 +27,7 @@ AUDIO_SUFFIXES = frozenset(
     " .w64 .wav .weba .wma .wv".split()
 )
 
-_COUNTED = ("flac", "wv", "tta", "tak", "ape")  # their headers count the samples
-# Of MPEG audio or ADTS, LOAS, AC-3 in either byte order, and DTS in its five forms.
-_SYNC = re.compile(
-    rb"\xff[\xe2-\xfe]|\xff\xff[^\xf0-\xff]|\x56[\xe0-\xff]|\x0b\x77|\x77\x0b"
-    rb"|\x7f\xfe|\xfe\x7f|\x1f\xff|\xff\x1f|\x64\x58\x20\x25"
-)
+_STATE_LENGTH = ("flac", "wv", "tta", "tak", "ape")  # their headers count the samples
 
 _TRIAL_RATE = 8000
 _VERIFIED_SECONDS, _LONGEST_VERIFIED = 60, 100 * 3600  # at a time, and in all: a header can claim years
@@ -89,19 +83,19 @@ def _scan(source: ByteSource, container: Any) -> tuple[bytes, float]:
     stream, format = default_track(container), container.format.name.partition(",")[0]
     if stream.codec_context is None:
         raise FormatError("FFmpeg has no decoder for its audio codec")
-    heard, start, end = SoundScan(container, source.size), None, 0
-    last, stop = 0, source.size
+    heard, tick, start, end = SoundScan(container, source.size), stream.time_base, None, 0
+    frames = BareFrames(format, source.size)
     with suppress(IndexError), demux(container, stream.index) as packets:  # see Demuxer.packets
         try:
-            for packet in _up_to_last_frame(packets) if format in BARE else packets:
-                if start is None:
-                    with suppress(av.InvalidDataError):  # a recording may begin mid-stream
-                        start = next((x.pts for x in packet.decode()), None)  # past the encoder's delay
+            for packet in frames.among(packets):
+                if start is None and (decoded := _try_decode(packet)):
+                    start = decoded[0].pts  # past the encoder's delay
+                    if packet.duration and _drifts(format, stream):
+                        tick = sum(x.samples / x.sample_rate for x in decoded) / packet.duration
+                        heard.count_in(tick)
                 if packet.size and packet.pts is not None:
                     heard.add(packet)
                     end = max(end, packet.pts + (packet.duration or 0))
-                    if format in BARE and packet.pos is not None:
-                        last, stop = packet.pts, packet.pos + packet.size
         except av.FFmpegError:
             if not _ends_early(source, format, stream, end):
                 raise
@@ -109,22 +103,23 @@ def _scan(source: ByteSource, container: Any) -> tuple[bytes, float]:
         raise FormatError("the file is truncated")
     if start is None:
         raise FormatError("it is damaged: none of its sound can be decoded")
-    duration = float((end - start) * stream.time_base)
-    pieces = [Piece(0, 0, stop, last)] if stop < source.size else []
-    return heard.pack([(0, float(start * stream.time_base))], duration, pieces), duration
+    duration = float((end - start) * tick)
+    return heard.pack([(0, float(start * tick))], duration, frames.pieces()), duration
+
+
+def _try_decode(packet: Any) -> list[Any]:
+    """A recording may begin mid-stream."""
+    with suppress(av.InvalidDataError):
+        return list(packet.decode())
+    return []
+
+
+def _drifts(format: str, stream: Any) -> bool:
+    """FFmpeg adds up rounded durations in the first of these, and seeks by a rough byte rate in the others."""
+    if format in ("ac3", "eac3", "dts", "dtshd", "loas", "mlp", "truehd"):
+        return True
+    return format in ("wav", "w64", "aiff") and stream.codec_context.name.startswith("adpcm")
 
 
 def _ends_early(source: ByteSource, format: str, stream: Any, end: int) -> bool:
-    return is_truncated(source, format) or (format in _COUNTED and end < (stream.duration or 0))
-
-
-def _up_to_last_frame(packets: Iterable[Any]) -> Iterator[Any]:
-    """FFmpeg also makes packets of the tags, padding or other bytes after that. They lack its sync word."""
-    doubtful = []
-    for packet in packets:
-        doubtful.append(packet)
-        if packet.size and _SYNC.match(memoryview(packet)):
-            yield from doubtful
-            doubtful.clear()
-        elif not packet.size:
-            yield packet  # it drains the decoder
+    return is_truncated(source, format) or (format in _STATE_LENGTH and end < (stream.duration or 0))

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from clipfeed._native import FormatError, media
 
 _VERSION = 2
-_HEAD = struct.Struct("<BBBiI")  # the version, the flags, the channels, the stream, and the count of pieces
+# The version, the flags, the channels, the stream, the counted tick, and the count of pieces.
+_HEAD = struct.Struct("<BBBidI")
 _NUMBERS = struct.Struct("<QQqQfI")
 _ANCHOR, _PIECE, _MARK = struct.Struct("<dd"), struct.Struct("<dQQq"), struct.Struct("<qQ")
-_OTHER_TRACK, _JOINED, _MIXED = 1, 2, 4  # the last is never stored, as it depends on what is asked for
+# The last is never stored, as it depends on the channels that are asked for.
+_OTHER_TRACK, _JOINED, _COUNTED, _MIXED = 1, 2, 4, 8
 
 #: From this time since the first frame on, the container's clock runs from that one. NaN if it is unknown.
 Anchor = tuple[float, float]
@@ -45,15 +47,20 @@ class Sound(NamedTuple):
             return None
         where = self.where
         marks = [mark for mark in where.marks if start <= mark[1] < stop]
-        return media.SoundIndex(0, 0, last, stop, where.byte_rate, marks, where.stream, start, stop)
+        return media.SoundIndex(
+            0, 0, last, stop, where.byte_rate, marks, where.stream, start, stop, where.counted_tick
+        )
 
     def pack(self) -> bytes:
         anchors, where, pieces = self
         flags = (0 if where.is_first else _OTHER_TRACK) | (_JOINED if len(pieces) > 1 else 0)
+        flags |= _COUNTED if where.counted_tick and where.marks else 0
         numbers = where.header_offset, where.header_size, where.last, where.end, where.byte_rate
         return b"".join(
             [
-                _HEAD.pack(_VERSION, flags, min(where.channels, 255), where.stream, len(pieces)),
+                _HEAD.pack(
+                    _VERSION, flags, min(where.channels, 255), where.stream, where.counted_tick, len(pieces)
+                ),
                 _NUMBERS.pack(*numbers, len(anchors)),
                 *(_ANCHOR.pack(*each) for each in anchors),
                 *(_PIECE.pack(*each) for each in pieces),
@@ -66,7 +73,7 @@ class Sound(NamedTuple):
         if data[0] > _VERSION:
             raise FormatError("a later release of clipfeed indexed its sound; build the index again")
         if data[0] < _VERSION:
-            data = _HEAD.pack(_VERSION, 0, 0, -1, 0) + data[1:]
+            data = _HEAD.pack(_VERSION, 0, 0, -1, 0, 0) + data[1:]
         at = _HEAD.size
 
         def take(form: struct.Struct, count: int) -> list[Any]:
@@ -75,7 +82,7 @@ class Sound(NamedTuple):
             return [form.unpack_from(data, place) for place in range(start, at, form.size)]
 
         try:
-            _, flags, channels, stream, piece_count = _HEAD.unpack_from(data)
+            _, flags, channels, stream, tick, piece_count = _HEAD.unpack_from(data)
             ((offset, size, last, end, byte_rate, anchor_count),) = take(_NUMBERS, 1)
             anchors = take(_ANCHOR, anchor_count or 1)
             pieces = tuple(map(Piece._make, take(_PIECE, piece_count)))
@@ -84,7 +91,16 @@ class Sound(NamedTuple):
             raise FormatError("the index is damaged where it describes its sound") from None
         is_first = not flags & _OTHER_TRACK
         where = media.SoundIndex(
-            offset, size, last, end, byte_rate, marks, stream, channels=channels, is_first=is_first
+            offset,
+            size,
+            last,
+            end,
+            byte_rate,
+            marks,
+            stream,
+            counted_tick=tick,
+            channels=channels,
+            is_first=is_first,
         )
         return cls(anchors, where, pieces)
 
@@ -92,7 +108,7 @@ class Sound(NamedTuple):
 def revisions_of(data: memoryview, offsets: NDArray[np.int64], channels: int) -> NDArray[np.int64]:
     """For a column of packed sounds, the ways in which `channels` of each differ from release 0c6b288's.
 
-    That took the first track, did not follow joins, and did not keep the level of a mix.
+    That took the first track, did not follow joins, drifted in ADPCM, and did not keep the level of a mix.
     """
     found, heard = np.zeros(len(offsets) - 1, np.int64), np.diff(offsets) >= _HEAD.size
     starts, stored = offsets[:-1][heard] - offsets[0], np.frombuffer(data, np.uint8)

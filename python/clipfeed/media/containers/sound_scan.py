@@ -12,10 +12,8 @@ from clipfeed._native import media
 from clipfeed.media.containers.joins import LONGEST_STEP_BACK, Heard, Join, Seen, anchors_of, find_joins
 from clipfeed.media.containers.sound import Anchor, Piece, Sound
 
-#: Formats that are only a row of frames, each of which starts with the same bits.
-BARE = ("mp3", "aac", "ac3", "eac3", "dts", "loas")
 #: Formats that lack an index, so that FFmpeg would search or read from the start.
-_MARKED = ("mpegts", "mpeg", "flv", "ogg", "flac", "truehd", "mlp", *BARE)
+_MARKED = ("mpegts", "mpeg", "flv", "ogg", "mp3", "aac", "flac")
 _MARK_SECONDS = 2
 
 
@@ -74,6 +72,7 @@ class SoundScan:
         # A packet's position is that of the page or block which it shares, and MPEG's packets are scattered.
         self._reach = 8 << 20 if self._may_be_joined else 256 << 10
         self._run = _Run(0 if track is None else float(track.time_base or 0), format in _MARKED)
+        self._counted_tick = 0.0
         self._heard: list[Heard] = []
         self._seen: list[Seen] = []
         self.checksum = 0  #: of the packets
@@ -82,9 +81,15 @@ class SoundScan:
         stamp, position, self.checksum = packet.pts, packet.pos, zlib.crc32(packet, self.checksum)
         if stamp is None:
             return
+        if self._counted_tick and not packet.is_keyframe:
+            position = None  # a parser would skip it, and the count from a mark here be wrong
         self._run.add(stamp, position, packet.size)
         if self._may_be_joined:
             self._heard.append((stamp, -1 if position is None else position, packet.duration or 0))
+
+    def count_in(self, tick: float) -> None:
+        """The file has no timestamps, and those that FFmpeg adds up from the start count this many seconds."""
+        self._counted_tick, self._run = tick, _Run(tick, marked=True)
 
     def add_picture(self, packet: Any) -> None:
         if self._may_be_joined and packet.pts is not None and packet.pos is not None:
@@ -140,6 +145,7 @@ class SoundScan:
             byte_rate,
             marks,
             self.stream,
+            counted_tick=self._counted_tick,
             channels=self._channels,
             is_first=self._is_first,
         )
