@@ -24,12 +24,13 @@ def revised(source, audio, monkeypatch):
 
 @pytest.mark.parametrize(
     ("channels", "mixed"),
-    [(1, {"stereo.mkv", "six.mp4"}), (2, {"mono.mp4", "six.mp4", "first.mkv"}), (6, set())],
+    [(1, {"stereo.mkv", "six.mp4"}), (2, {"mono.mp4", "lossless.mp4", "six.mp4", "first.mkv"}), (6, set())],
 )
 def test_only_changed_sound_is_revised(tmp_path, monkeypatch, channels, mixed):
     (data := tmp_path / "data").mkdir()
     write_video(data / "mute.mp4")
     write_tones(data / "mono.mp4", [300])
+    write_tones(data / "lossless.mp4", [300], "alac")
     write_tones(data / "stereo.mkv", [300], layout="stereo")
     write_tones(data / "six.mp4", [300], layout="5.1")
     write_tones(data / "first.mkv", [300, 600], default=[0])

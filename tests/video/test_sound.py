@@ -79,9 +79,9 @@ ALONE = [
     ("wav", "pcm_s16le", 44100), ("flac", "flac", 44100), ("mp3", "libmp3lame", 44100), ("m4a", "aac", 44100),
     ("aac", "aac", 44100), ("ogg", "vorbis", 44100), ("opus", "libopus", 48000), ("mka", "libopus", 48000),
     ("oga", "flac", 8000), ("wav", "pcm_s24le", 44101), ("mp2", "mp2", 48000),
-    ("aiff", "pcm_s16be", 44100), ("caf", "pcm_s16le", 44100), ("caf", "alac", 44100), ("w64", "pcm_f32le", 48000),
+    ("aiff", "pcm_s16be", 44100), ("caf", "pcm_s16le", 44100), ("caf", "alac", 44100),
     ("au", "pcm_mulaw", 8000), ("wv", "wavpack", 44100), ("tta", "tta", 44100), ("voc", "pcm_s16le", 22050),
-    ("sox", "pcm_s32le", 16000), ("latm", "aac", 48000),
+    ("sox", "pcm_s32le", 16000), ("latm", "aac", 48000), ("w64", "pcm_f32le", 48000),
 ]  # fmt: skip
 
 

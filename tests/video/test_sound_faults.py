@@ -8,7 +8,7 @@ import pytest
 
 from clipfeed import StorageError, VideoError, probe
 from clipfeed.media.audio import describe_sound, read_sound
-from clipfeed.media.containers import open_video
+from clipfeed.media.containers import joins, open_video
 from clipfeed.storage.opening import open_source
 from clipfeed.storage.source import MemorySource
 from tests.media import write_video
@@ -96,6 +96,16 @@ def test_sound_after_a_restart_that_no_picture_shares_is_refused(tmp_path):
     part = write_sound(tmp_path / "part.ts", seconds=3)
     later = write_sound(tmp_path / "later.ts", seconds=3, delay=-3.08)
     (path := tmp_path / "a.ts").write_bytes(part.read_bytes() + later.read_bytes())
+    sound = describe(path)
+    assert np.array_equal(read(path, sound, 1), read(part, describe(part), 1))
+    with pytest.raises(VideoError, match="clock restarts"):
+        read(path, sound, 4)
+
+
+def test_sound_after_countless_joins_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(joins, "_MOST_JOINS", 1)
+    part = write_sound(tmp_path / "part.ts", seconds=3)
+    (path := tmp_path / "a.ts").write_bytes(part.read_bytes() * 3)
     sound = describe(path)
     assert np.array_equal(read(path, sound, 1), read(part, describe(part), 1))
     with pytest.raises(VideoError, match="clock restarts"):

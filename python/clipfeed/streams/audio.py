@@ -66,7 +66,7 @@ class AudioReader(AttachedReader, NativeReader):
             sound = Sound.unpack(record.sound) if record.sound else None
             if sound and len(sound.anchors) == 1 and np.isfinite(sound.anchors[0][1]):
                 where = sound.at(0)
-                track = where and (FORMATS, where, sound.anchors[0][1])
+                track = (FORMATS, where, sound.anchors[0][1]) if where else None
         if record.sound and not track:
             return None
         return clip.SoundJob(

@@ -115,7 +115,7 @@ def _try_decode(packet: Any) -> list[Any]:
 
 
 def _drifts(format: str, stream: Any) -> bool:
-    """FFmpeg adds up rounded durations in the first of these, and seeks by a rough byte rate in the others."""
+    """FFmpeg adds up rounded durations in the first of these, and seeks by a rough byte rate in ADPCM."""
     if format in ("ac3", "eac3", "dts", "dtshd", "loas", "mlp", "truehd"):
         return True
     return format in ("wav", "w64", "aiff") and stream.codec_context.name.startswith("adpcm")

@@ -36,7 +36,7 @@ class BareFrames:
                 int.from_bytes(bytes(memoryview(packet)[:6]).ljust(6), "big") & _SHARED_BITS[self._format]
             )
             if previous in (None, header) and packet.pts is not None and packet.pos is not None:
-                # Dolby's parser leaves what follows in the last packet. Its frames differ by one word at most.
+                # Dolby's parser leaves what follows in the last packet. Frames differ by a word at most.
                 is_even = longest and self._format in ("ac3", "eac3")
                 self._last = packet.pts
                 self._stop = packet.pos + (min(packet.size, longest + 2) if is_even else packet.size)

@@ -11,6 +11,7 @@ from clipfeed.media.containers.sound import Anchor
 LONGEST_STEP_BACK = 0.5  #: seconds; more than reordering or wobble explains
 _WOBBLE = 0.045  # seconds by which sound may be off its picture or its last packet
 _INTERLEAVING = 1.5  # seconds by which a muxer may store sound apart from its picture
+_MOST_JOINS = 5000  # each takes a search of all packets
 
 Heard = tuple[int, int, int]  #: a packet's timestamp, its position or -1, and its duration
 Seen = tuple[int, int, bool]  #: a packet's timestamp and position, and whether it is a keyframe
@@ -55,11 +56,16 @@ def find_joins(
     if not len(stamped) or not (back.any() or len(sound.restarts)):
         return []
 
+    firsts = np.flatnonzero(back if in_order else restarts)
+    if max(len(firsts), len(sound.restarts)) > _MOST_JOINS:
+        unknown = float(times[firsts[0]]) if len(firsts) else 0.0
+        return [Join([anchor], range(len(heard))) for anchor in ((0.0, float(clock[0])), (unknown, math.nan))]
+
     stamps, positions, is_key = np.array(seen).T
     shown = stamps * tick
     # By a recording's first frame, its first packet of sound. None if the sound goes on unbroken.
     cuts: dict[int, int | None] = {0: 0}
-    for frame in np.flatnonzero(back if in_order else restarts).tolist():
+    for frame in firsts.tolist():
         cuts[frame] = sound.break_near(positions[_same_time(clock, frame, shown)])
     # The sound of one recording may outlast its pictures, which the next one's follow without a break.
     keys = np.flatnonzero(is_key)

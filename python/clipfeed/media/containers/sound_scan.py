@@ -88,7 +88,7 @@ class SoundScan:
             self._heard.append((stamp, -1 if position is None else position, packet.duration or 0))
 
     def count_in(self, tick: float) -> None:
-        """The file has no timestamps, and those that FFmpeg adds up from the start count this many seconds."""
+        """For a file without timestamps. Those that FFmpeg adds up are in units of this many seconds."""
         self._counted_tick, self._run = tick, _Run(tick, marked=True)
 
     def add_picture(self, packet: Any) -> None:
