@@ -46,7 +46,10 @@ struct Packet {
   void* buffer;
   int64_t pts, dts;
   uint8_t* data;
-  int size, stream;
+  int size, stream, flags;
+  void* side_data;
+  int side_data_count;
+  int64_t duration;
 };
 
 struct Frame {
@@ -101,7 +104,7 @@ struct Io {
 };
 
 struct Container {
-  static constexpr int seek_backward = 1, index_keyframe = 1;
+  static constexpr int seek_backward = 1, seek_byte = 2, index_keyframe = 1;
 
   const void* options;
   const char* const* format;  // its name comes first

@@ -12,14 +12,22 @@ from clipfeed._native import FormatError
 from clipfeed._native import sound as native
 from clipfeed.media.audio.read import read_sound
 from clipfeed.media.containers import open_video
+from clipfeed.media.containers.bare import BareFrames
 from clipfeed.media.containers.base import video_errors
 from clipfeed.media.containers.demuxer import demux, open_container
-from clipfeed.media.containers.sound import Sound, SoundScan
+from clipfeed.media.containers.sound import Sound
+from clipfeed.media.containers.sound_scan import SoundScan, default_track
 from clipfeed.media.containers.truncation import is_truncated
 from clipfeed.storage.source import ByteSource
 
 #: For finding files. What a file is, only its content decides.
-AUDIO_SUFFIXES = frozenset(".aac .flac .m4a .m4b .mka .mp2 .mp3 .oga .ogg .opus .wav .weba .wma".split())  # noqa: SIM905
+AUDIO_SUFFIXES = frozenset(
+    ".aac .ac3 .aif .aifc .aiff .amr .ape .au .awb .caf .dsf .dts .dtshd .eac3 .ec3 .flac .latm .loas"  # noqa: SIM905
+    " .m4a .m4b .mka .mlp .mp2 .mp3 .mpc .oga .ogg .oma .opus .rf64 .snd .sox .sph .spx .tak .thd .tta .voc"
+    " .w64 .wav .weba .wma .wv".split()
+)
+
+_STATE_LENGTH = ("flac", "wv", "tta", "tak", "ape")  # their headers count the samples
 
 _TRIAL_RATE = 8000
 _VERIFIED_SECONDS, _LONGEST_VERIFIED = 60, 100 * 3600  # at a time, and in all: a header can claim years
@@ -72,21 +80,46 @@ def _describe(source: ByteSource) -> tuple[bytes, float]:
 
 
 def _scan(source: ByteSource, container: Any) -> tuple[bytes, float]:
-    stream, format = container.streams.audio[0], container.format.name.partition(",")[0]
+    stream, format = default_track(container), container.format.name.partition(",")[0]
     if stream.codec_context is None:
         raise FormatError("FFmpeg has no decoder for its audio codec")
-    heard, start, end = SoundScan(format, source.size), None, 0
+    heard, tick, start, end = SoundScan(container, source.size), stream.time_base, None, 0
+    frames = BareFrames(format, source.size)
     with suppress(IndexError), demux(container, stream.index) as packets:  # see Demuxer.packets
-        for packet in packets:
-            if start is None:
-                with suppress(av.InvalidDataError):  # a recording may begin mid-stream
-                    start = next((frame.pts for frame in packet.decode()), None)  # past the encoder's delay
-            if packet.size and packet.pts is not None:
-                heard.add(packet)
-                end = max(end, packet.pts + (packet.duration or 0))
-    if is_truncated(source, format) or (format == "flac" and end < (stream.duration or 0)):
+        try:
+            for packet in frames.among(packets):
+                if start is None and (decoded := _try_decode(packet)):
+                    start = decoded[0].pts  # past the encoder's delay
+                    if packet.duration and _drifts(format, stream):
+                        tick = sum(x.samples / x.sample_rate for x in decoded) / packet.duration
+                        heard.count_in(tick)
+                if packet.size and packet.pts is not None:
+                    heard.add(packet)
+                    end = max(end, packet.pts + (packet.duration or 0))
+        except av.FFmpegError:
+            if not _ends_early(source, format, stream, end):
+                raise
+    if _ends_early(source, format, stream, end):
         raise FormatError("the file is truncated")
     if start is None:
         raise FormatError("it is damaged: none of its sound can be decoded")
-    duration = float((end - start) * stream.time_base)
-    return heard.pack([(0, float(start * stream.time_base))], duration), duration
+    duration = float((end - start) * tick)
+    return heard.pack([(0, float(start * tick))], duration, frames.pieces()), duration
+
+
+def _try_decode(packet: Any) -> list[Any]:
+    """A recording may begin mid-stream."""
+    with suppress(av.InvalidDataError):
+        return list(packet.decode())
+    return []
+
+
+def _drifts(format: str, stream: Any) -> bool:
+    """FFmpeg adds up rounded durations in the first of these, and seeks by a rough byte rate in ADPCM."""
+    if format in ("ac3", "eac3", "dts", "dtshd", "loas", "mlp", "truehd"):
+        return True
+    return format in ("wav", "w64", "aiff") and stream.codec_context.name.startswith("adpcm")
+
+
+def _ends_early(source: ByteSource, format: str, stream: Any, end: int) -> bool:
+    return is_truncated(source, format) or (format in _STATE_LENGTH and end < (stream.duration or 0))
