@@ -40,8 +40,6 @@ class Demuxer:
 
     def __init__(self, source: ByteSource) -> None:
         self._source, self._head = source, source.read(0, 40)
-        if self._head[8:16] == b"WEBPVP8X" and int.from_bytes(self._head[20:21], "big") & 2:
-            raise FormatError("it is an animated WebP, which is unsupported")
         try:
             self.container = open_container(source, self._head)
         except av.FFmpegError as error:
