@@ -89,7 +89,7 @@ def examine_video(source: ByteSource, verify: bool) -> Record:
         aspect=info.aspect,
         sound=sound,
         traits=traits,
-        timing=zlib.crc32(np.array(info.keyframes, "<u4"), zlib.crc32(info.times.astype("<f8"))),
+        timing=zlib.crc32(info.times.astype("<f8").tobytes() + np.array(info.keyframes, "<u4").tobytes()),
     )
 
 
