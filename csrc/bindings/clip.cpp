@@ -8,7 +8,7 @@
 #include "bindings/pixels.h"
 #include "bindings/python_source.h"
 #include "clip/queue.h"
-#include "clip/recent_tracks.h"
+#include "clip/recent.h"
 #include "clip/sound_job.h"
 
 namespace clipfeed {
@@ -114,6 +114,42 @@ void register_samples(py::module_& m) {
       "source"_a, "track"_a);
 }
 
+void register_alignment(py::module_& m) {
+  using Times = py::array_t<double, py::array::c_style | py::array::forcecast>;
+  using Numbers = py::array_t<uint32_t, py::array::c_style | py::array::forcecast>;
+  const auto span_of = [](const auto& array) {
+    return std::span(array.data(), static_cast<size_t>(array.size()));
+  };
+  py::class_<Moments>(m, "Moments")
+      .def_property_readonly("numbers",
+                             [](const Moments& self) {
+                               return py::array_t<int64_t>(std::ssize(self.numbers), self.numbers.data());
+                             })
+      .def_property_readonly("is_pad", [](const Moments& self) {
+        py::array_t<bool> flags(std::ssize(self.is_pad));
+        std::ranges::copy(self.is_pad, flags.mutable_data());
+        return flags;
+      });
+  py::class_<Alignment>(m, "Alignment")
+      .def(py::init<std::vector<double>, double, bool, std::optional<int64_t>, std::optional<double>, double,
+                    int64_t>(),
+           "offsets"_a, "steady_fps"_a, "by_number"_a, "first"_a, "start"_a, "rate"_a, "rows"_a)
+      .def(
+          "moments",
+          [=](const Alignment& self, const Times& times, const std::tuple<double, double, bool, double>& extent,
+              const Numbers& frames) {
+            const auto [start, end, in_frames, until] = extent;
+            return self.moments(span_of(times), {start, end, in_frames, until}, span_of(frames));
+          },
+          "times"_a, "extent"_a, "frames"_a)
+      .def(
+          "frames",
+          [=](const Alignment& self, const Moments& moments, const Times& own_times) {
+            return self.frames(moments, span_of(own_times));
+          },
+          "moments"_a, "own_times"_a);
+}
+
 void register_jobs(py::module_& m) {
   py::class_<StreamJob>(m, "StreamJob")
       .def(
@@ -201,7 +237,16 @@ void register_job(py::module_& m) {
       .def(
           "times", [](const HeldJob& self, size_t window) { return self.windows.at(window).times; },
           "window"_a)
-      .def_readwrite("by_number", &Job::by_number)
+      .def_property_readonly("all_times",
+                             [](const HeldJob& self) {
+                               using Shared = decltype(self.times);
+                               if (!self.times) throw py::value_error("it has chosen no frames");
+                               const py::capsule owner(new Shared(self.times),
+                                                       [](void* held) { delete static_cast<Shared*>(held); });
+                               return py::array_t<double>(std::ssize(*self.times), self.times->data(), owner);
+                             })
+      .def_readwrite("alignment", &Job::alignment)
+      .def_readwrite("shares_decoder", &Job::shares_decoder)
       .def_readwrite("has_srgb_profile", &Job::has_srgb_profile)
       .def_readonly("verdict", &Job::verdict)
       .def_readonly("seconds_reading", &Job::seconds_reading)
@@ -240,6 +285,7 @@ void register_queue(py::module_& m) {
 void register_clip(py::module_ m) {
   register_decoders(m);
   register_samples(m);
+  register_alignment(m);
   register_jobs(m);
   register_job(m);
   register_queue(m);

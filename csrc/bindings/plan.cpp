@@ -115,14 +115,6 @@ void register_plan(py::module_ m) {
           },
           "times"_a, "keyframes"_a);
   m.def("hash_file_keys", &hash_file_keys, "letters"_a, "lengths"_a, "seed"_a);
-  m.def(
-      "nearest_frames",
-      [](const Array<double>& times, const Array<double>& moments) {
-        std::vector<uint32_t> frames;
-        for (const double time : span_of(moments)) frames.push_back(nearest_frame(span_of(times), time));
-        return frames;
-      },
-      "times"_a, "moments"_a);
   m.attr("TOO_SHORT") = too_short;
   m.attr("TOO_SMALL") = too_small;
   m.def("assign_buckets", &assign, "width"_a, "height"_a, "frames"_a, "aspect"_a, "sizes"_a, "lengths"_a,

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "clip/jpeg.h"
-#include "clip/recent_tracks.h"
+#include "clip/recent.h"
 
 namespace clipfeed::clip {
 namespace {
@@ -27,21 +27,16 @@ struct Declined : std::runtime_error {
 // A writer for each window.
 class WindowWriters {
  public:
-  WindowWriters(const std::vector<Window>& windows, const pixels::Display& display) {
+  WindowWriters(const std::vector<Window*>& windows, const pixels::Display& display) {
     writers_.reserve(windows.size());
-    for (const Window& window : windows)
-      all.push_back(&writers_.emplace_back(display, window.framing, window.clip, window.frames));
+    for (const Window* window : windows)
+      all.push_back(&writers_.emplace_back(display, window->framing, window->clip, window->frames));
   }
   Writers all;
 
  private:
   std::vector<pixels::ClipWriter> writers_;
 };
-
-std::optional<rendition::Timeline> read_timeline(const std::filesystem::path& path, uint64_t frames) {
-  const std::unique_ptr<File> file = File::open(path);
-  return file ? rendition::Timeline::read(*file, frames) : std::nullopt;
-}
 
 void require(bool usual, const char* otherwise) {
   if (!usual) throw Declined(otherwise);
@@ -51,8 +46,9 @@ void require(bool usual, const char* otherwise) {
 
 void Job::follow(const Job& leader) {
   for (size_t i = 0; i < windows.size(); ++i) {
-    windows[i].moments = leader.windows.at(i).times;
-    if (by_number) windows[i].frames = leader.windows[i].frames;
+    const Window& led = leader.windows.at(i);
+    windows[i].moments = alignment.moments(*leader.times, led.rule.value().extent, led.frames);
+    if (shares_decoder) windows[i].frames = alignment.frames(windows[i].moments, *leader.times);
   }
 }
 
@@ -70,7 +66,8 @@ void Job::prepare() {
 }
 
 bool Job::run(const std::atomic<bool>* cancelled) noexcept {
-  succeeded = false;
+  succeeded = shares_decoder;
+  if (succeeded) return true;
   try {
     if (!prepared_) prepare();
     const Stopwatch decoding(seconds_decoding);
@@ -93,7 +90,7 @@ void Job::open(Opened& opened) {
   open_original(opened);
   if (!record_ || record_->num_frames == 1) opened.jpeg = read_jpeg(*opened.sample);
   if (opened.jpeg.empty()) return open_video(opened);
-  choose_frames(std::array{0.0}, std::array{0u});
+  choose_frames(std::make_shared<const std::vector<double>>(1, 0.0), std::array{0u});
 }
 
 bool Job::open_rendition(Opened& opened) {
@@ -103,7 +100,7 @@ bool Job::open_rendition(Opened& opened) {
   if (!timeline && !stored->shared_timeline.empty())
     timeline = read_timeline(stored->folder / stored->shared_timeline, frames);
   if (!timeline) return false;
-  choose_frames(timeline->times, timeline->keyframes);
+  choose_frames({timeline, &timeline->times}, timeline->keyframes);
   auto stretches = rendition::stretches_of(stored->recipe, *timeline, all_frames());
   const auto exists = [&](const rendition::Stretch& stretch) {
     return File::open(stored->folder / stretch.name) != nullptr;
@@ -148,7 +145,7 @@ void Job::open_video(Opened& opened) {
   const auto starts_on_a_keyframe = [](const Window& window) {
     return window.rule && window.rule->start == plan::Start::keyframe;
   };
-  choose_frames(track.times, std::ranges::any_of(windows, starts_on_a_keyframe) ? media::keyframes(track)
+  choose_frames({opened.track, &track.times}, std::ranges::any_of(windows, starts_on_a_keyframe) ? media::keyframes(track)
                                                                                 : std::vector<uint32_t>());
   media::RangeReader& reader = opened.reader.emplace(track, *opened.sample, remote != nullptr);
   opened.slices = media::plan_slices(track, reader, all_frames(), decoders_.strict);
@@ -160,34 +157,44 @@ void Job::check_size(const pixels::Display& display) const {
   require(!record_ || upright == std::pair(record_->width, record_->height), "it has changed");
 }
 
-std::vector<uint32_t> Job::all_frames() const {
+std::vector<Window*> Job::all_windows() {
+  std::vector<Window*> all;
+  for (Window& window : windows) all.push_back(&window);
+  for (StreamJob* other : attached) {
+    if (Job* job = dynamic_cast<Job*>(other); job && job->shares_decoder) {
+      for (Window& window : job->windows) all.push_back(&window);
+    }
+  }
+  return all;
+}
+
+std::vector<uint32_t> Job::all_frames() {
   std::vector<uint32_t> frames;
-  for (const Window& window : windows)
-    frames.insert(frames.end(), window.frames.begin(), window.frames.end());
+  for (const Window* window : all_windows())
+    frames.insert(frames.end(), window->frames.begin(), window->frames.end());
   return frames;
 }
 
-void Job::choose_frames(std::span<const double> times, std::span<const uint32_t> keyframes) {
+void Job::choose_frames(std::shared_ptr<const std::vector<double>> all, std::span<const uint32_t> keyframes) {
+  times = std::move(all);
   for (Window& window : windows) {
-    if (window.rule) window.frames = window.rule->choose(times, keyframes);
+    if (window.rule) window.frames = window.rule->choose(*times, keyframes);
     if (window.follows) {
-      require(!window.moments.empty(), "its leader was declined");
-      window.frames.resize(window.moments.size());
-      for (size_t i = 0; !by_number && i < window.moments.size(); ++i)
-        window.frames[i] = plan::nearest_frame(times, window.moments[i]);
+      require(!window.moments.times.empty(), "its leader was declined");
+      window.frames = alignment.frames(window.moments, *times);
     }
-    require(std::ranges::all_of(window.frames, [&](uint32_t frame) { return frame < times.size(); }),
+    require(std::ranges::all_of(window.frames, [&](uint32_t frame) { return frame < times->size(); }),
             "it lacks a frame");
     window.times.clear();
-    for (const uint32_t frame : window.frames) window.times.push_back(times[frame]);
+    for (const uint32_t frame : window.frames) window.times.push_back((*times)[frame]);
   }
   for (StreamJob* other : attached) other->follow(*this);
 }
 
 void Job::write(Opened& opened, const std::atomic<bool>* cancelled) {
   if (!opened.stretches.empty()) {
-    for (Window& window : windows) window.framing.aspect = stored->aspect;
-    const WindowWriters writers(windows, {stored->recipe.width, stored->recipe.height, 1, {}});
+    for (Window* window : all_windows()) window->framing.aspect = stored->aspect;
+    const WindowWriters writers(all_windows(), {stored->recipe.width, stored->recipe.height, 1, {}});
     for (const rendition::Stretch& stretch : opened.stretches) {
       const std::unique_ptr<File> file = File::open(stored->folder / stretch.name);
       require(file && !(cancelled && *cancelled), "a stretch is yet to be made");
@@ -199,11 +206,11 @@ void Job::write(Opened& opened, const std::atomic<bool>* cancelled) {
     decode_jpeg(*decoders_.libav, opened.jpeg, look, look.as_coded || has_srgb_profile,
                 [&](const pixels::Display& display) {
                   check_size(display);
-                  return writers.emplace(windows, display).all;
+                  return writers.emplace(all_windows(), display).all;
                 });
     verdict.by_libav = true;
   } else {
-    const WindowWriters writers(windows, opened.display);
+    const WindowWriters writers(all_windows(), opened.display);
     verdict = decoders_.decode({*opened.track, *opened.reader, *opened.sample}, opened.slices, writers.all,
                                cancelled);
     require(verdict.kind == Verdict::Kind::decoded, "it was not decoded");

@@ -7,6 +7,7 @@
 // it.
 #pragma once
 
+#include "clip/alignment.h"
 #include "clip/decoders.h"
 #include "clip/sample.h"
 #include "plan/window.h"
@@ -21,9 +22,9 @@ struct Window {
   pixels::Framing framing;
   pixels::Clip clip;
   std::vector<double> times = {};  // of the frames
-  // In an attached job, the frames are those nearest to the video's `moments`, unless they are given.
+  // In an attached job, the frames follow from the `moments`, unless they are given.
   bool follows = false;
-  std::vector<double> moments = {};
+  Moments moments = {};
 };
 
 // Where a rendition of the video may lie.
@@ -70,9 +71,11 @@ class Job : public StreamJob {
   std::vector<Window> windows;
   std::optional<StoredRendition> stored;
   std::vector<StreamJob*> attached;
-  bool by_number = false;         // it follows its leader's frames, and not their times
+  Alignment alignment;
+  bool shares_decoder = false;    // it reads its leader's video, which fills its windows too
   bool has_srgb_profile = false;  // as the index has found; another profile is applied in Python
 
+  std::shared_ptr<const std::vector<double>> times;  // of all the video's frames, once some are chosen
   Verdict verdict;  // no decoder is named for a rendition
   double seconds_reading = 0, seconds_decoding = 0;
 
@@ -92,8 +95,9 @@ class Job : public StreamJob {
   bool open_rendition(Opened& opened);
   void open_original(Opened& opened);
   void open_video(Opened& opened);
-  std::vector<uint32_t> all_frames() const;
-  void choose_frames(std::span<const double> times, std::span<const uint32_t> keyframes);
+  std::vector<Window*> all_windows();
+  std::vector<uint32_t> all_frames();
+  void choose_frames(std::shared_ptr<const std::vector<double>> all, std::span<const uint32_t> keyframes);
   void check_size(const pixels::Display& display) const;
   void write(Opened& opened, const std::atomic<bool>* cancelled);
 

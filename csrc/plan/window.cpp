@@ -95,6 +95,17 @@ std::vector<uint32_t> choose_by_stride(const WindowRule& rule, int64_t size,
 
 }  // namespace
 
+std::pair<int64_t, int64_t> Extent::frames(std::span<const double> times) const {
+  const int64_t all = std::ssize(times);
+  const auto before = [&](double limit) {
+    return count_while(all, [&](size_t i) {
+      return (in_frames ? static_cast<double>(i) : times[i]) < limit - range_slack;
+    });
+  };
+  const int64_t covered = count_while(all, [&](size_t i) { return times[i] <= until; });
+  return {before(start), std::min(before(end), covered)};
+}
+
 uint32_t nearest_frame(std::span<const double> times, double time) {
   const auto is_passed = [&](size_t i) { return (times[i + 1] + times[i]) / 2 < time - 1e-9; };
   return static_cast<uint32_t>(count_while(std::ssize(times) - 1, is_passed));
@@ -106,14 +117,8 @@ std::vector<uint32_t> WindowRule::choose(std::span<const double> times,
       !(chance >= 0 && chance < 1)) {
     throw std::invalid_argument("no such window");
   }
-  const int64_t all = std::ssize(times);
-  const auto before = [&](double limit) {
-    return count_while(all, [&](size_t i) {
-      return (extent.in_frames ? static_cast<double>(i) : times[i]) < limit - range_slack;
-    });
-  };
-  const int64_t covered = count_while(all, [&](size_t i) { return times[i] <= extent.until; });
-  const int64_t low = before(extent.start), size = std::min(before(extent.end), covered) - low;
+  const auto [low, stop] = extent.frames(times);
+  const int64_t all = std::ssize(times), size = stop - low;
   // Rounded timestamps may cost a range one frame, which is repeated.
   const int64_t needed = even || fps > 0 ? 1 : std::max<int64_t>(1, (length - int64_t{1}) * stride);
   if (size < all && size < needed) {

@@ -5,6 +5,7 @@
 #include <limits>
 #include <span>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
 namespace clipfeed::plan {
@@ -21,6 +22,9 @@ struct Extent {
   double start = 0, end = std::numeric_limits<double>::infinity();
   bool in_frames = false;
   double until = std::numeric_limits<double>::infinity();
+
+  // The first of them, and the one after the last.
+  std::pair<int64_t, int64_t> frames(std::span<const double> times) const;
 };
 
 // The extent holds too few frames, which the index cannot foresee where the frame rate varies.

@@ -54,6 +54,28 @@ def knows_track(record: object) -> bool: ...
 def find_parameter_sets(source: ByteSource, track: Track) -> bool: ...
 def find_sufficient_header(source: ByteSource, track: Track) -> list[int] | None: ...
 
+class Moments:
+    @property
+    def numbers(self) -> NDArray[np.int64]: ...
+    @property
+    def is_pad(self) -> NDArray[np.bool_]: ...
+
+class Alignment:
+    def __init__(
+        self,
+        offsets: Sequence[float],
+        steady_fps: float,
+        by_number: bool,
+        first: int | None,
+        start: float | None,
+        rate: float,
+        rows: int,
+    ) -> None: ...
+    def moments(
+        self, times: NDArray[np.float64], extent: tuple[float, float, bool, float], frames: NDArray[np.int64]
+    ) -> Moments: ...
+    def frames(self, moments: Moments, own_times: NDArray[np.float64]) -> list[int]: ...
+
 class StreamJob:
     def fetch(self, source: ByteSource | None) -> None:
         """Without a source, from its own path."""
@@ -76,7 +98,8 @@ class SoundJob(StreamJob):
     def sound(self, window: int) -> NDArray[np.float32]: ...
 
 class Job(StreamJob):
-    by_number: bool
+    alignment: Alignment
+    shares_decoder: bool
     has_srgb_profile: bool
     def __init__(
         self,
@@ -99,6 +122,8 @@ class Job(StreamJob):
     def write_to(self, clips: Sequence[Any], levels: Any | None) -> None: ...
     def frames(self, window: int) -> list[int]: ...
     def times(self, window: int) -> list[float]: ...
+    @property
+    def all_times(self) -> NDArray[np.float64]: ...
     @property
     def verdict(self) -> Verdict: ...
     @property

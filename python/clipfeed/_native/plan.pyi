@@ -36,7 +36,6 @@ class WindowRule:
 def hash_file_keys(
     letters: NDArray[np.uint8], lengths: NDArray[np.int64], seed: int
 ) -> NDArray[np.uint64]: ...
-def nearest_frames(times: NDArray[np.float64], moments: NDArray[np.float64]) -> list[int]: ...
 def assign_buckets(
     width: NDArray[np.int32],
     height: NDArray[np.int32],

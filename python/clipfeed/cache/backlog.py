@@ -153,7 +153,8 @@ class Backlog:
         texts = [source.caption(requests[slot], records[slot]) for slot in good]
         if source.options.transform:
             _refuse_edits(batch, source, [requests[slot].sample for slot in good], texts)
-        stored = {name: x for name in ("frame_indices", "times") if torch.is_tensor(x := batch.get(name))}
+        stored_names = ("frame_indices", "times", *source.columns.of_window)
+        stored = {name: x for name in stored_names if torch.is_tensor(x := batch.get(name))}
         if "times" not in source.options.columns and not source.options.transform:
             del batch["times"]
         reasons = {rows[slot]: failures[records[slot].key] for slot in range(len(rows)) if bad[slot]}
@@ -184,7 +185,7 @@ def _refuse_edits(batch: Batch, source: SpecMaker, samples: list[int], texts: li
         for name, value in given.items():
             if (
                 name in batch
-                and name != "times"
+                and name not in ("times", *source.columns.of_window)
                 and (torch.is_tensor(batch[name]) or batch[name][i] != value)
             ):
                 raise ClipfeedError(

@@ -37,6 +37,7 @@ class Identity:
             if (found := stream.revisions(part.view)) is not None and found.any():
                 self._revisions ^= np.where(found, numbers_of([number_for(stream.name), found]), 0)
         columns = part.clips.columns
+        self._columns = columns.of_window
         #: They are stored unasked where nothing can notice, so that asking for them later encodes nothing.
         self.keeps_times = "times" in columns.others or not (
             self._options.transform or "times" in columns.own
@@ -83,7 +84,9 @@ class Identity:
             length = [options.fps, options.stride, options.sampling] if name == "audio" else []
             yield number_for([name, *attached.settings, *length])
             if attached.partners:
-                yield view.pick(attached.partners.values("content", np.int64))[samples]
+                yield view.pick(attached.partners.contents())[samples]
+            if name in view.starts:
+                yield view.starts[name][samples]
 
     def _settings(self) -> dict[str, Any]:
         """Only those that differ from their defaults, so that a new option changes no key."""
@@ -99,6 +102,7 @@ class Identity:
             "transform": bool(options.transform),
             "proxies": bool(options.proxies),
             "without_times": not self.keeps_times,
+            **{name: name in self._columns for name in ("crop", "flip")},  # only entries can tell them
         }
         return settings | {name: True for name, is_set in flags.items() if is_set}
 

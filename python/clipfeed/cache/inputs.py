@@ -77,7 +77,7 @@ class Watch:
 
     def __init__(self, columns: Collection[str], in_transform: Collection[str]) -> None:
         """A transform may read a copy of its sample, so the names that it holds count as read."""
-        self._watched = {"text", "key", *columns} - {"times"}  # those follow from the clip
+        self._watched = {"text", "key", *columns} - {"times"}  # they follow from the clip
         self._read = self._watched & set(in_transform)
 
     @property

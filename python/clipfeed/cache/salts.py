@@ -79,7 +79,8 @@ class Salts:
 
     def _add_files(self, view: IndexView, usable: Numbers, refreshed: bool) -> Iterator[Numbers]:
         for files, places in view.files():
-            numbers, has_file = np.full(len(view), -1), usable & (files.stored("size", np.int64)[places] > 0)
+            sizes = np.append(files.stored("size", np.int64), 0)
+            numbers, has_file = np.full(len(view), -1), usable & (sizes[places] > 0)
             # A look-alike that this loader leaves out may be the one that filled an entry of version 1.
             wanted, contents = places[has_file], files.stored("content", np.int64)
             alike = np.flatnonzero(np.isin(contents, contents[wanted]))

@@ -10,6 +10,7 @@ import numpy as np
 from clipfeed.arguments import real_number
 from clipfeed.dataset.keys import file_hashes
 from clipfeed.dataset.options import Condition, DatasetOptions, SelectionOptions
+from clipfeed.dataset.spans import with_spans
 from clipfeed.dataset.splits import with_splits, without_held_out
 from clipfeed.dataset.streams import Attaching, report
 from clipfeed.dataset.unused_ranges import refuse_unused_ranges
@@ -125,7 +126,7 @@ def as_datasets(source: Any, **options: Any) -> list[Dataset]:
 def _select(
     whole: IndexView, sources: list[Any], options: DatasetOptions, building: BuildOptions
 ) -> IndexView:
-    view = whole = with_splits(whole)
+    view = whole = with_spans(with_splits(whole))
     attaching = Attaching(view, cast("dict[str, Stream]", options.streams or {}), building)
     # Arrow's compute functions take long to import, so only those who use them do.
     if isinstance(options.captions, dict):
@@ -133,6 +134,10 @@ def _select(
             view, captions={view.resolve(name): weight for name, weight in options.captions.items() if weight}
         )
     if options.segments:
+        if whole.ranges:
+            raise ValueError(
+                printable(f"{view.name}: its samples are episodes, which are cut already; leave out segments")
+            )
         from clipfeed.dataset.segments import cut
 
         view = cut(view, options.segments, options.segment_unit == "frames", attaching.taken)
@@ -142,7 +147,7 @@ def _select(
 
         view = filtered(view, options.where)
     view = without_held_out(whole, view, sources, cast("list[Condition]", options.where or []))
-    if options.segments is None:
+    if options.segments is None and not whole.ranges:
         refuse_unused_ranges(view)
     paired = attaching.attach(view)
     if options.streams:

@@ -81,7 +81,7 @@ class SelectionOptions(Options):
         "What goes with each video, by its name in the batch: a `Stream`, or the source of one.",
         check_streams,
         parse=parse_streams,
-        form="NAME[:KIND[:WxH]]=SOURCE",
+        form="NAME[:SETTING...]=SOURCE",
     )
     repeats: float = option(
         1.0, "Visits to each sample in an epoch, each with its own window. It may be fractional.", real_number

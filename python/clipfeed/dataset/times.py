@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from clipfeed.errors import ClipfeedError
+from clipfeed.index.view import IndexView
 from clipfeed.records.arrow import TEXT, numbers
 
 #: Called with a cell's position and what is wrong with it. If it returns, such cells count as empty.
@@ -35,6 +37,19 @@ class Pairs(NamedTuple):
 def read_columns(start: Any, end: Any, in_frames: bool, refuse: Refuse) -> Pairs:
     ends = [_times(cells, in_frames, refuse) for cells in (start, end)]
     return Pairs(ends[0], ends[1], np.ones(len(start), np.int32), np.zeros(len(start), bool))
+
+
+def seconds_in(view: IndexView, column: str) -> NDArray[np.float64]:
+    """Each sample's time in a column, or NaN."""
+    parts = [np.empty(0)]
+
+    def refuse(i: int, why: str) -> None:
+        key = view.record(sum(map(len, parts)) + i).key
+        raise ClipfeedError(f"{view.name}: in the row of {key}, {why}")
+
+    for cells in view.column(view.resolve(column)):
+        parts.append(_times(cells, False, refuse))
+    return np.concatenate(parts)
 
 
 def read_pairs(cells: Any, in_frames: bool, refuse: Refuse) -> Pairs:

@@ -91,7 +91,7 @@ class Blob(NamedTuple):
 
     def version(self) -> str:
         """That of its files as they are now. It is empty if nothing tells."""
-        if not self.is_folder:
+        if not self.is_folder or self.member:  # frames with a member lie in a table
             return locations.version_of(self.location)
         frames = [(entry.size, entry.stamp) for entry in locations.walk(self.location)]
         return hashlib.sha256(str(frames).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""A folder of frames as one run of bytes. The index keeps their list, which serves as a header."""
+"""A folder of frames, or a column of them, as one run of bytes. The index keeps their list, which serves as a header."""
 
 import json
 import zlib
@@ -22,6 +22,14 @@ class Frame(NamedTuple):
     name: str
     size: int
     crc: int
+
+
+class Cells(NamedTuple):
+    """Where frames lie in a Parquet file."""
+
+    file_size: int
+    column: int
+    groups: list[tuple[int, int]]  #: each row group that holds some, and its first row
 
 
 class FrameFiles(ByteSource):
@@ -52,17 +60,30 @@ class FrameFiles(ByteSource):
         return overlapped(self._frame, numbers, FRAMES_AT_ONCE) if waits else map(self._frame, numbers)
 
     def name_of(self, number: int) -> str:
-        return redact(join(self._folder, self.listed["frames"][number][0]))
+        name = self.listed["frames"][number][0]
+        return f"{self.name}, row {name}" if "cells" in self.listed else redact(join(self._folder, name))
 
     def _frame(self, number: int) -> bytes:
         if number in self._kept:
             return self._kept[number]
         frame = Frame(*self.listed["frames"][number])
-        with open_source(join(self._folder, frame.name), size=frame.size) as file:
-            data = file.read(0, frame.size)
+        if "cells" in self.listed:
+            data = self._cell(frame)
+        else:
+            with open_source(join(self._folder, frame.name), size=frame.size) as file:
+                data = file.read(0, frame.size)
         if zlib.crc32(data) != frame.crc:
-            raise ChangedFileError.of(file.name)
+            raise ChangedFileError.of(self.name_of(number))
         return data
+
+    def _cell(self, frame: Frame) -> bytes:
+        """Its name is the number of its row."""
+        from clipfeed.formats.parquet.row_groups import cached_value  # it is slow to import
+
+        cells, row = Cells(*self.listed["cells"]), int(frame.name)
+        group, first = cells.groups[bisect_right(cells.groups, row, key=lambda group: group[1]) - 1]
+        with open_source(self._folder, size=cells.file_size) as file:
+            return cached_value(file, frame.size, cells.column, group, row - first)
 
     def _read(self, offset: int, size: int) -> bytes:
         starts = [0, *accumulate(length for _, length, _ in self.listed["frames"])]

@@ -180,6 +180,8 @@ class Build:
         table = assembly.finish(self.options.root)
         if self._depends_on:
             table.about["of"] = self._depends_on
+        if scan.features:
+            table.about["features"] = scan.features
         if not table.about["samples"] and all(is_archive(x.key) for x in table.rejections()):
             # Shards of which not one can be read are a mistake in the source, not bad samples.
             raise ClipfeedError(table.rejection(0).message if table.length else "the source holds no samples")

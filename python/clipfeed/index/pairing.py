@@ -13,16 +13,26 @@ from clipfeed.index.sources import StoredIndexes
 from clipfeed.index.table import IndexTable
 from clipfeed.records import extras
 from clipfeed.records.probing import AUDIO, VIDEO, Probe
+from clipfeed.sources.base import Source
+from clipfeed.sources.kinds import KINDS
+from clipfeed.sources.pairing.features import FeaturePairing
 from clipfeed.sources.pairing.source import Owner, Pairing, column_of
 from clipfeed.sources.signatures import cache_name
 from clipfeed.storage import hosts
 
 
 def find_partners(index: Index, written: str, options: BuildOptions, probe: Probe = VIDEO) -> Partners:
-    """`written` is a column or a pattern, and `options` are those that built the index."""
+    """`written` is a feature, a column or a pattern, and `options` are those that built the index."""
     hosts.name(written)
-    table, column = index._table, column_of(index.columns, written, probe)
-    source = Pairing(partial(_owners, table, column), len(index), column, written, probe)
+    table = index._table
+    source: Source
+    if written in table.about.get("features", ()):
+        offering = next(kind for kind in KINDS if kind.sample_column)
+        column: str | None = offering.sample_column
+        source = FeaturePairing(partial(_owners, table, column), len(index), offering, written, probe)
+    else:
+        column = column_of(index.columns, written, probe, table.about.get("features", ()))
+        source = Pairing(partial(_owners, table, column), len(index), column, written, probe)
     source.name = StoredIndexes(index=index).name
     source.depends_on = cache_name([str(table.about["checksum"]), *(table.moved or ())], {})
     # The names of stored files follow from these.

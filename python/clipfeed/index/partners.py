@@ -34,8 +34,8 @@ class Partners:
         return self.index._table.rejection(int(self._places[row]))
 
     def places(self, rows: NDArray[Any]) -> NDArray[np.int32]:
-        """Those of their partners in its own index."""
-        return np.take(self._places, rows)
+        """Those of their partners in its own index, or -1."""
+        return np.where(self.found[rows], self._places[rows], np.int32(-1))
 
     def values(self, name: str, dtype: Any) -> NDArray[Any]:
         """A field's number for each row, which is 0 where there is no partner."""
@@ -52,7 +52,12 @@ class Partners:
 
     def digest(self, rows: Any) -> int:
         """Changes with the files of these rows, but not with their place."""
-        return zlib.crc32(self.values("content", np.int64)[rows].tobytes())
+        return zlib.crc32(self.contents()[rows].tobytes())
+
+    def contents(self) -> NDArray[np.int64]:
+        """For each row, what tells its partner's frames or rows from others."""
+        contents: NDArray[np.int64] = self.values("content", np.int64) ^ self.values("span_start", np.int64)
+        return contents
 
     def roles(self, index: Index) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """The rows that are only another's partner, and those that look like a partner but have no video.

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from clipfeed._native import plan
 
+SPAN = -2  #: the `item` of a range that its source has given, and that its key names already
+
 
 class Extent(NamedTuple):
     """The frames with start <= time < end, or with such numbers, and none later than `until` seconds."""
@@ -31,6 +33,8 @@ class Ranges(NamedTuple):
 
     def key(self, sample: int, row_key: str) -> str:
         """It does not depend on the other ranges of the file, so that editing those moves no window."""
+        if self.item[sample] == SPAN:
+            return row_key
         file, mark, number = row_key.rpartition("#")
         file = file if mark and number.isdecimal() else row_key
         key = f"{file}@{self.start[sample]:.12g}-{self.end[sample]:.12g}"

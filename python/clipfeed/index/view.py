@@ -42,6 +42,9 @@ class IndexView:
     by_range: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
     splits: tuple[NDArray[np.int32], list[str]] | None = None  #: by row of the index, if paths name them
     until: NDArray[np.float64] | None = None  #: each sample's last time that all its streams cover
+    ended_by: NDArray[np.int16] | None = None  #: the place among the `streams` of the one that ends there
+    #: For the streams that have a `start`, the second of its partner at which each sample begins.
+    starts: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
     captions: Mapping[str, float] = field(default_factory=dict)  #: the columns to draw from, with weights
     text_columns: tuple[str, ...] = TEXT_COLUMNS  #: those that the index may have taken as `text`
     filtered: int = 0  #: the samples that the user chose to do without
@@ -63,6 +66,11 @@ class IndexView:
         """The column that gave `text`, if the index has kept some of its cells."""
         return next((name for name in self.text_columns if name in self.index.columns), "")
 
+    @property
+    def features(self) -> dict[str, str]:
+        """The streams that its source offers by name, with their kinds."""
+        return dict(self.index._table.about.get("features", {}))
+
     def select(self, kept: NDArray[np.bool_], left_out: Iterable[Rejected] = ()) -> "IndexView":
         """Without the other samples, of which those that are `left_out` have a reason."""
         if kept.all():
@@ -73,6 +81,8 @@ class IndexView:
             rows=samples if self.rows is None else self.rows[samples],
             ranges=self.ranges and self.ranges.take(samples),
             until=None if self.until is None else self.until[samples],
+            ended_by=None if self.ended_by is None else self.ended_by[samples],
+            starts={name: seconds[samples] for name, seconds in self.starts.items()},
             left_out=(*self.left_out, *left_out),
         )
 
@@ -118,7 +128,7 @@ class IndexView:
         return replace(self, streams={**self.streams, name: attached})
 
     def files(self) -> Iterator[tuple["IndexView", NDArray[Any]]]:
-        """For the video and each stream's partners: all such files, and each sample's among them."""
+        """For the video and each stream's partners: all such files, and each sample's among them or -1."""
         rows = self.pick(np.arange(len(self.index)))
         yield IndexView(self.index), rows
         for name in sorted(self.streams):
@@ -208,6 +218,8 @@ class IndexView:
         for name, attached in self.streams.items():
             partners = attached.partners
             files = [partners.digest(slice(None) if self.rows is None else self.rows)] if partners else []
+            if name in self.starts:
+                files.append(_crc([self.starts[name]]))
             found["audio" if name == "audio" else f"the stream {name}"] = [*attached.settings, *files]
         own = [name for name in (*self.captions, *self._listed_texts) if name in self.index.columns]
         if self.captions or own:

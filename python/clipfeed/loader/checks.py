@@ -31,12 +31,12 @@ def unbucketed(view: IndexView, planner: Planner) -> Iterator[Rejected]:
 
 def _shortest_partner(view: IndexView, sample: int) -> str:
     until = view.extent(sample).until
-    for name, (stream, partners, _) in view.streams.items() if until < np.inf else ():
-        if partners and stream._reader.is_moving:
-            record = partners.record(view.position(sample))
-            if record.duration - TIME_SLACK == until:
-                return f"; its {name}, {record.blob.name}, ends at {record.duration:g} s"
-    return ""
+    if view.ended_by is None or until == np.inf:
+        return ""
+    name, (_, partners, _) = list(view.streams.items())[view.ended_by[sample]]
+    assert partners
+    file = partners.record(view.position(sample)).blob.name or "the list"
+    return f"; its {name}, {file}, ends at {max(0, until + TIME_SLACK):g} s"
 
 
 def left_out(view: IndexView, planner: Planner) -> Iterator[Rejected]:

@@ -15,6 +15,7 @@ from clipfeed.loader.reading import Reading, RemoteSample
 from clipfeed.loader.spec import Clip, ClipSpec
 from clipfeed.media.writer import as_array
 from clipfeed.plan.windows import Timeline, Window, resolve
+from clipfeed.records.record import Record
 from clipfeed.storage.source import ByteSource
 from clipfeed.streams.base import (
     Arrays,
@@ -60,6 +61,8 @@ class ClipReader:
         if not isinstance(main, clip.Job):
             return Reading(specs, None, jobs)
         for i, stream in self._native.items():
+            if stream.lacks(records[i]):
+                continue
             job = jobs[i] = stream.job(records[i], shape, draws) if i else main
             if job and i:
                 main.attach(job)
@@ -76,8 +79,16 @@ class ClipReader:
         tensors = self._collect(reading, 0, slots)
         if not job or tensors is None:
             return None
+        all_times = job.all_times
         windows = [
-            Window(shape, np.array(job.frames(i), np.int64), np.array(job.times(i)), spec.draws.framing)
+            Window(
+                shape,
+                np.array(job.frames(i), np.int64),
+                np.array(job.times(i)),
+                spec.draws.framing,
+                spec.draws.extent,
+                all_times,
+            )
             for i, spec in enumerate(reading.specs)
         ]
         clips = attempt(self._clips, reading, windows, tensors)
@@ -115,15 +126,12 @@ class ClipReader:
         def shown(i: int, timeline: Timeline) -> list[int]:
             with suppress(TooFewFrames):
                 windows = self._windows(specs, steady_timeline(records[0]) if i else timeline)
-                frames, times = (
-                    np.concatenate([x.frames for x in windows]),
-                    np.concatenate([x.times for x in windows]),
-                )
-                return self.streams[i].frames_at(records[i], timeline, frames, times)
+                return [x for each in windows for x in self.streams[i].frames_at(records[i], timeline, each)]
             return [0]
 
         files = [
-            x.remote(records[i], shape, len(specs), partial(shown, i)) for i, x in enumerate(self.streams)
+            None if x.lacks(records[i]) else x.remote(records[i], shape, len(specs), partial(shown, i))
+            for i, x in enumerate(self.streams)
         ]
         return RemoteSample(files) if any(files) else None
 
@@ -144,17 +152,26 @@ class ClipReader:
         for i, stream in enumerate(self.attached, 1):
             if collected := self._collect(reading, i, tensors):
                 tensors = collected
-            else:
+            elif not stream.lacks(reading.records[i]):
                 with stream.open(reading.records[i], self._file(reading, i)) as opened:
                     tensors = opened.read(windows, tensors)
+            tensors = stream.completed(reading.records[i], windows, tensors)
         clips, key = [], reading.records[0].key
         for spec, window, read in zip(reading.specs, windows, tensors, strict=True):
             own = {"text": spec.text, "frame_indices": self._tensor(window.frames), "key": key}
-            times = {"times": self._tensor(window.times)} if spec.with_times else {}
+            told = {name: self._tensor(_told(name, spec.records[0], window)) for name in spec.of_window}
             # The tensors come first, and take the place of a column of their name.
-            sample = dict.fromkeys(read) | own | spec.columns | times | read
+            sample = dict.fromkeys(read) | own | spec.columns | told | read
             clips.append(Clip(sample, spec.repeat, {}, spec.draws.seed))
         return clips
 
     def _tensor(self, by_frame: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(by_frame[None] if self.stream.batch_axis else by_frame)
+
+
+def _told(column: str, record: Record, window: Window) -> np.ndarray:
+    if column == "times":
+        return window.times
+    if column == "flip":
+        return np.array(window.framing.flip)
+    return np.array(window.framing.box(record.width, record.height, record.aspect, window.shape[:2]))

@@ -12,6 +12,7 @@ from clipfeed.streams.base import MainReader
 from clipfeed.streams.kinds import BATCH_KEYS
 
 _BUILT_IN = ("dataset", "path", "times")
+_OF_PICTURES = ("crop", "flip")
 
 
 class BatchColumns(NamedTuple):
@@ -21,8 +22,14 @@ class BatchColumns(NamedTuple):
     own: list[str]  #: its rows have these
     others: list[str]  #: these are built in, or else None, as only other datasets have them
 
+    @property
+    def of_window(self) -> tuple[str, ...]:
+        """Those that only reading a clip tells."""
+        names = ("times", *_OF_PICTURES) if self.view.kind == "video" else ("times",)
+        return tuple([name for name in names if name in self.others]) if self.others else ()
+
     def of(self, sample: int, record: Record) -> dict[str, Any]:
-        """`times` is None, since only reading the clip tells them."""
+        """Those of the window are None."""
         if not self.own and not self.others:
             return {}
         row = self.view.row(sample) if self.own else Row()
@@ -42,14 +49,18 @@ def choose_columns(
     chosen = []
     known: dict[str, None] = {}
     for view, stream in zip(views, streams, strict=True):
-        if both := [name for name in wanted if name in view.streams]:
+        if both := [
+            name
+            for name in wanted
+            if name in {key for each, x in view.streams.items() for key in x.stream._keys(each)}
+        ]:
             raise ValueError(
                 printable(f"{both[0]!r} is both a stream and one of columns; the batch can hold only one")
             )
         names = [name for name in view.row(0) if name not in BATCH_KEYS]
         own = [name for name in wanted if name in names or column_name(name) in names]
         stored = stream.take_columns(wanted, [*names, *own, *_BUILT_IN])
-        known |= dict.fromkeys([*names, *own, *stored])
+        known |= dict.fromkeys([*names, *own, *stored, *(_OF_PICTURES if stream.resizes else ())])
         stream.needs_times |= "times" in wanted
         rest = [name for name in wanted if name not in stored]
         chosen.append(BatchColumns(view, [x for x in rest if x in own], [x for x in rest if x not in own]))

@@ -11,9 +11,11 @@ from clipfeed.errors import ClipfeedError, attempt
 from clipfeed.index.ranges import Extent
 from clipfeed.loader.clips import ClipReader
 from clipfeed.loader.pipeline import LoadedDataset, Pipeline
+from clipfeed.media.framing import Framing
 from clipfeed.plan.options import Bucket
-from clipfeed.plan.windows import Timeline
+from clipfeed.plan.windows import Timeline, Window
 from clipfeed.records.record import Record
+from clipfeed.streams.partner import PartnerReader
 from clipfeed.streams.renditions.proxies import Proxies
 from clipfeed.streams.video import PictureReader
 
@@ -36,19 +38,26 @@ class Piece(NamedTuple):
         return str(outcome) if isinstance(outcome, ClipfeedError) else outcome
 
     def _fill(self) -> str | None:
-        trouble, shown, times = None, [0], np.zeros(1)
-        for place, (stream, record) in enumerate(zip(self.reader.streams, self.records, strict=True)):
-            if not isinstance(stream, PictureReader) or not (recipe := stream.recipe(record, self.shape)):
+        trouble, whole = None, Window(self.shape, np.zeros(1, np.int64), np.zeros(1), Framing())
+        for stream, record in zip(self.reader.streams, self.records, strict=True):
+            if not isinstance(stream, PictureReader) or stream.lacks(record):
+                continue
+            if not (recipe := stream.recipe(record, self.shape)):
                 continue
             assert isinstance(stream.renditions, Proxies)
             with stream.original(record) as original:
                 stored = stream.renditions.timeline(original)
                 assert stored
-                if place == 0:
-                    frames = shown = self._frames_within(stored.times)
-                    times = stored.times[frames]
+                if isinstance(stream, PartnerReader):
+                    timeline = Timeline(stored.times, stored.keyframes)
+                    frames = stream.frames_at(record, timeline, whole, with_offsets=False)
+                    # Offsets may fall between the video's frames, and find any of the partner's.
+                    frames = list(range(min(frames), max(frames) + 1)) if stream.stream.offsets else frames
                 else:
-                    frames = stream.frames_at(record, Timeline(stored.times, stored.keyframes), shown, times)
+                    frames = self._frames_within(stored.times)
+                    whole = whole._replace(
+                        frames=np.array(frames), extent=self.extent, all_times=stored.times
+                    )
                 for stretch in stretches_of(recipe, stored, frames)[self.number :: self.pieces]:
                     if not stream.renditions.fill(original, stretch):
                         last = stretch.first + stretch.count - 1

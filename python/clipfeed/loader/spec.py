@@ -16,7 +16,7 @@ class ClipSpec(NamedTuple):
     draws: WindowRandomness
     text: str
     columns: Sample
-    with_times: bool  #: whether the column `times` is to hold the window's
+    of_window: tuple[str, ...]  #: the columns that the window is to fill
     repeat: bool
 
 

@@ -90,7 +90,7 @@ class SpecMaker:
                 draw(options, request.epoch, record.key, request.window, extent, options.interpolation),
                 self.caption(request, record),
                 self.columns.of(sample, record),
-                "times" in self.columns.others,
+                self.columns.of_window,
                 request.repeat,
             )
             for request in requests

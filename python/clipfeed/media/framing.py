@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from clipfeed._native import pixels
-from clipfeed.media.info import Display
+from clipfeed.media.info import Display, Orientation
 
 Fit = Literal["crop", "stretch"]
 Interpolation = Literal["bilinear", "bicubic", "lanczos", "area"]
@@ -41,3 +41,9 @@ class Framing:
         """The horizontal and vertical spans of the upright picture."""
         across, down = self.native().spans(pixels.Display(*display[:4]), width, height)
         return Span(*across), Span(*down)
+
+    def box(self, width: int, height: int, aspect: float, size: tuple[int, int]) -> list[float]:
+        """The left, top, width and height of what a clip of this `size` shows of an upright picture."""
+        across, down = self.spans(Display(1, 1, aspect, Orientation(), 0), *size)
+        x, y = width / across.scaled, height / down.scaled
+        return [across.offset * x, down.offset * y, across.size * x, down.size * y]

@@ -38,6 +38,8 @@ class Window(NamedTuple):
     frames: NDArray[np.int64]
     times: NDArray[np.float64]
     framing: Framing
+    extent: Extent = _WHOLE  #: of its sample
+    all_times: NDArray[np.float64] = np.zeros(1)  #: of the whole video
 
 
 def _words(options: PlanOptions, epoch: int, *inputs: object) -> tuple[int, ...]:
@@ -84,7 +86,7 @@ def rule(options: PlanOptions, drawn: WindowRandomness, length: int) -> plan.Win
 
 def resolve(options: PlanOptions, drawn: WindowRandomness, shape: Bucket, timeline: Timeline) -> Window:
     frames = np.array(rule(options, drawn, shape.frames).choose(*timeline), np.int64)
-    return Window(shape, frames, timeline.times[frames], drawn.framing)
+    return Window(shape, frames, timeline.times[frames], drawn.framing, drawn.extent, timeline.times)
 
 
 def frames_at_rate(num_frames: NDArray[Any], duration: NDArray[Any], fps: float) -> NDArray[np.int32]:

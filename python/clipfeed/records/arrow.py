@@ -19,7 +19,7 @@ _STORED_ORDER = (
     "key", "text", "num_frames", "width", "height", "fps", "duration", "aspect", "location", "file_size",
     "member", "offset", "size", "layout", "channels", "embeddings", "signature", "reason", "header_offset",
     "header_size", "digest", "packing", "stored_size", "packets", "sound", "content", "code", "traits",
-    "timing",
+    "timing", "span_start", "span_frames",
 )  # fmt: skip
 #: The fields of a record and of its blob, and a rejection's `reason` and `code`.
 RECORDS = pa.schema((name, BINARY if name in PATHS else _TYPES[_HINTS[name]]) for name in _STORED_ORDER)

@@ -9,6 +9,15 @@ from clipfeed.storage.urls import is_http
 Code = Literal["missing", "unreadable", "ambiguous", "unlisted", "unusable"]
 
 
+class Placing(NamedTuple):
+    """How a partner's frames or rows go with its sample's."""
+
+    by_number: bool = False  #: one by one, and not by their times
+    first: int | None = None  #: by number, the one that goes with the sample's first
+    start: float | None = None  #: by time, the second at which the sample begins
+    steady_fps: float = 0.0  #: the video's, if its frames are to be counted because their times may drift
+
+
 class Record(NamedTuple):
     """Its fields and its blob's are the columns of the stored file, which docs/formats.md describes."""
 
@@ -27,8 +36,18 @@ class Record(NamedTuple):
     sound: bytes = b""  #: what reading its audio needs; empty if it has none
     traits: int = 0  #: the `Trait` flags of its pictures
     timing: int = 0  #: a checksum of its frames' times and its keyframes, which `content` may miss
+    #: Its first frame and their number, if the source says which of the file's frames are the sample.
+    span_start: int = 0
+    span_frames: int = 0
     extra: dict[str, Any] | None = None  #: the user's own cells, on their way into columns
-    by_number: bool = False  #: of a partner in a loader: whether its frames go with those of the same numbers
+    placing: Placing = Placing()  #: of a partner in a loader
+
+    @property
+    def file(self) -> Blob:
+        """Its blob, with a signature that all spans of the file share."""
+        return (
+            self.blob._replace(signature=self.blob.content ^ self.timing) if self.span_frames else self.blob
+        )
 
     @property
     def base(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from clipfeed.errors import warn
 from clipfeed.records.arrow import BATCH_ROWS, Columns, array_of
+from clipfeed.records.probing import Probe
 from clipfeed.records.record import Record
 from clipfeed.records.spool import Spool
 from clipfeed.sources.jobs import Found, ProbeJob
@@ -14,6 +15,8 @@ from clipfeed.sources.options import SourceOptions
 from clipfeed.sources.tree import Tree
 
 _COLUMNS = ("key", "signature", "location", "embeddings", "text")
+#: From a sample's key, its folder and its cell in the `sample_column` to its partner.
+Finder = Callable[[str, str | None, Any], Found]
 
 
 class SourceBatch(NamedTuple):
@@ -65,6 +68,8 @@ class Scan:
     share: slice = field(default_factory=lambda: slice(None))  #: of the rows, where ranks divide them
     needs_captions: bool = True  #: or else the user has chosen their columns
     notices: dict[str, Notice] = field(default_factory=dict)  #: by topic
+    #: The streams that the sources offer by name, with their kinds. `Source.finder` finds their partners.
+    features: dict[str, str] = field(default_factory=dict)
 
     def batches(self, found: Sequence[Found], folder: str | None = None) -> Iterator[SourceBatch]:
         mine = found[self.share]
@@ -91,12 +96,18 @@ class Source(ABC):
     digest = ""  #: of its rows, if others of its name have an index of their own
     depends_on = ""  #: what its rows follow from, besides the tree
 
+    sample_column = ""  #: if it has features, the column by which its `finder` knows a sample
+
     def __init__(self, locations: Sequence[str] = ()) -> None:
         self.locations = locations
 
     @classmethod
     def claims(cls, location: str, scan: Scan) -> bool:
         return False
+
+    @classmethod
+    def finder(cls, feature: str, probe: Probe, scan: Scan) -> Finder:
+        raise NotImplementedError
 
     @abstractmethod
     def scan(self, scan: Scan) -> Iterator[SourceBatch]:

@@ -1,22 +1,28 @@
-"""A folder of images that a manifest's row names as one video."""
+"""Images that make one video: a folder that a manifest's row names, or some cells of a table."""
 
 import re
 import zlib
 from contextlib import suppress
 from fractions import Fraction
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from clipfeed.errors import ClipfeedError, StorageError
 from clipfeed.formats.blob import FRAMES
-from clipfeed.formats.frames import FRAMES_AT_ONCE, Frame, FrameFiles
+from clipfeed.formats.frames import FRAMES_AT_ONCE, Cells, Frame, FrameFiles
 from clipfeed.media.containers.frames import open_frame, write_frame_list
+from clipfeed.media.info import Display
 from clipfeed.media.traits import Trait
 from clipfeed.records.probing import examine_video
-from clipfeed.records.record import Result
+from clipfeed.records.record import Record, Result
 from clipfeed.sources.jobs import Found, ProbeJob, unavailable
 from clipfeed.sources.signatures import frames_signature
 from clipfeed.sources.suffixes import IMAGE_SUFFIXES
+from clipfeed.sources.tables.columns import column_name
 from clipfeed.sources.tree import Tree
 from clipfeed.storage.locations import Entry, walk
 from clipfeed.storage.names import split_suffix
@@ -79,14 +85,50 @@ def _examine(fps: float | str, folder: str, verify: bool) -> list[Result]:
     data = _read(images[0][1])
     first = open_frame(redact(images[0][1].location), data)
     rest = overlapped(_frame, images[1:], FRAMES_AT_ONCE) if is_remote(folder) else map(_frame, images[1:])
-    listed = [Frame(images[0][0], len(data), zlib.crc32(data)), *rest]
-    packets, size = write_frame_list(listed, fps, first.display), sum(frame.size for frame in listed)
-    record = examine_video(FrameFiles(folder, size, packets), verify)
+    record = _as_video(
+        folder, [Frame(images[0][0], len(data), zlib.crc32(data)), *rest], first.display, fps, verify
+    )
+    return [record._replace(traits=int(record.traits | (Trait.GAPS if _has_gaps(images) else 0)))]
+
+
+def examine_cells(
+    location: str, member: str, column: str, rows: NDArray[Any], fps: float, verify: bool
+) -> Record:
+    """The pictures in some rows of a Parquet file, as one video."""
+    # Parquet's reader is slow to import.
+    from clipfeed.formats.parquet.row_groups import open_parquet, read_values
+    from clipfeed.sources.media_column import binary_columns
+
+    with open_source(location) as source:
+        file = open_parquet(source)
+        if (leaf := binary_columns(file).get(column_name(column))) is None:
+            raise ClipfeedError(f"{source.name}: it has no pictures in a column {column!r}")
+        sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        firsts, listed = np.cumsum([0, *sizes]), []
+        groups = firsts.searchsorted(rows, "right") - 1
+        read = lru_cache(1)(partial(read_values, source, file.metadata, leaf))
+        for row, group in zip(rows.tolist(), groups.tolist(), strict=True):
+            if not (data := read(group)[row - firsts[group]]):
+                raise ClipfeedError(f"{source.name}: row {row} holds no picture in {column!r}")
+            if not listed:
+                first = open_frame(f"{source.name}, row {row}", data).display
+            listed.append(Frame(str(row), len(data), zlib.crc32(data)))
+        cells = Cells(
+            source.size, leaf, [(group, int(firsts[group])) for group in np.unique(groups).tolist()]
+        )
+    record = _as_video(location, listed, first, fps, verify, cells)
+    return record._replace(blob=record.blob._replace(member=member))
+
+
+def _as_video(
+    location: str, listed: list[Frame], first: Display, fps: float, verify: bool, cells: Cells | None = None
+) -> Record:
+    packets, size = write_frame_list(listed, fps, first, cells), sum(frame.size for frame in listed)
+    record = examine_video(FrameFiles(location, size, packets), verify)
     blob = record.blob._replace(
         size=size, packing=FRAMES, packets=packets, header_size=len(packets), digest=zlib.crc32(packets)
     )
-    traits = record.traits | first.display.traits | (Trait.GAPS if _has_gaps(images) else 0)
-    return [record._replace(blob=blob, traits=int(traits))]
+    return record._replace(blob=blob, traits=int(record.traits | first.traits))
 
 
 def _has_gaps(images: list[tuple[str, Entry]]) -> bool:

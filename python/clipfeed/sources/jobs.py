@@ -1,13 +1,18 @@
 """The unit of work of a build: files to open, and a signature that changes when they do."""
 
+import threading
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
 from clipfeed.errors import ClipfeedError, StorageError, attempt
 from clipfeed.formats.blob import Blob
 from clipfeed.records.record import Rejection, Result
 from clipfeed.storage.access import has_lost_access
 from clipfeed.storage.faults import is_lasting, is_missing
+
+P, T = ParamSpec("P"), TypeVar("T")
+_SHARED_RESULTS = 8
 
 
 class ProbeJob(NamedTuple):
@@ -46,3 +51,21 @@ def unavailable(error: StorageError, location: str, *others: str) -> Rejection:
             "Renew it and build again: the files indexed so far are kept"
         )
     return Rejection("unreadable", f"unreadable: {error}", Blob(location), may_pass=True)
+
+
+def once(function: Callable[P, T]) -> Callable[P, T]:
+    """For what neighbouring jobs share. Threads with the same arguments wait for one result or rejection."""
+
+    @lru_cache(_SHARED_RESULTS)
+    def turn(*arguments: Any) -> tuple[threading.Lock, Callable[[], Any]]:
+        return threading.Lock(), cache(partial(attempt, cast("Callable[..., T]", function), *arguments))
+
+    def shared(*arguments: Any) -> Any:
+        lock, result = turn(*arguments)
+        with lock:
+            outcome = result()
+        if isinstance(outcome, ClipfeedError):
+            raise outcome.with_traceback(None)
+        return outcome
+
+    return cast("Callable[P, T]", shared)

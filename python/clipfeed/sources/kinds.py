@@ -8,6 +8,7 @@ from clipfeed.errors import ClipfeedError
 from clipfeed.sources.base import Scan, Source
 from clipfeed.sources.files import MediaFiles
 from clipfeed.sources.folder import Folders, unlisted_folder
+from clipfeed.sources.lerobot import LeRobot
 from clipfeed.sources.manifest_files import Manifests
 from clipfeed.sources.options import SourceOptions
 from clipfeed.sources.shard_jobs import Shards
@@ -21,6 +22,7 @@ from clipfeed.storage.urls import is_http, redact
 
 #: The first that claims a location gets it.
 KINDS: list[type[Source]] = [
+    LeRobot,
     Folders,
     Shards,
     MediaFiles,

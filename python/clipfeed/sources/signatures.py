@@ -75,6 +75,12 @@ def frames_signature(folder: str, frames: Sequence[Entry], fps: float | str) -> 
     return _signature(f"('examine_frames', ({quoted(unsigned(folder))}, {_tuple(_entry, frames)}, {rate}))")
 
 
+def span_signature(file: Entry, feature: str, facts: Sequence[object], layout: str) -> int:
+    """`facts` are the numbers and words that say which part of the file is meant."""
+    told = _tuple(quoted, list(map(str, facts)))
+    return _signature(f"('examine_span', ({_entry(file)}, {quoted(feature)}, {told}, {_name(layout)}))")
+
+
 def cache_name(sources: Sequence[str], changed: Mapping[str, object]) -> str:
     """`changed` holds the options that differ from their defaults, so a new option orphans no index."""
     options = dict.fromkeys(_ALWAYS_NAMED) | {"latents": False} | dict(sorted(changed.items()))

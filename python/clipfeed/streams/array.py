@@ -1,4 +1,4 @@
-"""Poses, actions and other numbers that have a row for each frame of their video."""
+"""Poses, actions and other numbers that have a row for each frame of their video, or a rate of their own."""
 
 import json
 from collections import Counter
@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from clipfeed import buffers
-from clipfeed.errors import ChangedFileError, ClipfeedError
+from clipfeed._native.plan import RANGE_SLACK
+from clipfeed.errors import ChangedFileError, ClipfeedError, VideoError
 from clipfeed.formats.blob import INLINE, Blob
 from clipfeed.formats.tensors import StoredTensor, describe_tensors, read_tensor
 from clipfeed.formats.tensors.stored import dense_strides, dtype_named
@@ -19,17 +21,20 @@ from clipfeed.index.index import Rejected
 from clipfeed.index.lists import as_list
 from clipfeed.index.partners import Partners
 from clipfeed.index.view import IndexView
+from clipfeed.media.writer import as_array
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window
 from clipfeed.records.content import hashed, sampled
 from clipfeed.records.latents import LATENT_SUFFIXES
 from clipfeed.records.probing import Probe, check_tensors
-from clipfeed.records.record import Record, Rejection, Result
+from clipfeed.records.record import Placing, Record, Rejection, Result
 from clipfeed.storage.source import ByteSource
 from clipfeed.storage.wrappers import Keeping
-from clipfeed.streams.base import AttachedReader, OpenStream, Shapes, StreamOptions, Tensors
+from clipfeed.streams.base import OpenStream, Shapes, StreamOptions, Tensors
 from clipfeed.streams.fetching import RemoteMedia, RemoteStretch, Shown
-from clipfeed.streams.video import steady_timeline
+from clipfeed.streams.partner import PartnerReader, beginnings, kept_within
+
+_NO_TIMES = Timeline(np.empty(0), [])
 
 
 class _RowType(NamedTuple):
@@ -47,10 +52,11 @@ class _RowType(NamedTuple):
         return f"{str(self.dtype).removeprefix('torch.')} {list(self.shape)}"
 
 
-class ArrayReader(AttachedReader):
+class ArrayReader(PartnerReader):
     def __init__(self, view: IndexView, options: StreamOptions, name: str) -> None:
         super().__init__(view, options, name)
-        self._row = _RowType.parse(view.streams[name].form or "float32 []")  # it has none without samples
+        self._row = _RowType.parse(view.streams[name].form or "float32 []")  # it has none without partners
+        self._layout = str(self._row)
 
     @classmethod
     def probe(cls, name: str) -> Probe:
@@ -61,46 +67,99 @@ class ArrayReader(AttachedReader):
         codes, layouts = partners.categories("layout")
         codes, types = view.pick(codes), list(map(_RowType.parse, layouts))
         rows, frames = view.pick(partners.values("num_frames", np.int64)), view.stored("num_frames", np.int64)
-        usual = _usual(types, np.bincount(codes[rows == frames], minlength=len(types)).tolist())
-        has_shape = np.array([each.shape == usual.shape for each in types], bool)
-        fits, left_out = (rows == frames) & has_shape[codes], []
+        rate, is_there = view.streams[name].stream.rate, codes >= 0
+        is_timed = bool(rate) or name in view.starts
+        has_length = (rows == frames) | is_timed | (view.pick(partners.values("span_frames", np.int64)) > 0)
+        usual = _usual(types, np.bincount(codes[has_length & is_there], minlength=len(types)).tolist())
+        has_shape = np.array([*(each.shape == usual.shape for each in types), True])
+        fits, left_out = ~is_there | (has_length & has_shape[codes]), []
         for sample in np.flatnonzero(~fits).tolist():
             key, record = view.record(sample).key, partners.record(view.position(sample))
             why = f"has {rows[sample]:,} rows, but the video has {frames[sample]:,} frames"
-            if rows[sample] == frames[sample]:
+            if has_length[sample]:
                 own = list(_RowType.parse(record.layout).shape)
                 why = f"has rows of {own}, but most have {list(usual.shape)}"
             left_out.append(Rejected(key, f"{key}: its {name}: {record.blob.name or 'the list'} {why}"))
-        return view.select(fits, left_out).attach(name, view.streams[name]._replace(form=str(usual)))
+        if is_timed:
+            view = kept_within(view, name, rows / rate if rate else _seconds(view, name, rows), is_there)
+        form = str(usual) if is_there.any() else None
+        return view.select(fits, left_out).attach(name, view.streams[name]._replace(form=form))
 
     def shapes(self, view: IndexView, sample: int, bucket: Bucket) -> Shapes:
-        return {self.name: ((bucket.frames, *self._row.shape), self._row.dtype)}
-
-    def record(self, view: IndexView, sample: int) -> Record:
-        return super().record(view, sample)._replace(fps=view.record(sample).fps)
+        return {self.name: ((self.length(bucket), *self._row.shape), self._row.dtype)}
 
     def remote(self, record: Record, shape: Bucket, windows: int, shown: Shown) -> RemoteMedia | None:
         if record.blob.is_in_place or record.blob.packing == INLINE:
             return None
-        return _RemoteRows(record, windows * shape.frames / record.num_frames, self.name, shown)
+        return _RemoteRows(record, windows * self.length(shape) / record.num_frames, self.name, shown)
 
     @contextmanager
     def open(self, record: Record, file: ByteSource | None = None) -> Iterator[OpenStream]:
+        if (
+            record.blob.packing == INLINE
+            and record.layout == self._layout
+            and self.options.device.type == "cpu"
+        ):
+            yield OpenStream(_NO_TIMES, partial(self._copy, record))
+            return
         with record.blob.open(file) as source:
             stored = _as_indexed(record, self.name, source)
-            yield OpenStream(Timeline(np.empty(0), []), partial(self._read, source, stored))
+            yield OpenStream(_NO_TIMES, partial(self._read, record, source, stored))
+
+    def _paired(self, own: Record, video: Record, view: IndexView, sample: int) -> Record:
+        start = own.placing.start
+        if start is None or self.stream.rate:
+            return own
+        extent = view.extent(sample)
+        first = _first_row(start, 0 if extent.in_frames else max(0, extent.start), video.fps)
+        return own._replace(placing=Placing(True, int(first), None, own.placing.steady_fps))
+
+    def _rows(self, record: Record, window: Window) -> NDArray[np.int64]:
+        rows = self.frames_at(record, _NO_TIMES, window)
+        if max(rows) >= record.num_frames:  # the index cannot foresee it where the frame rate varies
+            raise VideoError(f"{record.key}: its {self.name} has too few rows after its start")
+        return np.array(rows)
+
+    def _copy(self, record: Record, windows: Sequence[Window], slots: Sequence[Tensors]) -> list[Tensors]:
+        """Of rows that the record holds in the batch's own dtype."""
+        for window, slot in zip(windows, slots, strict=True):
+            out = as_array(slot[self.name])
+            out[:] = np.frombuffer(record.blob.packets, out.dtype).reshape(-1, *self._row.shape)[
+                self._rows(record, window)
+            ]
+        return list(slots)
 
     def _read(
-        self, source: ByteSource, stored: StoredTensor, windows: Sequence[Window], slots: Sequence[Tensors]
+        self,
+        record: Record,
+        source: ByteSource,
+        stored: StoredTensor,
+        windows: Sequence[Window],
+        slots: Sequence[Tensors],
     ) -> list[Tensors]:
         for window, slot in zip(windows, slots, strict=True):
-            first, last = int(window.frames.min()), int(window.frames.max())
+            wanted = self._rows(record, window)
+            first, last = int(wanted.min()), int(wanted.max())
             span = read_tensor(source, stored.narrow(0, first, last - first + 1))
             # As bytes, since NumPy lacks some dtypes, and torch would start threads of its own.
-            rows = span.view(last - first + 1, -1).view(torch.uint8).numpy()[window.frames - first]
+            rows = span.view(last - first + 1, -1).view(torch.uint8).numpy()[wanted - first]
             out = slot[self.name]
             buffers.copy_into(out, torch.from_numpy(rows).view(stored.dtype).view(out.shape))
         return list(slots)
+
+
+def _first_row(start: Any, beginning: Any, fps: Any) -> Any:
+    """The row that goes with the first frame of a sample, which may come a little after its beginning."""
+    return np.rint((start - beginning) * fps + np.ceil((beginning - RANGE_SLACK) * fps))
+
+
+def _seconds(view: IndexView, name: str, rows: NDArray[np.int64]) -> NDArray[np.float64]:
+    """How long arrays last that have a row for each frame, once their starts are rounded to a row."""
+    fps, starts = np.maximum(view.stored("fps", np.float64), 1e-9), view.starts[name]
+    beginning = beginnings(view)
+    shift = _first_row(starts, beginning, fps) - _first_row(beginning, beginning, fps)
+    seconds: NDArray[np.float64] = (rows - shift) / fps + starts - beginning
+    return seconds
 
 
 class _RemoteRows(RemoteStretch):
@@ -111,7 +170,7 @@ class _RemoteRows(RemoteStretch):
         self._record, self._name, self._shown = record, name, shown
 
     def _prepare(self, job: object) -> None:
-        rows = list(self._shown(steady_timeline(self._record)))
+        rows = [min(row, self._record.num_frames - 1) for row in self._shown(_NO_TIMES)]
         with self._record.blob.open(Keeping(self.file, self._first)) as source:
             stored = _as_indexed(self._record, self._name, source)
         window = stored.narrow(0, min(rows), max(rows) - min(rows) + 1)
@@ -169,7 +228,7 @@ def _examine(name: str, source: ByteSource, verify: bool) -> Record:
 
 def _from_cell(cell: Any) -> Result | None:
     """A list of numbers has no file, so its record keeps the bytes. An empty place in it is NaN."""
-    items = as_list(cell)
+    items = cell if isinstance(cell, np.ndarray) else as_list(cell)
     if items is None or (len(items) == 1 and isinstance(items[0], str)):
         return None
     try:

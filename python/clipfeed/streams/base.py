@@ -11,10 +11,9 @@ from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from clipfeed._native import clip
-from clipfeed._native.plan import nearest_frames
 from clipfeed.arguments import whole_number
 from clipfeed.collate import Batch, Padding, Sample
 from clipfeed.errors import printable
@@ -123,13 +122,13 @@ class StreamReader(ABC):
         """What fetches its bytes ahead, unless the file is read in place."""
         return None
 
-    def frames_at(
-        self, record: Record, timeline: Timeline, frames: ArrayLike, times: NDArray[np.float64]
-    ) -> list[int]:
-        """Its frames that go with these frames of the video, which have these times."""
-        return (
-            list(np.asarray(frames).tolist()) if record.by_number else nearest_frames(timeline.times, times)
-        )
+    def lacks(self, record: Record) -> bool:
+        """Whether the record stands for an optional partner that is not there."""
+        return False
+
+    def frames_at(self, record: Record, timeline: Timeline, window: Window) -> list[int]:
+        """Its frames that go with a window of the video."""
+        return list(window.frames.tolist())
 
     def revisions(self, view: IndexView) -> NDArray[np.int64] | None:
         """For each sample, 0 unless its tensors differ from what an earlier release gave for its files.
@@ -185,7 +184,7 @@ class AttachedReader(StreamReader):
 
     @classmethod
     def fit(cls, view: IndexView, name: str, partners: Partners) -> IndexView:
-        """The view with only what the partners can go with. Each of its samples has one.
+        """The view with only what the partners can go with. Each of its samples has one, or may do without.
 
         It may give the stream a `form`, which is then part of states and of caches' keys.
         """
@@ -194,6 +193,10 @@ class AttachedReader(StreamReader):
     def record(self, view: IndexView, sample: int) -> Record:
         partners = view.streams[self.name].partners
         return partners.record(view.position(sample)) if partners else view.record(sample)
+
+    def completed(self, record: Record, windows: Sequence[Window], slots: list[Tensors]) -> list[Tensors]:
+        """The clips' tensors, with those of its own that no file holds."""
+        return slots
 
 
 class NativeReader(StreamReader):

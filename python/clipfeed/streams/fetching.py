@@ -22,7 +22,9 @@ Shown = Callable[[Timeline], Iterable[int]]  #: about which frames some windows 
 
 def as_opened(record: Record) -> Record:
     """The record as a native job needs it."""
-    return record._replace(blob=record.blob.as_opened()) if record.blob.packing else record
+    return (
+        record._replace(blob=record.file.as_opened()) if record.blob.packing or record.span_frames else record
+    )
 
 
 class RemoteMedia:

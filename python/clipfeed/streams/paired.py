@@ -1,13 +1,14 @@
-"""Control videos, masks and references: a partner's pictures, cut to its video's windows."""
+"""Control videos, masks, cameras and references: a partner's pictures, cut to its video's windows."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+import torch
+from numpy.typing import NDArray
 
-from clipfeed._native.plan import TIME_SLACK
+from clipfeed._native import clip
 from clipfeed.index.index import Rejected
 from clipfeed.index.partners import Partners
 from clipfeed.index.view import IndexView
@@ -17,12 +18,18 @@ from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness
 from clipfeed.records.probing import VIDEO, Probe
 from clipfeed.records.record import Record
-from clipfeed.streams.base import AttachedReader, StreamOptions
+from clipfeed.streams.base import StreamOptions
+from clipfeed.streams.fetching import RemoteMedia, Shown
+from clipfeed.streams.partner import PartnerReader, kept_within
 from clipfeed.streams.video import Choice, PictureReader
 
+_DEEP = int(Trait.DEEP)
 
-class _PartnerReader(AttachedReader, PictureReader):
-    is_exact = True
+
+class _PairedPictures(PartnerReader, PictureReader):
+    @classmethod
+    def _is_exact(cls, view: IndexView, name: str) -> bool:
+        return bool(view.streams[name].partners)  # or else it shares its video's
 
     @classmethod
     def probe(cls, name: str) -> Probe:
@@ -35,18 +42,19 @@ class _PartnerReader(AttachedReader, PictureReader):
         partners = view.streams[self.name].partners
         return view.pick(partners.values(field, dtype)) if partners else view.stored(field, dtype)
 
-    def _frames(self, record: Record, timeline: Timeline, window: Window) -> Sequence[int]:
-        return self.frames_at(record, timeline, window.frames, window.times)
+    def _shape(self, bucket: Bucket) -> Bucket:
+        return Bucket(*self.stream.size or bucket[:2], self.length(bucket))
 
 
-class AlignedReader(_PartnerReader):
+class AlignedReader(_PairedPictures):
     is_moving = True
 
     @classmethod
     def fit(cls, view: IndexView, name: str, partners: Partners) -> IndexView:
         """Keeps the windows to the time of those that are paired by time. A still covers any."""
         frames = view.pick(partners.values("num_frames", np.int32))
-        by_time = (frames > 1) & (frames != view.stored("num_frames", np.int32))
+        by_time = (frames != view.stored("num_frames", np.int32)) | (name in view.starts)
+        by_time &= (frames > 1) & (view.pick(partners.values("span_frames", np.int32)) == 0)
         gapped = by_time & (view.pick(partners.values("traits", np.int64)) & Trait.GAPS > 0)
         if gapped.any():
             left_out = []
@@ -55,17 +63,16 @@ class AlignedReader(_PartnerReader):
                 why = "the numbers of its frames have gaps, and they are not as many as the video's"
                 left_out.append(Rejected(key, f"{key}: its {name}: {folder}: {why}"))
             view, by_time = view.select(~gapped, left_out), by_time[~gapped]
-        seconds = view.pick(partners.values("duration", np.float64))
-        short = by_time & (seconds < view.stored("duration", np.float64) - TIME_SLACK)
-        if not short.any():
-            return view
-        until = np.where(short, seconds - TIME_SLACK, np.inf)
-        return replace(view, until=until if view.until is None else np.minimum(until, view.until))
+        return kept_within(view, name, view.pick(partners.values("duration", np.float64)), by_time)
 
-    def record(self, view: IndexView, sample: int) -> Record:
-        """It has its video's aspect, so that the same crop shows the same region."""
-        own, video = super().record(view, sample), view.record(sample)
-        return own._replace(aspect=video.aspect, by_number=own.num_frames == video.num_frames)
+    def job(self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]) -> clip.Job | None:
+        job = super().job(record, shape, draws)
+        if job:
+            job.alignment, job.shares_decoder = self.alignment(record), self._shares_decoder()
+        return job
+
+    def remote(self, record: Record, shape: Bucket, windows: int, shown: Shown) -> RemoteMedia | None:
+        return None if self.shares_file else super().remote(record, shape, windows, shown)
 
     def revisions(self, view: IndexView) -> NDArray[np.int64]:
         """Earlier releases paired by time even a partner with as many frames."""
@@ -75,38 +82,72 @@ class AlignedReader(_PartnerReader):
         renumbered = (self._of_partners(view, "num_frames", np.int64) == frames) & (drifts | wobbles)
         return super().revisions(view) ^ np.where(renumbered, int(Trait.VARIABLE_RATE), 0)
 
+    def _paired(self, own: Record, video: Record, view: IndexView, sample: int) -> Record:
+        """It has its video's aspect, so that the same crop shows the same region."""
+        return own._replace(aspect=video.aspect)
+
+    def _shares_decoder(self) -> bool:
+        return self.shares_file
+
     def _framing(self, record: Record, framing: Framing) -> Framing:
         return replace(framing, aspect=record.aspect)
 
-    def _choice(self, drawn: WindowRandomness, shape: Bucket) -> Choice:
+    def _choice(self, record: Record, drawn: WindowRandomness, shape: Bucket) -> Choice:
         return []  # the video's job gives the times
 
     def _has_rendition(self, record: Record) -> bool:
-        return not self.options.crop_scale  # resized twice, it would not be exact
+        return self.shares_file or not self.options.crop_scale  # resized twice, it would not be exact
 
 
 class MaskReader(AlignedReader):
-    is_mask = True
+    is_mask, blank = True, 1
 
 
-class ReferenceReader(_PartnerReader):
+class CameraReader(AlignedReader):
+    """It has another point of view, so the video's crop means nothing to it."""
+
+    @classmethod
+    def _is_exact(cls, view: IndexView, name: str) -> bool:
+        return False
+
+    def _paired(self, own: Record, video: Record, view: IndexView, sample: int) -> Record:
+        return own
+
+    def _shares_decoder(self) -> bool:
+        return self.shares_file and not self.renditions  # the video's may be too small
+
+    def _framing(self, record: Record, framing: Framing) -> Framing:
+        return Framing(framing.fit, framing.flip, interpolation=framing.interpolation)
+
+    def _has_rendition(self, record: Record) -> bool:
+        return not (self.options.dtype.is_floating_point and record.traits & _DEEP)
+
+
+class DepthReader(CameraReader):
+    """Its levels are measurements, which no dtype, normalisation or filter may change."""
+
     def __init__(self, view: IndexView, options: StreamOptions, name: str) -> None:
-        super().__init__(view, options, name)
-        self._size: tuple[int, int] | None = view.streams[name].stream.size
+        exact = replace(options, dtype=torch.float32, normalize=None, frame_cache=None, proxies=None)
+        super().__init__(view, exact, name)
 
+    def _framing(self, record: Record, framing: Framing) -> Framing:
+        return Framing(framing.fit, framing.flip, interpolation="nearest")
+
+
+class ReferenceReader(_PairedPictures):
     def frames_at(
-        self, record: Record, timeline: Timeline, frames: ArrayLike, times: NDArray[np.float64]
+        self, record: Record, timeline: Timeline, window: Window, with_offsets: bool = True
     ) -> list[int]:
-        return [0]
+        return [record.span_start]
 
-    def _shape(self, bucket: Bucket) -> Bucket:
-        return Bucket(*self._size or bucket[:2], 1)
+    def length(self, bucket: Bucket) -> int:
+        return 1
 
     def _framing(self, record: Record, framing: Framing) -> Framing:
         return Framing(interpolation=framing.interpolation)
 
-    def _choice(self, drawn: WindowRandomness, shape: Bucket) -> Choice:
-        return [0]
+    def _choice(self, record: Record, drawn: WindowRandomness, shape: Bucket) -> Choice:
+        return [record.span_start]
 
     def _has_rendition(self, record: Record) -> bool:
         return record.num_frames == 1

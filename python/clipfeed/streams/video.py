@@ -45,7 +45,6 @@ class PictureReader(NativeReader):
     """The sample's own pictures, or a partner's."""
 
     is_mask = False
-    is_exact = False  #: whether its proxies must be lossless
 
     def __init__(self, view: IndexView, options: StreamOptions, name: str = "video") -> None:
         super().__init__(view, options, name)
@@ -59,7 +58,7 @@ class PictureReader(NativeReader):
             )
         elif options.proxies:
             self.renditions = Proxies(
-                options.proxies, options.proxy_bytes, options, self.is_mask, self.is_exact
+                options.proxies, options.proxy_bytes, options, self.is_mask, self._is_exact(view, name)
             )
         self.fetches = bool(self.renditions and self.renditions.is_remote)
         self._closest = Framing(options.fit, zoom=options.crop_scale[0] if options.crop_scale else 1)
@@ -79,10 +78,11 @@ class PictureReader(NativeReader):
         if self.fetches or not decoders:
             return None
         windows = [
-            (self._choice(drawn, shape), self._framing(record, drawn.framing).native()) for drawn in draws
+            (self._choice(record, drawn, shape), self._framing(record, drawn.framing).native())
+            for drawn in draws
         ]
         job = clip.Job(decoders, path or "", as_opened(record), windows)
-        job.by_number, job.has_srgb_profile = record.by_number, bool(record.traits & _SRGB_PROFILE)
+        job.has_srgb_profile = bool(record.traits & _SRGB_PROFILE)
         if self.renditions and (recipe := self.recipe(record, shape)):
             self.renditions.offer(job, record, recipe)
         return job
@@ -162,7 +162,7 @@ class PictureReader(NativeReader):
             return [
                 ClipWriter(
                     display,
-                    self._frames(record, timeline, window),
+                    self.frames_at(record, timeline, window),
                     self.options.by_frame(slot[self.name]),
                     replace(self._framing(record, window.framing), **framed),
                     self.options.levels(self.is_mask),
@@ -184,6 +184,11 @@ class PictureReader(NativeReader):
 
     # A subclass may have its own answers to these.
 
+    @classmethod
+    def _is_exact(cls, view: IndexView, name: str) -> bool:
+        """Whether its proxies must be lossless."""
+        return False
+
     def _traits(self, view: IndexView) -> NDArray[np.int64]:
         return view.stored("traits", np.int64)
 
@@ -196,11 +201,8 @@ class PictureReader(NativeReader):
     def _framing(self, record: Record, framing: Framing) -> Framing:
         return framing
 
-    def _choice(self, drawn: WindowRandomness, shape: Bucket) -> Choice:
+    def _choice(self, record: Record, drawn: WindowRandomness, shape: Bucket) -> Choice:
         return rule(self.options, drawn, shape.frames)
-
-    def _frames(self, record: Record, timeline: Timeline, window: Window) -> Sequence[int]:
-        return list(window.frames.tolist())
 
     def _has_rendition(self, record: Record) -> bool:
         return True

@@ -9,7 +9,7 @@ import numpy as np
 
 from clipfeed._native import FormatError
 from clipfeed.errors import VideoError
-from clipfeed.formats.frames import LIST_VERSION, Frame, FrameFiles
+from clipfeed.formats.frames import LIST_VERSION, Cells, Frame, FrameFiles
 from clipfeed.media.containers.base import Video, video_errors
 from clipfeed.media.containers.demuxed import open_demuxed
 from clipfeed.media.containers.images import open_image
@@ -19,9 +19,12 @@ from clipfeed.properties import cached_property
 from clipfeed.storage.source import Unpacked
 
 
-def write_frame_list(frames: Sequence[Frame], fps: float, first: Display) -> bytes:
+def write_frame_list(
+    frames: Sequence[Frame], fps: float, first: Display, cells: Cells | None = None
+) -> bytes:
     shown = [first.width, first.height, first.pixel_aspect, list(first.orientation), first.transfer]
-    listed = {"version": LIST_VERSION, "fps": fps, "display": shown, "frames": frames}
+    listed: dict[str, object] = {"version": LIST_VERSION, "fps": fps, "display": shown, "frames": frames}
+    listed |= {"cells": cells} if cells else {}
     return zlib.compress(json.dumps(listed, separators=(",", ":")).encode())
 
 

@@ -40,7 +40,14 @@ class Owner(NamedTuple):
     cell: Any  #: in the stream's column
 
 
-def column_of(columns: Collection[str], written: str, probe: Probe) -> str | None:
+def owned(found: list[Found], first: int) -> SourceBatch:
+    """The partners of the samples from the `first` on."""
+    return SourceBatch.of(
+        found, {"text": blanks("text", len(found)), OWNER: from_numpy(first + np.arange(len(found)))}
+    )
+
+
+def column_of(columns: Collection[str], written: str, probe: Probe, features: Collection[str]) -> str | None:
     """The column that a stream's source names, or None if that is a pattern."""
     name = written if written in columns else extra_name(column_name(written))
     if name in columns:
@@ -50,6 +57,8 @@ def column_of(columns: Collection[str], written: str, probe: Probe) -> str | Non
     is_file = any(suffix(written) in x for x in (*probe.suffixes, *AUDIO.suffixes))
     if "{" in written or "*" in written or "/" in written or is_file:
         return None
+    if features:
+        raise ValueError(printable(f"there is no feature {written!r}; the dataset has {', '.join(features)}"))
     raise ValueError(
         printable(
             f"{written!r} is neither a pattern such as '{{stem}}.depth.mp4' nor a column; "
@@ -82,8 +91,7 @@ class Pairing(Source):
             self._open({x.video.blob.location for x in owners if x.video.blob.member}, scan)
             located = [self._locate(owner, scan) for owner in owners]
             files = iter(folders.jobs([x for x in located if isinstance(x, Sought)]))
-            listed = {"text": blanks("text", len(owners)), OWNER: from_numpy(first + np.arange(len(owners)))}
-            yield SourceBatch.of([next(files) if isinstance(x, Sought) else x for x in located], listed)
+            yield owned([next(files) if isinstance(x, Sought) else x for x in located], first)
 
     def _open(self, locations: set[str], scan: Scan) -> None:
         """A shard that goes on from the last batch keeps its listing."""

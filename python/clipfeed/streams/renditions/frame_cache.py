@@ -57,7 +57,7 @@ class FrameCache(Renditions):
         return min(_STRETCH_FRAMES, _STRETCH_BYTES // each)
 
     def _place(self, record: Record) -> Place:
-        blob = record.blob
+        blob = record.file
         return Place(_timeline_name(blob.location, blob.member), stamp_of(blob, local_version(blob)))
 
     def _identity(self, video: Video, record: Record, place: Place) -> str:

@@ -94,7 +94,7 @@ class Proxies(Renditions):
         return num_frames if num_frames <= min(WHOLE_FRAMES, fitting) else min(_STRETCH_FRAMES, fitting)
 
     def _place(self, record: Record) -> Place:
-        blob, version = record.blob, local_version(record.blob)
+        blob, version = record.file, local_version(record.blob)
         stamp = stamp_of(blob, version)
         # A local file that is new to the folder is hashed, once. A remote one would have to be fetched.
         has_changed = version and not blob.is_folder and version.split()[0] != str(blob.file_size)
