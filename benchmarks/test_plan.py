@@ -1,4 +1,4 @@
-"""Planning ten million samples of mixed shapes for 512 ranks."""
+"""Planning ten million samples of mixed shapes for 512 ranks, and a hundred million starts."""
 
 import json
 import subprocess
@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-PLAN = """
+HEAD = """
 import json, sys, time
 import numpy as np
 from clipfeed.plan.mixing import Mixture
@@ -15,7 +15,8 @@ from clipfeed.plan.options import PlanOptions
 
 def status(name):
     return next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith(name)) / 1024
-
+"""
+PLAN = """
 count, rng = 10_000_000, np.random.default_rng(0)
 kinds = np.array([(1920, 1080), (1280, 720), (596, 336), (720, 1280), (640, 480), (1024, 1024)], np.int32)
 width, height = kinds[rng.choice(6, count, p=[0.3, 0.3, 0.2, 0.1, 0.07, 0.03])].T.copy()
@@ -34,6 +35,19 @@ buckets, counts, _ = np.moveaxis(epoch.overview(), 2, 0)
 costs = counts * np.array(planner.costs)[buckets]
 print(json.dumps([seconds, peak, 100 * (costs.max(1) / costs.mean(1)).mean() - 100]))
 """
+STARTS = """
+count = 250_000
+frames = np.random.default_rng(0).integers(200, 602, count, np.int32)
+width, height = np.full(count, 640, np.int32), np.full(count, 480, np.int32)
+shapes = dict(width=width, height=height, num_frames=frames, aspect=width / height, duration=frames / 30)
+settings = PlanOptions(frames=1, start="every", batch_size=64)
+
+open("/proc/self/clear_refs", "w").write("5")
+start = time.perf_counter()
+epoch = Mixture([Planner(shapes, settings)]).plan(0, 8, json.loads(sys.argv[1]))
+epoch.batch(epoch.steps // 2, 0)
+print(json.dumps([time.perf_counter() - start, status("VmHWM"), epoch.clips]))
+"""
 
 
 @pytest.mark.parametrize(
@@ -41,9 +55,20 @@ print(json.dumps([seconds, peak, 100 * (costs.max(1) / costs.mean(1)).mean() - 1
 )
 def test_ten_million_samples(benchmark, report, options):
     output = benchmark.pedantic(
-        lambda: subprocess.check_output([sys.executable, "-c", PLAN, json.dumps(options)]), rounds=1
+        lambda: subprocess.check_output([sys.executable, "-c", HEAD + PLAN, json.dumps(options)]), rounds=1
     )
     seconds, peak, imbalance = json.loads(output)
     report("planning", seconds, "s")
     report("peak memory of the process", peak, "MB")
     report("most expensive rank over the mean", imbalance, "%")
+
+
+@pytest.mark.parametrize("finished", [[], [(512, 1000), (3, 100_000)]], ids=["new", "resumed"])
+def test_a_hundred_million_starts(benchmark, report, finished):
+    output = benchmark.pedantic(
+        lambda: subprocess.check_output([sys.executable, "-c", HEAD + STARTS, json.dumps(finished)]), rounds=1
+    )
+    seconds, peak, starts = json.loads(output)
+    assert starts >= 100_000_000
+    report("planning", seconds, "s")
+    report("peak memory of the process", peak, "MB")

@@ -36,19 +36,20 @@ Array<int32_t> assign(const Array<int32_t>& width, const Array<int32_t>& height,
   return buckets;
 }
 
-// A dataset's bucket for each sample; each bucket's batch size, cost and windows; its visits; and its tiles.
+// A dataset's bucket for each sample; each bucket's batch size, cost and windows; its visits; its tiles; and
+// its order.
 using Given = std::tuple<Array<int32_t>, std::vector<std::tuple<uint32_t, double, uint32_t>>, uint64_t,
-                         std::optional<Array<int32_t>>>;
+                         std::optional<Array<int32_t>>, Order>;
 
 Epoch make_epoch(const std::vector<Given>& given, uint64_t seed, uint64_t epoch, bool shuffle,
                  bool sync_buckets, LastBatch last_batch, const std::vector<Segment>& finished,
                  uint32_t ranks) {
   std::vector<Dataset> datasets;
-  for (const auto& [bucket_of, buckets, visits, tiles] : given) {
+  for (const auto& [bucket_of, buckets, visits, tiles, order] : given) {
     datasets.push_back(
         {span_of(bucket_of), {}, visits, tiles ? span_of(*tiles) : std::span<const int32_t>()});
     for (const auto& [batch_size, cost, windows] : buckets)
-      datasets.back().buckets.push_back({batch_size, cost, windows, tiles.has_value()});
+      datasets.back().buckets.push_back({batch_size, cost, windows, order});
   }
   WithoutGil released;
   return {datasets, {seed, epoch, shuffle, sync_buckets, last_batch}, finished, ranks};
@@ -73,12 +74,14 @@ py::tuple batch(const Epoch& epoch, size_t step, uint32_t rank) {
 }
 
 // For each step and rank: the bucket, the batch's size, and how many of its clips are no repeats.
-Array<uint32_t> overview(const Epoch& epoch) {
-  Array<uint32_t> table(std::vector<size_t>{epoch.steps(), epoch.ranks(), 3});
+Array<uint32_t> overview(const Epoch& epoch, bool only_listed) {
+  const auto listed = only_listed ? epoch.listed_steps() : std::vector<size_t>();
+  const size_t rows = only_listed ? listed.size() : epoch.steps();
+  Array<uint32_t> table(std::vector<size_t>{rows, epoch.ranks(), 3});
   uint32_t* out = table.mutable_data();
-  for (size_t step = 0; step < epoch.steps(); ++step) {
+  for (size_t row = 0; row < rows; ++row) {
     for (uint32_t rank = 0; rank < epoch.ranks(); ++rank) {
-      const Batch& batch = epoch.batch(step, rank);
+      const Batch batch = epoch.batch(only_listed ? listed[row] : row, rank);
       for (const uint32_t value : {batch.bucket, epoch.size(batch), batch.count}) *out++ = value;
     }
   }
@@ -94,6 +97,7 @@ void register_plan(py::module_ m) {
       .value("center", Start::center)
       .value("keyframe", Start::keyframe)
       .value("tile", Start::tile)
+      .value("every", Start::every)
       .finalize();
   m.attr("TIME_SLACK") = time_slack;
   m.attr("RANGE_SLACK") = range_slack;
@@ -101,13 +105,14 @@ void register_plan(py::module_ m) {
   py::class_<WindowRule>(m, "WindowRule")
       .def(py::init([](uint32_t length, double fps, Start start, uint32_t strata, uint32_t stratum,
                        double chance, uint32_t stride, bool even,
-                       const std::tuple<double, double, bool, double>& extent) {
+                       const std::tuple<double, double, bool, double>& extent, uint32_t hop) {
              const auto [from, end, in_frames, until] = extent;
              return WindowRule{
-                 length, fps, start, strata, stratum, chance, stride, even, {from, end, in_frames, until}};
+                 length, fps, start, strata, stratum, chance, stride, even, {from, end, in_frames, until},
+                 hop};
            }),
            "length"_a, "fps"_a, "start"_a, "strata"_a, "stratum"_a, "chance"_a, "stride"_a, "even"_a,
-           "extent"_a)
+           "extent"_a, "hop"_a = 1)
       .def(
           "choose",
           [](const WindowRule& self, const Array<double>& times, const std::vector<uint32_t>& keyframes) {
@@ -132,6 +137,11 @@ void register_plan(py::module_ m) {
       .value("pad", LastBatch::pad)
       .value("drop", LastBatch::drop)
       .finalize();
+  py::native_enum<Order>(m, "Order", "enum.Enum")
+      .value("visits", Order::visits)
+      .value("tiles", Order::tiles)
+      .value("singly", Order::singly)
+      .finalize();
   py::class_<Epoch>(m, "Epoch")
       .def(py::init(&make_epoch), "datasets"_a, "seed"_a, "epoch"_a, "shuffle"_a, "sync_buckets"_a,
            "last_batch"_a, "finished"_a, "ranks"_a)
@@ -140,7 +150,8 @@ void register_plan(py::module_ m) {
       .def("batch", &batch, "step"_a, "rank"_a)
       .def("group", &Epoch::group, "step"_a)
       .def("stand_ins", &Epoch::stand_ins, "step"_a, "rank"_a, "slot"_a, "count"_a)
-      .def("overview", &overview);
+      .def("full_steps", &Epoch::full_steps)
+      .def("overview", &overview, "only_listed"_a = false);
 }
 
 }  // namespace clipfeed

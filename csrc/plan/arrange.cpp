@@ -15,7 +15,7 @@ namespace {
 constexpr size_t interleaved_rounds = 2;
 
 // How many steps a batch of whole visits serves. Tiles that are left over go by themselves.
-uint32_t windows_of(const Bucket& bucket) { return bucket.tiled ? 1 : bucket.windows; }
+uint32_t windows_of(const Bucket& bucket) { return bucket.order == Order::tiles ? 1 : bucket.windows; }
 
 }  // namespace
 
@@ -25,11 +25,16 @@ void Epoch::arrange(uint32_t ranks, Random random) {
   units_.clear();
   batches_.clear();
   steps_.clear();
+  decks_.arrange(ranks);
   const auto& buckets = clips_.buckets();
   Draft draft{random, {}, decltype(Draft::loose)(buckets.size())};
-  std::map<uint32_t, Group> groups;
+  // In order, the bottom of a deck must wait for its top.
+  const auto comes_last = [&](uint32_t bucket) {
+    return !options_.shuffle && buckets[bucket].order == Order::singly;
+  };
+  std::map<std::pair<bool, uint32_t>, Group> groups;
   for (uint32_t i = 0; i < buckets.size(); ++i)
-    groups[options_.sync_buckets ? i : windows_of(buckets[i])].push_back(i);
+    groups[{comes_last(i), options_.sync_buckets ? i : windows_of(buckets[i])}].push_back(i);
   for (const auto& [_, group] : groups) arrange_group(group, windows_of(buckets[group[0]]), draft);
 
   auto& rounds = draft.rounds;
@@ -41,12 +46,25 @@ void Epoch::arrange(uint32_t ranks, Random random) {
   }
   spread(rounds, clips_.datasets(),
          [&](const Round& round) { return buckets[batches_[round.first].bucket].dataset; });
+  const auto last = std::stable_partition(rounds.begin(), rounds.end(), [&](const Round& round) {
+    return !comes_last(batches_[round.first].bucket);
+  });
+  add_steps({rounds.begin(), last}, false);
+  add_steps({last, rounds.end()}, true);
+}
+
+// Spaces the rounds evenly among the decks' steps, unless they go after those. No round is parted by them.
+void Epoch::add_steps(std::span<const Round> rounds, bool after_decks) {
   for (size_t begin = 0; begin < rounds.size(); begin += interleaved_rounds) {
-    const auto some = std::span(rounds).subspan(begin, std::min(interleaved_rounds, rounds.size() - begin));
+    const auto some = rounds.subspan(begin, std::min(interleaved_rounds, rounds.size() - begin));
+    const uint64_t before = after_decks
+                                ? decks_.steps()
+                                : (2 * uint64_t{begin} + some.size()) * decks_.steps() / (2 * rounds.size());
     for (uint32_t i = 0; i < std::ranges::max(some, {}, &Round::steps).steps; ++i) {
       for (const auto& [first, steps, tiled] : some) {
-        if (i < steps)
-          steps_.push_back({first, tiled ? first + i * ranks_ : first, tiled ? 0 : i, steps - 1 - i});
+        if (i >= steps) continue;
+        const auto number = static_cast<uint32_t>(before + steps_.size());
+        steps_.push_back({first, tiled ? first + i * ranks_ : first, tiled ? 0 : i, steps - 1 - i, number});
       }
     }
   }
@@ -60,8 +78,13 @@ void Epoch::arrange_group(const Group& group, uint32_t windows, Draft& draft) {
   };
   std::vector<Batch> whole, rest;
   for (const uint32_t bucket : group) {
-    if (clips_.buckets()[bucket].tiled) {
+    if (clips_.buckets()[bucket].order == Order::tiles) {
       arrange_tiles(bucket, draft);
+      continue;
+    }
+    if (clips_.buckets()[bucket].order == Order::singly) {
+      draft.loose[bucket] = decks_.loose(clips_, bucket);
+      std::erase_if(draft.loose[bucket], [&](uint32_t clip) { return seen_[clip]; });
       continue;
     }
     const size_t from = units_.size();

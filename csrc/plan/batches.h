@@ -9,11 +9,14 @@ namespace clipfeed::plan {
 
 enum class LastBatch { keep, pad, drop };
 
+// What is shuffled: whole visits, runs of tiles, or each clip by itself.
+enum class Order { visits, tiles, singly };
+
 struct Bucket {
   uint32_t batch_size = 1;
   double cost = 1;       // of one clip
   uint32_t windows = 1;  // of a visit to a sample; or, if it is tiled, the most that are decoded in one pass
-  bool tiled = false;
+  Order order = Order::visits;
   uint32_t dataset = 0;
 };
 

@@ -34,7 +34,8 @@ Clips::Clips(const std::vector<Dataset>& datasets, const Options& options) {
     for (size_t i = 0; i < next.size(); ++i) {
       Bucket& bucket = buckets_.emplace_back(dataset.buckets[i]);
       require(bucket.batch_size > 0 && bucket.windows > 0, "a batch size must be positive");
-      require(!bucket.tiled || dataset.tiles.size() == dataset.bucket_of.size(), "a sample lacks its tiles");
+      require(bucket.order == Order::visits || dataset.tiles.size() == dataset.bucket_of.size(),
+              "a sample lacks its tiles");
       bucket.dataset = number;
       const size_t start = bucket_starts_.back();
       bucket_starts_.push_back(start + next[i]);
@@ -50,8 +51,8 @@ Clips::Clips(const std::vector<Dataset>& datasets, const Options& options) {
       if (const int32_t own = dataset.bucket_of[sample]; own >= 0) {
         const Bucket& bucket = dataset.buckets[own];
         members_[next[own]++] = base + sample;
-        end +=
-            uint64_t{visits[sample]} * (bucket.tiled ? std::max(1, dataset.tiles[sample]) : bucket.windows);
+        end += uint64_t{visits[sample]} *
+               (bucket.order == Order::visits ? bucket.windows : std::max(1, dataset.tiles[sample]));
       }
       require(end <= most_clips, "an epoch holds at most 2^31 clips");
       first_clip_.push_back(static_cast<uint32_t>(end));

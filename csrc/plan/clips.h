@@ -13,7 +13,7 @@ struct Dataset {
   std::span<const int32_t> bucket_of;  // a negative bucket leaves its sample out
   std::vector<Bucket> buckets;
   uint64_t visits = 0;             // in each epoch, of all its samples together
-  std::span<const int32_t> tiles;  // the windows of a visit to each sample, if its buckets are tiled
+  std::span<const int32_t> tiles;  // the windows of a visit to each sample, unless its buckets say how many
 };
 
 struct Options {

@@ -7,12 +7,14 @@ namespace clipfeed::plan {
 
 Epoch::Epoch(const std::vector<Dataset>& datasets, Options options, const std::vector<Segment>& finished,
              uint32_t ranks)
-    : options_(options), clips_(datasets, options), seen_(clips_.size()) {
+    : options_(options), clips_(datasets, options), decks_(clips_, options), seen_(clips_.size()) {
   uint64_t segment = 0;
   for (const auto& [earlier_ranks, taken] : finished) {
     arrange(earlier_ranks, {Purpose::order, {options.seed, options.epoch, segment++}});
     if (taken > steps()) throw std::invalid_argument("the state counts more steps than its epoch has");
-    for (size_t step = 0; step < taken; ++step) {
+    const size_t listed = listed_before(taken);
+    decks_.take(static_cast<uint32_t>(taken - listed));
+    for (size_t step = 0; step < listed; ++step) {
       for (const Batch& batch : std::span(batches_).subspan(steps_[step].first, ranks_)) {
         for (uint32_t i = 0; i < batch.count; ++i)
           seen_[units_[batch.begin + i] + steps_[step].window] = true;
@@ -22,34 +24,65 @@ Epoch::Epoch(const std::vector<Dataset>& datasets, Options options, const std::v
   arrange(ranks, {Purpose::order, {options.seed, options.epoch, segment}});
 }
 
-size_t Epoch::batch_index(size_t step, uint32_t rank) const {
-  if (rank >= ranks_) throw std::out_of_range("no such rank");
+size_t Epoch::listed_before(size_t step) const {
+  if (!decks_.steps()) return std::min(step, steps_.size());
+  return static_cast<size_t>(std::ranges::lower_bound(steps_, step, {}, &Step::number) - steps_.begin());
+}
+
+const Epoch::Step* Epoch::listed(size_t step) const {
+  if (step >= steps()) throw std::out_of_range("no such step");
+  const size_t index = listed_before(step);
+  return index < steps_.size() && steps_[index].number == step ? &steps_[index] : nullptr;
+}
+
+std::vector<size_t> Epoch::listed_steps() const {
+  std::vector<size_t> numbers;
+  for (const Step& step : steps_) numbers.push_back(step.number);
+  return numbers;
+}
+
+std::vector<uint32_t> Epoch::full_steps() const {
+  std::vector<uint32_t> counts;
+  for (uint32_t bucket = 0; bucket < clips_.buckets().size(); ++bucket)
+    counts.push_back(clips_.buckets()[bucket].order == Order::singly ? decks_.steps_of(bucket) : 0);
+  return counts;
+}
+
+size_t Epoch::batch_index(const Step& step, uint32_t rank) const {
   // A step's batches are sorted by cost; rotating them spreads the most expensive over the ranks.
-  const Step& own = steps_.at(step);
-  Random random(Purpose::rotation, {options_.seed, options_.epoch, own.round});
-  return own.first + (rank + (options_.shuffle ? random.below(ranks_) : 0)) % ranks_;
+  Random random(Purpose::rotation, {options_.seed, options_.epoch, step.round});
+  return step.first + (rank + (options_.shuffle ? random.below(ranks_) : 0)) % ranks_;
+}
+
+Batch Epoch::batch(size_t step, uint32_t rank) const {
+  if (rank >= ranks_) throw std::out_of_range("no such rank");
+  if (const Step* own = listed(step)) return batches_[batch_index(*own, rank)];
+  return decks_.batch(static_cast<uint32_t>(step - listed_before(step)), rank);
 }
 
 std::vector<Clip> Epoch::clips(size_t step, uint32_t rank) const {
-  const size_t index = batch_index(step, rank);
-  const Batch& batch = batches_[index];
+  const Batch batch = this->batch(step, rank);
+  const Step* own = listed(step);
+  std::vector<Clip> clips;
+  for (uint32_t place = batch.begin; place < batch.begin + batch.count; ++place) {
+    const uint32_t clip = own ? units_[place] + own->window : decks_.clip(clips_, batch.bucket, place);
+    const uint32_t sample = clips_.sample_of(clip);
+    clips.push_back({clips_.own_number(batch.bucket, sample), clip - clips_.first(sample), false});
+  }
+  if (!own) return clips;
+  const size_t index = batch_index(*own, rank);
   const auto fillers = clips_.members(batch.bucket);
   size_t filler = Random(Purpose::stand_in, {options_.seed, options_.epoch, index}).below(fillers.size());
-  std::vector<Clip> clips;
-  for (uint32_t i = 0; i < size(batch); ++i) {
-    const bool repeat = i >= batch.count;
-    const uint32_t sample =
-        repeat ? fillers[filler++ % fillers.size()] : clips_.sample_of(units_[batch.begin + i]);
-    const uint32_t window = repeat ? 0 : units_[batch.begin + i] - clips_.first(sample);
-    clips.push_back({clips_.own_number(batch.bucket, sample), window + steps_[step].window, repeat});
-  }
+  while (clips.size() < size(batch))
+    clips.push_back({clips_.own_number(batch.bucket, fillers[filler++ % fillers.size()]), own->window, true});
   return clips;
 }
 
 std::vector<size_t> Epoch::group(size_t step) const {
   std::vector<size_t> found{step};
-  for (size_t other = step + 1, later = steps_.at(step).later; found.size() <= later; ++other) {
-    if (steps_[other].round == steps_[step].round) found.push_back(other);
+  const Step* own = listed(step);
+  for (const Step* other = own; own && found.size() <= own->later;) {
+    if ((++other)->round == own->round) found.push_back(other->number);
   }
   return found;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "plan/clips.h"
+#include "plan/decks.h"
 #include "plan/random.h"
 
 namespace clipfeed::plan {
@@ -21,12 +22,16 @@ class Epoch {
   Epoch(const std::vector<Dataset>& datasets, Options options, const std::vector<Segment>& finished,
         uint32_t ranks);
 
-  size_t steps() const { return steps_.size(); }
+  size_t steps() const { return steps_.size() + decks_.steps(); }
   uint32_t total_clips() const { return clips_.size(); }  // of the whole epoch, with any that are dropped
   uint32_t ranks() const { return ranks_; }
-  const Batch& batch(size_t step, uint32_t rank) const { return batches_[batch_index(step, rank)]; }
+  Batch batch(size_t step, uint32_t rank) const;
   uint32_t size(const Batch& batch) const { return dealer().size(batch); }
   std::vector<Clip> clips(size_t step, uint32_t rank) const;
+
+  // The steps that are listed, and how many more each bucket has, all with a full batch for every rank.
+  std::vector<size_t> listed_steps() const;
+  std::vector<uint32_t> full_steps() const;
 
   // This step and the later ones of its round, whose slots go on with the same videos.
   std::vector<size_t> group(size_t step) const;
@@ -45,6 +50,7 @@ class Epoch {
   struct Step {
     uint32_t round = 0, first = 0, window = 0;  // `round` is the round's own `first`
     uint32_t later = 0;                         // steps of the round
+    uint32_t number = 0;  // in the epoch, where the decks' steps lie between the listed ones
   };
   // What is being arranged.
   struct Draft {
@@ -55,17 +61,21 @@ class Epoch {
   using Group = std::vector<uint32_t>;  // buckets whose batches may share a step
 
   Dealer dealer() const { return {clips_.buckets(), options_.last_batch, ranks_}; }
-  size_t batch_index(size_t step, uint32_t rank) const;
+  size_t listed_before(size_t step) const;
+  const Step* listed(size_t step) const;  // null for a step of the decks
+  size_t batch_index(const Step& step, uint32_t rank) const;
 
   void arrange(uint32_t ranks, Random random);
   void arrange_group(const Group& group, uint32_t windows, Draft& draft);
   void arrange_tiles(uint32_t bucket, Draft& draft);
   void loosen(const Group& group, uint32_t windows, std::vector<Batch>& whole, Draft& draft) const;
   void add_rounds(std::vector<Batch>& batches, uint32_t windows, Draft& draft);
+  void add_steps(std::span<const Round> rounds, bool after_decks);
 
   Options options_;
   Clips clips_;
-  std::vector<bool> seen_;  // by clip
+  Decks decks_;
+  std::vector<bool> seen_;  // by clip, in listed steps
 
   uint32_t ranks_ = 1;
   std::vector<uint32_t> units_;  // each a clip, or the first of a visit's

@@ -8,7 +8,7 @@
 
 namespace clipfeed::plan {
 
-enum class Purpose : uint64_t { bucket, order, rotation, stand_in, visits, even, key };
+enum class Purpose : uint64_t { bucket, order, rotation, stand_in, visits, even, key, starts };
 
 // SplitMix64, started from all that the draws may depend on.
 class Random {

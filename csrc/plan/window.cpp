@@ -29,6 +29,7 @@ int64_t count_while(int64_t size, Test passes) {
 int64_t choose_start(const WindowRule& rule, int64_t count, int64_t span,
                      std::span<const uint32_t> keyframes) {
   const int64_t strata = rule.strata, stratum = rule.stratum, one = 1;
+  if (rule.start == Start::every) return stratum % ((count + rule.hop - 1) / rule.hop) * rule.hop;
   if (rule.start == Start::head) {  // back to back if there is room
     return std::min(count - 1,
                     stratum * std::max(one, std::min(span, (count - 1) / std::max(one, strata - 1))));
@@ -102,7 +103,8 @@ uint32_t nearest_frame(std::span<const double> times, double time) {
 
 std::vector<uint32_t> WindowRule::choose(std::span<const double> times,
                                          std::span<const uint32_t> keyframes) const {
-  if (times.empty() || !length || !stride || (stratum >= strata && start != Start::tile) ||
+  const bool counted = start == Start::tile || start == Start::every;
+  if (times.empty() || !length || !stride || !hop || (stratum >= strata && !counted) ||
       !(chance >= 0 && chance < 1)) {
     throw std::invalid_argument("no such window");
   }

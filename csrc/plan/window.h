@@ -14,7 +14,7 @@ inline constexpr double time_slack = 0.002;
 // In seconds. It absorbs the error of floating point at the ends of a range, and no more.
 inline constexpr double range_slack = 1e-6;
 
-enum class Start { random, head, center, keyframe, tile };
+enum class Start { random, head, center, keyframe, tile, every };
 
 // The frames with start <= time < end, or with such numbers, and none later than `until` seconds.
 struct Extent {
@@ -33,11 +33,12 @@ struct WindowRule {
   double fps = 0;  // 0: every `stride`-th frame
   Start start = Start::random;
   uint32_t strata = 1,
-           stratum = 0;  // of how many equal parts of the possible starts, which one; or which tile
+           stratum = 0;  // of how many equal parts of the possible starts, which one; or which tile or hop
   double chance = 0;     // from 0 to just under 1
   uint32_t stride = 1;
   bool even = false;  // one frame from each of `length` equal parts
   Extent extent = {};
+  uint32_t hop = 1;  // from one of every start to the next
 
   // `times` rise from 0. A whole video that is too short repeats its last frame.
   std::vector<uint32_t> choose(std::span<const double> times, std::span<const uint32_t> keyframes) const;

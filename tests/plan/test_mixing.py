@@ -22,7 +22,18 @@ def mixtures(draw):
     }
     planners, shares, weighted = [], [], draw(st.booleans())
     for _ in range(draw(st.integers(1, 4))):
-        own = draw(st.sampled_from([{}, {"clips_per_video": 3}, {"start": "tile"}, {"stride": 2}]))
+        own = draw(
+            st.sampled_from(
+                [
+                    {},
+                    {"clips_per_video": 3},
+                    {"start": "tile"},
+                    {"stride": 2},
+                    {"start": "every"},
+                    {"start": "every", "hop": 3},
+                ]
+            )
+        )
         own = own | {"bucket_weights": draw(st.none() | st.just({2: 1, 5: 2, 9: 3}))}
         videos = mixed_videos(draw(st.integers(0, 9) | st.integers(0, 120)), draw(st.integers(0, 99)))
         batch_size = draw(st.integers(1, 5))

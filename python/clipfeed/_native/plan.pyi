@@ -17,6 +17,7 @@ class Start(enum.Enum):
     center = 2
     keyframe = 3
     tile = 4
+    every = 5
 
 class WindowRule:
     def __init__(
@@ -30,6 +31,7 @@ class WindowRule:
         stride: int,
         even: bool,
         extent: tuple[float, float, bool, float],
+        hop: int = 1,
     ) -> None: ...
     def choose(self, times: NDArray[np.float64], keyframes: Sequence[int]) -> list[int]: ...
 
@@ -55,11 +57,16 @@ class LastBatch(enum.Enum):
     pad = 1
     drop = 2
 
+class Order(enum.Enum):
+    visits = 0
+    tiles = 1
+    singly = 2
+
 class Epoch:
     def __init__(
         self,
         datasets: Sequence[
-            tuple[NDArray[np.int32], Sequence[tuple[int, float, int]], int, NDArray[np.int32] | None]
+            tuple[NDArray[np.int32], Sequence[tuple[int, float, int]], int, NDArray[np.int32] | None, Order]
         ],
         seed: int,
         epoch: int,
@@ -76,4 +83,5 @@ class Epoch:
     def batch(self, step: int, rank: int) -> tuple[int, list[tuple[int, int, bool]]]: ...
     def group(self, step: int) -> list[int]: ...
     def stand_ins(self, step: int, rank: int, slot: int, count: int) -> list[int]: ...
-    def overview(self) -> NDArray[np.uint32]: ...
+    def full_steps(self) -> list[int]: ...
+    def overview(self, only_listed: bool = False) -> NDArray[np.uint32]: ...

@@ -15,7 +15,7 @@ from clipfeed.plan.options import WindowOptions
 from clipfeed.plan.windows import draw
 
 Numbers = NDArray[Any]
-_OF_TIME = ("fps", "stride", "sampling", "start", "clips_per_video")
+_OF_TIME = ("fps", "stride", "sampling", "start", "hop", "clips_per_video")
 _COUNTLESS = 2**53
 _DRAWS = np.dtype(
     [("stratum", "i8"), ("start", "f8"), ("anchor", "f8", 2), ("flip", "?"), ("zoom", "f8"), ("seed", "u8")]

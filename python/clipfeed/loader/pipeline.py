@@ -21,6 +21,7 @@ from clipfeed.loader.agreement import Agreement
 from clipfeed.loader.columns import choose_columns
 from clipfeed.loader.faults import FailureBudget, LoaderStats
 from clipfeed.loader.feed import DecodingFeed
+from clipfeed.loader.frame_times import timed_samples
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.read_ahead import Feed, ReadAhead
 from clipfeed.loader.share import Ranks
@@ -62,7 +63,8 @@ class Pipeline:
         ]
         streams = [READERS[view.kind](view, its.for_readers()) for view, its in zip(views, own, strict=True)]
         planners = [
-            Planner(view.shapes(), x.options, x.resizes) for view, x in zip(views, streams, strict=True)
+            Planner(view.shapes(), x.options, x.resizes, timed_samples(view, x))
+            for view, x in zip(views, streams, strict=True)
         ]
         self.mixture = Mixture(planners, [dataset._share for dataset in datasets])
         self.states = States(self.mixture, views)

@@ -34,7 +34,7 @@ class Mixture:
         for planner, visits in zip(self.planners, self.visits, strict=True):
             buckets = list(zip(planner.batch_sizes, planner.costs, planner.windows, strict=True))
             assigned = planner.assign(epoch)
-            datasets.append((assigned, buckets, visits, planner.tiles(assigned)))
+            datasets.append((assigned, buckets, visits, planner.tiles(assigned), planner.order))
         options = self.options
         return plan.Epoch(
             datasets,

@@ -16,6 +16,7 @@ from clipfeed.options import Options, option
 PerBucket = Sequence[Any] | NDArray[Any] | Mapping[Any, Any]
 Plan = TypeVar("Plan", bound="PlanOptions")
 _MOST_LENGTHS = 1 << 16
+_ALL_WINDOWS = ("tile", "every")
 
 
 class Bucket(NamedTuple):
@@ -110,10 +111,14 @@ class WindowOptions(Options):
     sampling: Literal["window", "even"] = option(
         "window", "With `even`, a clip has one frame from each of as many equal parts of the whole video."
     )
-    start: Literal["random", "head", "center", "keyframe", "tile", None] = option(
+    start: Literal["random", "head", "center", "keyframe", "tile", "every", None] = option(
         None,
         "Where windows start; by default at random, and in latents at their head. "
-        "With `tile`, an epoch has every back-to-back window of each video.",
+        "With `tile`, an epoch has every back-to-back window of each video. "
+        "With `every`, it has each possible start.",
+    )
+    hop: int = option(
+        1, "With `start='every'`, take every k-th start.", partial(whole_number, most=2**31 - 1)
     )
     clips_per_video: int = option(1, "Windows from each video in an epoch.", partial(whole_number, most=1024))
     fit: Fit = option("crop", "Scale to cover the bucket and crop, or stretch.")
@@ -145,15 +150,21 @@ class PlanOptions(WindowOptions, BucketOptions):
             "sampling='even' spans the whole video, so leave out fps and stride": even
             and (self.fps or self.stride > 1),
             "with sampling='even', start is 'head', 'center' or 'random'": even
-            and self.start in ("keyframe", "tile"),
-            "start='tile' takes every window, so leave out clips_per_video": self.start == "tile"
+            and self.start in ("keyframe", "tile", "every"),
+            f"start={self.start!r} takes every window, so leave out clips_per_video": self.takes_all_windows
             and self.clips_per_video > 1,
+            "hop needs start='every'": self.hop > 1 and self.start != "every",
             "crop_scale needs random_crop=True and fit='crop'": self.crop_scale
             and not (self.random_crop and self.fit == "crop"),
         }
         for message, holds in conflicts.items():
             if holds:
                 raise ValueError(message)
+
+    @property
+    def takes_all_windows(self) -> bool:
+        """Whether a sample's length says how many windows a visit has."""
+        return self.start in _ALL_WINDOWS
 
     def overridden(self: Plan, overrides: Mapping[str, Any]) -> Plan:
         return replace(self, **self.displaced(overrides) | dict(overrides)) if overrides else self
@@ -167,7 +178,8 @@ class PlanOptions(WindowOptions, BucketOptions):
             ("batch_size", None, overrides.get("max_tokens")),
             ("stride", 1, overrides.get("fps") or even),
             ("fps", None, "stride" in overrides or even),
-            ("clips_per_video", 1, overrides.get("start") == "tile"),
+            ("clips_per_video", 1, overrides.get("start") in _ALL_WINDOWS),
+            ("hop", 1, overrides.get("start", "every") != "every"),
             ("crop_scale", None, not overrides.get("random_crop", True)),
         ]
         return {name: default for name, default, is_displaced in rivals if is_displaced}

@@ -12,6 +12,7 @@ from clipfeed._native import plan
 from clipfeed.arguments import real_number, whole_number
 from clipfeed.errors import warn
 from clipfeed.plan.options import Bucket, PlanOptions, per_bucket
+from clipfeed.plan.starts import Starts, Timed
 from clipfeed.plan.windows import frames_at_rate
 
 _DEFAULT_SIZES = [(256, 256)]
@@ -19,17 +20,27 @@ _DEFAULT_FRAMES = [1, 17]
 _DEFAULT_BATCH_SIZE = 4
 _PIXEL_STRIDES = (4, 16, 16)  # a 4x8x8 VAE, then 1x2x2 patches
 _LATENT_STRIDES = (1, 2, 2)
+_ORDERS: dict[str | None, plan.Order] = {"tile": plan.Order.tiles, "every": plan.Order.singly}
 _TILED_FRAMES = 2048  # in a run of tiles: enough to outweigh the frames that lead up to its first
 
 
 class Planner:
     def __init__(
-        self, shapes: Mapping[str, NDArray[Any]], options: PlanOptions, resizes: bool = True
+        self,
+        shapes: Mapping[str, NDArray[Any]],
+        options: PlanOptions,
+        resizes: bool = True,
+        timed: Timed = (),
     ) -> None:
-        """Unless the samples can be resized, as latents cannot, their own sizes are the buckets'."""
+        """Unless the samples can be resized, as latents cannot, their own sizes are the buckets'.
+
+        For the `timed` samples, the frames' times count in place of the shapes' mean frame rate.
+        """
         self.shapes, self.options, self.resizes = shapes, options, resizes
         #: How many frames each sample can give.
         self.capacity = self._capacity()
+        self.starts = Starts(timed, options.frames or _DEFAULT_FRAMES, options)
+        self.capacity[self.starts.samples] = self.starts.capacity
         #: The samples' buckets in one epoch after another, unless each epoch draws its own.
         self.turns: list[NDArray[np.int32]] = []
         self.weights: list[float] = []
@@ -56,6 +67,7 @@ class Planner:
         #: Of one clip in each bucket.
         self.costs = [count * (1 + options.attention_cost * count) for count in self.tokens]
         self.batch_sizes = self._batch_sizes()
+        self.order = _ORDERS.get(options.start, plan.Order.visits)
         #: For each bucket, the most windows that one pass of a decoder serves.
         self.windows = [
             min(max(4, _TILED_FRAMES // bucket.frames), 64)
@@ -88,11 +100,15 @@ class Planner:
         return other
 
     def tiles(self, assigned: NDArray[np.int32]) -> NDArray[np.int32] | None:
-        """Each sample's number of back-to-back windows, if they all train."""
-        if self.options.start != "tile":
+        """Each sample's number of windows, back to back or overlapping, if they all train."""
+        if not self.options.takes_all_windows:
             return None
-        lengths = np.array([bucket.frames for bucket in self.buckets], np.int32)
-        return np.where(assigned < 0, 0, self.capacity // lengths[assigned.clip(0)]).astype(np.int32)
+        lengths = np.array([bucket.frames for bucket in self.buckets], np.int32)[assigned.clip(0)]
+        if self.options.start == "tile":
+            counts = self.capacity // lengths
+        else:
+            counts = self.starts.taken(self.shapes["num_frames"], lengths)
+        return np.where(assigned < 0, 0, counts).astype(np.int32)
 
     def clips_per_visit(self) -> float:
         """On average, in the first epoch."""

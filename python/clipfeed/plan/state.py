@@ -52,6 +52,8 @@ def describe(planner: Planner, view: IndexView, share: Share) -> dict[str, Any]:
         "batch_size": planner.batch_sizes,
         "bucket_weights": planner.weights,
     }
+    if len(planner.starts.samples):  # they were read from the files, which may have been damaged since
+        settings["the count of starts"] = f"checksum {planner.starts.checksum}"
     settings |= {name: x for name, x in share._asdict().items() if x != Share._field_defaults[name]}
     return {name: _brief(value) for name, value in (settings | view.identity).items()}
 
@@ -149,7 +151,7 @@ class States:
             planned = (name for name in self.settings if name not in ("data", *_NOT_PLANNED))
             same_plan = (
                 (same_data or same_shapes)
-                and self._mixture.options.start != "tile"
+                and not self._mixture.options.takes_all_windows
                 and all(settings.get(x) == self.settings[x] for x in planned)
             )
         if not same_plan and position.segments:

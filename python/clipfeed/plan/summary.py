@@ -13,10 +13,13 @@ from clipfeed.plan.planner import Planner
 def summarise(mixture: Mixture, epoch: plan.Epoch) -> dict[str, Any]:
     """Of the first epoch, in a form fit for JSON."""
     planners, count = mixture.planners, len(mixture.buckets)
-    step_buckets, sizes, fresh = np.moveaxis(epoch.overview().astype(np.int64), 2, 0)
+    step_buckets, sizes, fresh = np.moveaxis(epoch.overview(only_listed=True).astype(np.int64), 2, 0)
     costs = sizes * np.concatenate([planner.costs for planner in planners])[step_buckets]
-    batches = np.bincount(step_buckets.ravel(), minlength=count)
+    # The steps that are not listed have no repeats and no imbalance.
+    full = np.array(epoch.full_steps(), np.int64) * costs.shape[1]
+    batches = np.bincount(step_buckets.ravel(), minlength=count) + full
     clips = np.bincount(step_buckets.ravel(), fresh.ravel(), count)
+    clips = clips + full * np.concatenate([planner.batch_sizes for planner in planners])
     tokens = clips * np.concatenate([planner.tokens for planner in planners])
     buckets = [own | {"dataset": i} for i, planner in enumerate(planners) for own in _buckets(planner)]
     samples = sum(mixture.usable)
@@ -24,10 +27,10 @@ def summarise(mixture: Mixture, epoch: plan.Epoch) -> dict[str, Any]:
         "samples": samples,
         "ranks": costs.shape[1],
         "steps": epoch.steps,
-        "clips": int(fresh.sum()),
+        "clips": int(clips.sum()),
         "repeats": int((sizes - fresh).sum()),
-        "dropped": epoch.clips - int(fresh.sum()),
-        "imbalance": float((costs.max(1) / costs.mean(1)).mean() - 1) if epoch.steps else 0.0,
+        "dropped": epoch.clips - int(clips.sum()),
+        "imbalance": float((costs.max(1) / costs.mean(1) - 1).sum() / max(1, epoch.steps)),
         "cropped": sum(bucket["cropped"] * bucket["samples"] for bucket in buckets) / samples,
         "upscaled": sum(bucket["upscaled"] for bucket in buckets),
         "reduced_to_one_frame": sum(len(reduced_to_one_frame(planner)) for planner in planners),

@@ -19,7 +19,9 @@ _WHOLE = Extent()
 class WindowRandomness(NamedTuple):
     """The random draws of a window."""
 
-    stratum: int  #: which of the video's `clips_per_video` equal parts it starts in, or which tile it is
+    stratum: (
+        int  #: which of the video's `clips_per_video` equal parts it starts in, or which tile or hop it is
+    )
     start: float
     framing: Framing
     seed: int  #: for the user's transform
@@ -62,7 +64,7 @@ def draw(
     start, x, y, flip = ((word >> 11) / 2**53 for word in draws)
     # Rotated for each video, or a batch would hold only beginnings, and a later one only endings.
     rotation = _words(options, epoch, "all", key)[0] if options.shuffle and options.clips_per_video > 1 else 0
-    stratum = window if options.start == "tile" else (window + rotation) % options.clips_per_video
+    stratum = window if options.takes_all_windows else (window + rotation) % options.clips_per_video
     low, high = options.crop_scale or (1, 1)
     framing = Framing(
         options.fit,
@@ -78,7 +80,7 @@ def rule(options: PlanOptions, drawn: WindowRandomness, length: int) -> plan.Win
     """What chooses the frames once the video's times are known, in Python or in a native job."""
     return plan.WindowRule(
         length, options.fps or 0, plan.Start[options.start or "random"], options.clips_per_video,
-        drawn.stratum, drawn.start, options.stride, options.sampling == "even", drawn.extent,
+        drawn.stratum, drawn.start, options.stride, options.sampling == "even", drawn.extent, options.hop,
     )  # fmt: skip
 
 
