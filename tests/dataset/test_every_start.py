@@ -67,6 +67,14 @@ def test_ranges_have_the_starts_of_their_true_times(tmp_path, name, ticks, optio
     assert sorted(first for _, first in starts_of(loader_of(dataset, start="every", **options))) == expected
 
 
+def test_a_shorter_stream_ends_the_starts_at_its_true_time(tmp_path):
+    write_video(tmp_path / "a.mp4", 40, 32, 32, ticks=[*range(20), *range(20, 100, 4)])
+    write_video(tmp_path / "b.mp4", 25, 32, 32)
+    listed = write_manifest(tmp_path / "m.csv", [{"path": "a.mp4", "text": "x", "control": "b.mp4"}])
+    loader = loader_of(Dataset(listed, streams={"control": "control"}), frames=1, start="every")
+    assert sorted(first for _, first in starts_of(loader)) == list(range(22))
+
+
 def test_each_start_has_its_own_flip(source):
     loader = loader_of(source.parent / "2.mp4", frames=1, start="every", random_flip=True)
     plain = read_clip(source.parent / "2.mp4", range(24), width=16, height=16)

@@ -12,7 +12,7 @@ from clipfeed.index.ranges import Extent
 from clipfeed.plan.mixing import Mixture, Share
 from clipfeed.plan.options import Bucket, PlanOptions
 from clipfeed.plan.planner import Planner
-from clipfeed.plan.starts import times_within
+from clipfeed.plan.starts import Timed
 from clipfeed.plan.summary import summarise
 from clipfeed.plan.windows import Timeline, draw, resolve
 from tests.plan.common import plan_of, planner_of, shapes_of
@@ -42,7 +42,7 @@ def test_the_planned_starts_are_those_that_fit_at_any_frame_times(gaps, rate, le
         fitting = [i for i in inside if times[i] <= times[inside[-1]] + 0.002 - (length - 1) / options.fps]
     else:
         fitting = [i for i in inside if i + (length - 1) * options.stride in inside]
-    planner = Planner(shapes_of([(8, 8, len(times))]), options, timed=[(0, times_within(times, extent))])
+    planner = Planner(shapes_of([(8, 8, len(times))]), options, timed=[Timed(np.array([0]), times, extent)])
     draws = [draw(options, 0, "a", window, extent) for window in range(planner.tiles(planner.assign(0))[0])]
     windows = [resolve(options, drawn, Bucket(8, 8, length), Timeline(times, [])) for drawn in draws]
     assert [window.frames[0] for window in windows] == fitting[::hop]

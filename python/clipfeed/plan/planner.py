@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ class Planner:
         shapes: Mapping[str, NDArray[Any]],
         options: PlanOptions,
         resizes: bool = True,
-        timed: Timed = (),
+        timed: Iterable[Timed] = (),
     ) -> None:
         """Unless the samples can be resized, as latents cannot, their own sizes are the buckets'.
 

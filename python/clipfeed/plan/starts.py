@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,42 +11,54 @@ from clipfeed._native import plan
 from clipfeed.index.ranges import Extent
 from clipfeed.plan.options import PlanOptions
 
-#: Samples, each with the times of its frames.
-Timed = Iterable[tuple[int, NDArray[np.float64]]]
+Numbers = NDArray[Any]
 
 
-def times_within(times: NDArray[np.float64], extent: Extent) -> NDArray[np.float64]:
-    places = np.arange(len(times)) if extent.in_frames else times
-    first, end = places.searchsorted([extent.start - plan.RANGE_SLACK, extent.end - plan.RANGE_SLACK])
-    return times[first : min(end, times.searchsorted(extent.until, "right"))]
+class Timed(NamedTuple):
+    """Samples whose videos have the same times."""
+
+    samples: Numbers
+    times: NDArray[np.float64]
+    extent: Extent  #: its fields may have a value for each sample
 
 
 class Starts:
     """They follow from a sample's number of frames, unless it is among the `timed`."""
 
-    def __init__(self, timed: Timed, lengths: Sequence[int], options: PlanOptions) -> None:
+    def __init__(self, timed: Iterable[Timed], lengths: Sequence[int], options: PlanOptions) -> None:
         self._lengths, self._options = np.array(lengths), options
-        rows = ((sample, *self._count(times)) for sample, times in timed)
-        table = np.fromiter(rows, np.dtype((np.int32, 2 + len(lengths))))
+        table = np.concatenate([np.empty((0, 2 + len(lengths)), np.int32), *map(self._count, timed)])
         #: The timed samples, how many frames each can give, and its starts for each length.
         self.samples, self.capacity, self._by_length = table[:, 0], table[:, 1], table[:, 2:]
-        self.checksum = zlib.crc32(table.tobytes())
+        self.checksum = zlib.crc32(table[self.samples.argsort()].tobytes())
 
-    def taken(self, num_frames: NDArray[Any], lengths: NDArray[Any]) -> NDArray[Any]:
+    def taken(self, num_frames: Numbers, lengths: Numbers) -> Numbers:
         """Of each sample's starts for a window of its own length, how many an epoch takes."""
-        counts: NDArray[Any] = self._by_stride(num_frames, lengths)
+        counts = self._by_stride(num_frames, lengths)
         columns = self._lengths.searchsorted(lengths[self.samples])
         counts[self.samples] = self._by_length[np.arange(len(columns)), columns]
-        return -(-counts.clip(1) // self._options.hop)
+        taken: Numbers = -(-counts.clip(1) // self._options.hop)
+        return taken
 
-    def _by_stride(self, num_frames: Any, lengths: NDArray[Any]) -> NDArray[Any]:
-        counts: NDArray[Any] = num_frames - (lengths.astype(np.int64) - 1) * self._options.stride
-        return counts.clip(0)
+    def _by_stride(self, num_frames: Numbers, lengths: Numbers) -> Numbers:
+        counts: Numbers = num_frames - (lengths.astype(np.int64) - 1) * self._options.stride
+        return counts
 
-    def _count(self, times: NDArray[np.float64]) -> tuple[int, ...]:
-        fps = self._options.fps
-        if not fps or not len(times):
-            return -(-len(times) // self._options.stride), *self._by_stride(len(times), self._lengths)
-        last = times[-1] + plan.TIME_SLACK
-        capacity = int(min((last - times[0]) * fps + 1, 2**31 - 1)) if len(times) > 1 else 1
-        return capacity, *times.searchsorted(last - (self._lengths - 1) / fps, "right")
+    def _count(self, timed: Timed) -> NDArray[np.int32]:
+        samples, times, extent = timed
+        places = np.arange(len(times), dtype=np.float64) if extent.in_frames else times
+        first, end = (
+            np.broadcast_to(places.searchsorted(limit - plan.RANGE_SLACK), samples.shape)
+            for limit in (extent.start, extent.end)
+        )
+        end = np.minimum(end, times.searchsorted(extent.until, "right"))
+        frames = (end - first).clip(0)
+        if fps := self._options.fps:
+            last = times[end - 1] + plan.TIME_SLACK
+            ticks = (last - times.take(first, mode="clip")) * fps + 1
+            capacity = np.where(frames > 1, ticks.clip(max=2**31 - 1), frames)
+            starts = times.searchsorted(last[:, None] - (self._lengths - 1) / fps, "right") - first[:, None]
+        else:
+            capacity = -(-frames // self._options.stride)
+            starts = self._by_stride(frames[:, None], self._lengths)
+        return np.column_stack([samples, capacity, starts.clip(0)]).astype(np.int32)
