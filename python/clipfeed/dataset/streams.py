@@ -31,7 +31,7 @@ class Attaching:
         for name, stream in streams.items():
             partners = None
             if isinstance(stream, Audio):
-                has_files = bool(stream.source) and view.shapes()["fps"].any()
+                has_files = bool(stream.source and view.shapes()["fps"].any())
             else:
                 stream, has_files = _with_kind(view, name, stream), not _is_own(view, stream)
             if has_files and len(view.index):

@@ -1,4 +1,4 @@
-"""A folder of frames, or a column of them, as one run of bytes. The index keeps their list, which serves as a header."""
+"""A folder or a column of frames as one run of bytes. The index keeps their list as a header."""
 
 import json
 import zlib

@@ -104,7 +104,7 @@ def examine_cells(
         if (leaf := binary_columns(file).get(column_name(column))) is None:
             raise ClipfeedError(f"{source.name}: it has no pictures in a column {column!r}")
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-        firsts, listed = np.cumsum([0, *sizes]), []
+        firsts, listed = np.cumsum([0, *sizes]), list[Frame]()
         groups = firsts.searchsorted(rows, "right") - 1
         read = lru_cache(1)(partial(read_values, source, file.metadata, leaf))
         for row, group in zip(rows.tolist(), groups.tolist(), strict=True):

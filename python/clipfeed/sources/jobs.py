@@ -11,7 +11,8 @@ from clipfeed.records.record import Rejection, Result
 from clipfeed.storage.access import has_lost_access
 from clipfeed.storage.faults import is_lasting, is_missing
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 _SHARED_RESULTS = 8
 
 

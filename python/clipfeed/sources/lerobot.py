@@ -196,7 +196,7 @@ class _Dataset:
         return self.info.split(episode["episode_index"]) | own
 
     def _task(self, row: dict[str, Any]) -> str:
-        """The table of tasks decides, as it does for LeRobot. People edit it, and leave the episodes' lists."""
+        """The table of tasks decides, as for LeRobot. People edit it, and leave the episodes' lists."""
         listed = row.get("tasks")
         first = listed[0] if isinstance(listed, list) and listed else listed
         if isinstance(first, str) and (not self._tasks or first in self._task_texts):
