@@ -42,6 +42,7 @@ nav:
       - docs/loader.md
       - docs/mixing.md
       - docs/streams.md
+      - docs/robots.md
       - docs/cache.md
       - docs/distributed.md
       - docs/decoding.md

@@ -25,6 +25,7 @@ from clipfeed.cli import main
 from tests.index.common import write_tar
 from tests.launch import run
 from tests.media import write_image, write_video
+from tests.robots import write_episodes
 from tests.servers import serve_bucket, serve_hub
 from tests.sounds import write_sound
 
@@ -91,6 +92,8 @@ def files(tmp_path_factory):
         write_sound(folder / f"paired/{i}.mp4", seconds=2)
         write_video(folder / f"paired/{i}.depth.mp4", 50)
         write_image(folder / f"paired/{i}_mask.png")
+
+    write_episodes(folder / "robot")
 
     for i in range(4):
         tensors = {"latent": torch.zeros(4, 3 + i, 6, 10), "prompt_embed": torch.zeros(8, 16)}

@@ -121,6 +121,12 @@ def test_control_mask_and_sound_train_together(tmp_path):
     check_two_epochs(take_logs(tmp_path), sorted(f"{i}.mp4" for i in range(12)), ranks=1)
 
 
+def test_a_policy_learns_from_lerobot_episodes(tmp_path):
+    said = run(EXAMPLES / "train_policy.py", "--output", tmp_path, "--epochs", "4")
+    losses = [float(line.split()[-1]) for line in said.splitlines() if "12 steps" in line]
+    assert len(losses) == 4 and losses[-1] < losses[0] / 2
+
+
 def tiny_wan(folder):
     """A checkpoint with all of Wan's parts, small and random."""
     import diffusers

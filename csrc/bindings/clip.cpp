@@ -136,8 +136,8 @@ void register_alignment(py::module_& m) {
            "offsets"_a, "steady_fps"_a, "by_number"_a, "first"_a, "start"_a, "rate"_a, "rows"_a)
       .def(
           "moments",
-          [=](const Alignment& self, const Times& times, const std::tuple<double, double, bool, double>& extent,
-              const Numbers& frames) {
+          [=](const Alignment& self, const Times& times,
+              const std::tuple<double, double, bool, double>& extent, const Numbers& frames) {
             const auto [start, end, in_frames, until] = extent;
             return self.moments(span_of(times), {start, end, in_frames, until}, span_of(frames));
           },

@@ -145,8 +145,9 @@ void Job::open_video(Opened& opened) {
   const auto starts_on_a_keyframe = [](const Window& window) {
     return window.rule && window.rule->start == plan::Start::keyframe;
   };
-  choose_frames({opened.track, &track.times}, std::ranges::any_of(windows, starts_on_a_keyframe) ? media::keyframes(track)
-                                                                                : std::vector<uint32_t>());
+  choose_frames({opened.track, &track.times}, std::ranges::any_of(windows, starts_on_a_keyframe)
+                                                  ? media::keyframes(track)
+                                                  : std::vector<uint32_t>());
   media::RangeReader& reader = opened.reader.emplace(track, *opened.sample, remote != nullptr);
   opened.slices = media::plan_slices(track, reader, all_frames(), decoders_.strict);
 }

@@ -76,7 +76,7 @@ class Job : public StreamJob {
   bool has_srgb_profile = false;  // as the index has found; another profile is applied in Python
 
   std::shared_ptr<const std::vector<double>> times;  // of all the video's frames, once some are chosen
-  Verdict verdict;  // no decoder is named for a rendition
+  Verdict verdict;                                   // no decoder is named for a rendition
   double seconds_reading = 0, seconds_decoding = 0;
 
  private:

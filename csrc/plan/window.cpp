@@ -99,9 +99,8 @@ std::vector<uint32_t> choose_by_stride(const WindowRule& rule, int64_t size,
 std::pair<int64_t, int64_t> Extent::frames(std::span<const double> times) const {
   const int64_t all = std::ssize(times);
   const auto before = [&](double limit) {
-    return count_while(all, [&](size_t i) {
-      return (in_frames ? static_cast<double>(i) : times[i]) < limit - range_slack;
-    });
+    return count_while(
+        all, [&](size_t i) { return (in_frames ? static_cast<double>(i) : times[i]) < limit - range_slack; });
   };
   const int64_t covered = count_while(all, [&](size_t i) { return times[i] <= until; });
   return {before(start), std::min(before(end), covered)};

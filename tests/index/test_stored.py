@@ -122,6 +122,8 @@ def test_pyarrow_reads_what_is_written(lay_out):
         "code",
         "traits",
         "timing",
+        "span_start",
+        "span_frames",
     ] and table["text"].to_pylist() == ["é"]
 
 

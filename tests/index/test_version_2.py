@@ -76,7 +76,9 @@ def test_it_opens_whole(tmp_path, recwarn):
     copy = build_index([index])
     written = pa.ipc.open_file(copy.path).read_all()
     assert written["code"].to_pylist() == ["", "", "unusable"] and copy.fingerprint == FINGERPRINT
-    assert written.drop_columns(["signature", "code", "traits", "timing"]) == table.drop_columns("signature")
+    assert written.drop_columns(
+        ["signature", "code", "traits", "timing", "span_start", "span_frames"]
+    ) == table.drop_columns("signature")
 
 
 def numbers(*values):

@@ -27,7 +27,7 @@ def rejected_rows(index, folder):
 def test_the_code_follows_the_columns_of_version_2(lay_out):
     schema = stored_table(build(lay_out({"a.mp4": 5, "a.json": '{"code": 1}'})).path).schema
     assert (
-        schema.names == [*FIELDS, "code", "traits", "timing", "extra.code"]
+        schema.names == [*FIELDS, "code", "traits", "timing", "span_start", "span_frames", "extra.code"]
         and schema.field("code").type == pa.large_string()
     )
     assert json.loads(schema.metadata[b"clipfeed.index"])["version"] == 3
