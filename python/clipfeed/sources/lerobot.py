@@ -337,8 +337,9 @@ class _Feature:
         if first + place.length > stop:
             why = f"it holds {max(0, stop - first):,} of the {place.length:,} frames of episode {number}"
             raise ClipfeedError(f"{name}: the video is too short: {why}")
-        steady = {"fps": fps, "duration": record.num_frames / fps} if record.num_frames > 1 else {}
-        return [record._replace(span_start=first, span_frames=place.length, **steady)]
+        if record.num_frames > 1:
+            record = record._replace(fps=fps, duration=record.num_frames / fps)
+        return [record._replace(span_start=first, span_frames=place.length)]
 
     def _in_table(self, number: int, length: int, location: str, verify: bool) -> list[Result]:
         from clipfeed.formats.parquet.columns import as_numbers
