@@ -16,6 +16,9 @@ if(MSVC)
   set(CMAKE_MSVC_RUNTIME_LIBRARY "MultiThreaded$<$<CONFIG:Debug>:Debug>")
 else()
   add_compile_options(-Wall -Wextra -Wshadow)
+  # These change no result, and let loops with a root or a choice be vectorised.
+  set_source_files_properties(csrc/pixels/colour_map.cpp csrc/pixels/deep.cpp
+    PROPERTIES COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")
 endif()
 
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS csrc/*.cpp)

@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 
 import av
 import pytest
@@ -87,35 +88,42 @@ def steady_seconds(batches, steps):
     return (time.perf_counter() - began) / steps
 
 
+def to_bytes(picture, size):
+    """A quarter as much then passes between the peer's processes."""
+    picture = picture.mul_(255).byte()
+    if size == (640, 480):
+        return picture
+    return torch.nn.functional.interpolate(
+        picture[None, :, :, 80:560], size, mode="bilinear", antialias=True
+    )[0]
+
+
 @pytest.mark.parametrize("proxies", [False, True], ids=["originals", "proxies"])
-def test_against_lerobot(benchmark, report, root, tmp_path, proxies):
+def test_against_lerobot(race, root, tmp_path, proxies):
     """Each takes a few episodes whole, so that neither reads a batch that is not counted."""
     lerobot = pytest.importorskip("lerobot.datasets.lerobot_dataset")
-    peer = lerobot.LeRobotDataset("local/robot", root=root, delta_timestamps={"action": STEPS})
-    peer = DataLoader(
-        torch.utils.data.Subset(peer, range(4 * LENGTH)),
-        BATCH,
-        shuffle=True,
-        num_workers=WORKERS,
-        persistent_workers=True,
-    )
     options = OPTIONS | ({"sizes": [(224, 224)], "proxies": tmp_path} if proxies else {})
-    episodes, ratios, times = Dataset(root, streams=STREAMS, where="episode_index < 4"), [], []
+    episodes = Dataset(root, streams=STREAMS, where="episode_index < 4")
 
-    def seconds(batches):
-        began = time.perf_counter()
+    def read(batches):
         assert sum(len(batch["action"]) for batch in batches) == 4 * LENGTH
-        return time.perf_counter() - began
 
-    def lap():
-        theirs = seconds(peer)
-        times.append(seconds(VideoLoader(episodes, **options, last_batch="keep")))
-        ratios.append(theirs / times[-1])
+    def peer(workers, transform):
+        frames = lerobot.LeRobotDataset(
+            "local/robot", root=root, delta_timestamps={"action": STEPS}, image_transforms=transform
+        )
+        frames = torch.utils.data.Subset(frames, range(4 * LENGTH))
+        return partial(
+            read, DataLoader(frames, BATCH, shuffle=True, num_workers=workers, persistent_workers=True)
+        )
 
-    lap(), ratios.clear(), times.clear()
-    benchmark.pedantic(lap, rounds=5)
-    report("a sample", statistics.median(times) / (4 * LENGTH) * 1000, "ms")
-    report("LeRobotDataset", statistics.median(ratios), "x")
+    smaller = partial(to_bytes, size=options["sizes"][0])
+    contenders = {
+        "600 samples": lambda: read(VideoLoader(episodes, **options)),
+        "LeRobotDataset": peer(WORKERS, None),
+        "LeRobotDataset, made uint8 in its workers": peer(WORKERS, smaller),
+    }
+    race(contenders, rounds=3)
 
 
 def test_a_delay_for_each_request(benchmark, report, root):

@@ -1,14 +1,16 @@
 #include "pixels/colour_map.h"
 
 #include <cmath>
-#include <span>
 #include <vector>
+
+#include "platform/isa.h"
 
 namespace clipfeed::pixels {
 namespace {
 
 constexpr double white_nits = 203, hlg_nits = 1000;
 constexpr float knee = 0.75f;
+constexpr size_t piece = 256;  // pixels
 
 using Gamut = std::array<Rgb, 3>;  // from linear light to that of BT.709
 constexpr std::array<Gamut, 3> gamuts{{
@@ -39,8 +41,6 @@ double level_of(ColourMap::Curve curve, double light) {
   return light <= 0.0031308 ? 12.92 * light : 1.055 * std::pow(light, 1 / 2.4) - 0.055;
 }
 
-float within_one(float value) { return std::min(std::max(value, 0.0f), 1.0f); }
-
 }  // namespace
 
 template <class Function>
@@ -49,11 +49,13 @@ ColourMap::Table::Table(Function function) {
     values[i] = static_cast<float>(function(std::min(1.0, static_cast<double>(i) / steps)));
 }
 
-inline float ColourMap::Table::operator()(float x) const {
-  const float place = x * steps;
-  const int below = static_cast<int>(place);
-  const float* pair = values.data() + below;
-  return pair[0] + (pair[1] - pair[0]) * (place - static_cast<float>(below));
+inline void ColourMap::Table::apply(float* __restrict row, size_t count) const {
+  for (size_t x = 0; x < count; ++x) {
+    const float place = row[x] * steps;
+    const int below = static_cast<int>(place);
+    const float low = values.data()[below], high = values.data()[below + 1];
+    row[x] = low + (high - low) * (place - static_cast<float>(below));
+  }
 }
 
 ColourMap::ColourMap(Curve curve, const Gamut& to_bt709)
@@ -79,27 +81,45 @@ const ColourMap* ColourMap::of(int transfer, int primaries) {
   return &all[curve * gamuts.size() + gamut];
 }
 
-// One step after another for the whole row, so that the processor overlaps neighbouring pixels.
-void ColourMap::apply(Rgb* pixels, size_t count) const {
-  const std::span row(pixels, count);
-  for (Rgb& pixel : row) {
-    for (float& value : pixel) value = to_light_(within_one(value));
+inline void ColourMap::apply_to_piece(float* __restrict red, float* __restrict green, float* __restrict blue,
+                                      size_t count) const {
+  for (float* row : {red, green, blue}) {
+    for (size_t x = 0; x < count; ++x) row[x] = within_one(row[x]);
+    to_light_.apply(row, count);
   }
-  for (Rgb& pixel : row) {
-    const auto [red, green, blue] = pixel;
-    const float gain =
-        curve_ == hlg ? hlg_gain_(std::sqrt(within_one(0.2627f * red + 0.678f * green + 0.0593f * blue))) : 1;
-    for (size_t i = 0; i < 3; ++i)
-      pixel[i] = gain * (to_bt709_[i][0] * red + to_bt709_[i][1] * green + to_bt709_[i][2] * blue);
+  std::array<float, piece> gains;
+  if (curve_ == hlg) {
+    for (size_t x = 0; x < count; ++x)
+      gains[x] = std::sqrt(within_one(0.2627f * red[x] + 0.678f * green[x] + 0.0593f * blue[x]));
+    hlg_gain_.apply(gains.data(), count);
+  } else {
+    gains.fill(1);
   }
-  for (Rgb& pixel : curve_ == pq || curve_ == hlg ? row : row.first(0)) {
-    const float peak = std::max({pixel[0], pixel[1], pixel[2], knee}), excess = peak - knee;
+  const Gamut gamut = to_bt709_;
+  for (size_t x = 0; x < count; ++x) {
+    const auto mixed = [r = red[x], g = green[x], b = blue[x]](const Rgb& by) {
+      return by[0] * r + by[1] * g + by[2] * b;
+    };
+    red[x] = gains[x] * mixed(gamut[0]);
+    green[x] = gains[x] * mixed(gamut[1]);
+    blue[x] = gains[x] * mixed(gamut[2]);
+  }
+  for (size_t x = 0, end = curve_ == pq || curve_ == hlg ? count : 0; x < end; ++x) {
+    const float peak = larger(larger(red[x], green[x]), larger(blue[x], knee)), excess = peak - knee;
     const float gain = (knee + excess * (1 - knee) / (excess + 1 - knee)) / peak;
-    for (float& value : pixel) value *= gain;
+    red[x] *= gain, green[x] *= gain, blue[x] *= gain;
   }
-  for (Rgb& pixel : row) {
-    for (float& value : pixel) value = to_level_(std::sqrt(within_one(value)));
+  for (float* row : {red, green, blue}) {
+    for (size_t x = 0; x < count; ++x) row[x] = std::sqrt(within_one(row[x]));
+    to_level_.apply(row, count);
   }
+}
+
+void ColourMap::apply(float* red, float* green, float* blue, size_t count) const {
+  vectorised([&] {
+    for (size_t x = 0; x < count; x += piece)
+      apply_to_piece(red + x, green + x, blue + x, std::min(piece, count - x));
+  });
 }
 
 }  // namespace clipfeed::pixels

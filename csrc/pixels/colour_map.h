@@ -23,11 +23,15 @@ inline bool is_untagged_hd(int matrix, int width, int height) {
 
 using Rgb = std::array<float, 3>;  // from 0 to 1
 
+// By value, as std::max's references keep loops from being vectorised.
+inline float larger(float a, float b) { return a < b ? b : a; }
+inline float within_one(float value) { return value < 1 ? larger(value, 0) : 1; }
+
 class ColourMap {
  public:
   // Null for colours that need no map.
   static const ColourMap* of(int transfer, int primaries);
-  void apply(Rgb* pixels, size_t count) const;
+  void apply(float* red, float* green, float* blue, size_t count) const;
 
   enum Curve { gamma, srgb, pq, hlg };
   ColourMap(Curve curve, const std::array<Rgb, 3>& to_bt709);
@@ -38,9 +42,11 @@ class ColourMap {
     static constexpr int steps = 1024;
     template <class Function>
     explicit Table(Function function);
-    float operator()(float x) const;
+    inline void apply(float* row, size_t count) const;
     std::array<float, steps + 2> values;
   };
+
+  inline void apply_to_piece(float* red, float* green, float* blue, size_t count) const;
 
   Curve curve_;
   std::array<Rgb, 3> to_bt709_;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <numeric>
+#include <span>
 
 #include "platform/isa.h"
 
@@ -19,9 +20,21 @@ inline void add_row(const uint8_t* __restrict row, float weight, int count, floa
   }
 }
 
-template <class Sample>
-CLIPFEED_AVX2 void add_row_avx2(const uint8_t* row, float weight, int count, float* sums) {
-  add_row<Sample>(row, weight, count, sums);
+inline void add_tap(const float* __restrict line, const int* __restrict first,
+                    const float* __restrict weights, size_t count, float* __restrict sums) {
+  for (size_t x = 0; x < count; ++x) sums[x] += line[first[x]] * weights[x];
+}
+
+inline void to_rgb(const DeepImage& image, size_t count, float* __restrict first, float* __restrict second,
+                   float* __restrict third) {
+  const auto matrix = image.matrix;
+  const Rgb zero = image.zero;
+  for (size_t x = 0; x < count; ++x) {
+    const float a = first[x] - zero[0], b = second[x] - zero[1], c = third[x] - zero[2];
+    first[x] = matrix[0][0] * a + matrix[0][1] * b + matrix[0][2] * c;
+    second[x] = matrix[1][0] * a + matrix[1][1] * b + matrix[1][2] * c;
+    third[x] = matrix[2][0] * a + matrix[2][1] * b + matrix[2][2] * c;
+  }
 }
 
 // Both round to the nearest, and of two to the even one.
@@ -38,15 +51,18 @@ uint16_t to_float16(float value) {
   return static_cast<uint16_t>((size < 0x1p-14f ? tiny : usual) | (std::signbit(value) ? 0x8000u : 0));
 }
 
-void store(const std::vector<Rgb>& row, int channel, ptrdiff_t y, const Target& target) {
+inline void store(std::span<const float> row, int channel, ptrdiff_t y, const Target& target) {
   const auto c = static_cast<size_t>(channel);
   const auto store_each = [&](auto encode) {
     uint8_t* to = target.data + channel * target.channel_stride + y * target.row_stride;
-    for (const Rgb& pixel : row) {
-      const auto item = encode(std::min(std::max(pixel[c], 0.0f), 1.0f));
-      std::memcpy(to, &item, sizeof item);
-      to += target.column_stride;
-    }
+    const auto store_with = [&](ptrdiff_t stride) {
+      for (ptrdiff_t x = 0; x < std::ssize(row); ++x) {
+        const auto item = encode(within_one(row[static_cast<size_t>(x)]));
+        std::memcpy(to + x * stride, &item, sizeof item);
+      }
+    };
+    constexpr ptrdiff_t dense = sizeof encode(0.0f);  // a constant stride can be vectorised
+    target.column_stride == dense ? store_with(dense) : store_with(target.column_stride);
   };
   const double gain = target.gain[c], bias = target.bias[c];
   const auto scaled = [=](float level) { return static_cast<float>(level * gain + bias); };
@@ -103,53 +119,52 @@ DeepResizer::Taps::Taps(Interpolation interpolation, const Axis& axis, int shift
   weights.resize(all.size() * static_cast<size_t>(each));
   for (size_t i = 0; i < all.size(); ++i) {
     for (const auto& [source, weight] : all[i])
-      weights[i * static_cast<size_t>(each) + static_cast<size_t>((source >> shift) - first[i])] += weight;
+      weights[static_cast<size_t>((source >> shift) - first[i]) * all.size() + i] += weight;
   }
 }
 
 DeepResizer::DeepResizer(Interpolation interpolation, const Axis& horizontal, const Axis& vertical)
-    : interpolation_(interpolation),
-      axes_{horizontal, vertical},
-      out_(static_cast<size_t>(horizontal.count)) {}
+    : interpolation_(interpolation), axes_{horizontal, vertical} {
+  out_.fill(std::vector<float>(static_cast<size_t>(horizontal.count)));
+}
 
 void DeepResizer::resize(const DeepImage& image, const Target& target) {
   if (columns_.empty() || columns_[1].shift != image.shift_x || rows_[1].shift != image.shift_y) {
     columns_ = {{interpolation_, axes_[0], 0}, {interpolation_, axes_[0], image.shift_x}};
     rows_ = {{interpolation_, axes_[1], 0}, {interpolation_, axes_[1], image.shift_y}};
   }
+  auto& [red, green, blue] = out_;
   for (int y = 0; y < axes_[1].count; ++y) {
-    for (size_t plane = 0; plane < static_cast<size_t>(image.count); ++plane) resize_row(image, plane, y);
-    for (Rgb& pixel : out_) {
-      const float a = pixel[0] - image.zero[0], b = pixel[1] - image.zero[1], c = pixel[2] - image.zero[2];
-      for (size_t i = 0; i < 3; ++i)
-        pixel[i] = image.matrix[i][0] * a + image.matrix[i][1] * b + image.matrix[i][2] * c;
-      if (target.channels == 1 && image.count == 3)
-        pixel[0] = 0.299f * pixel[0] + 0.587f * pixel[1] + 0.114f * pixel[2];
-    }
-    if (image.map) image.map->apply(out_.data(), out_.size());
-    for (int channel = 0; channel < target.channels; ++channel) store(out_, channel, y, target);
+    vectorised([&] {
+      for (size_t plane = 0; plane < static_cast<size_t>(image.count); ++plane) resize_row(image, plane, y);
+      to_rgb(image, out_[0].size(), out_[0].data(), out_[1].data(), out_[2].data());
+    });
+    for (size_t x = 0; target.channels == 1 && image.count == 3 && x < red.size(); ++x)
+      red[x] = 0.299f * red[x] + 0.587f * green[x] + 0.114f * blue[x];
+    if (image.map) image.map->apply(red.data(), green.data(), blue.data(), red.size());
+    for (int channel = 0; channel < target.channels; ++channel)
+      vectorised([&] { store(out_[static_cast<size_t>(channel)], channel, y, target); });
   }
 }
 
-void DeepResizer::resize_row(const DeepImage& image, size_t plane, int y) {
+inline void DeepResizer::resize_row(const DeepImage& image, size_t plane, int y) {
   const Taps &columns = columns_[plane > 0], &rows = rows_[plane > 0];
   const int width = columns.end - columns.begin;
-  const bool wide = image.bits > 8, avx2 = active_isa() == Isa::avx2;
-  const auto add = wide ? (avx2 ? add_row_avx2<uint16_t> : add_row<uint16_t>)
-                        : (avx2 ? add_row_avx2<uint8_t> : add_row<uint8_t>);
-  line_.assign(static_cast<size_t>(width + columns.each), 0);
+  line_.assign(static_cast<size_t>(columns.end + columns.each), 0);
   for (int tap = 0; tap < rows.each; ++tap) {
-    const float weight =
-        rows.weights[static_cast<size_t>(y) * static_cast<size_t>(rows.each) + static_cast<size_t>(tap)];
+    const float weight = rows.weights_of(tap)[y];
     if (weight == 0) continue;  // also those past the picture
     const uint8_t* row = image.planes[plane].row(rows.first[static_cast<size_t>(y)] + tap);
-    add(row + (wide ? 2 : 1) * columns.begin, weight, width, line_.data());
+    if (image.bits > 8) {
+      add_row<uint16_t>(row + 2 * columns.begin, weight, width, line_.data() + columns.begin);
+    } else {
+      add_row<uint8_t>(row + columns.begin, weight, width, line_.data() + columns.begin);
+    }
   }
-  const float* weights = columns.weights.data();
-  for (size_t x = 0; x < out_.size(); ++x, weights += columns.each) {
-    const float* from = line_.data() + (columns.first[x] - columns.begin);
-    out_[x][plane] = std::inner_product(from, from + columns.each, weights, 0.0f);
-  }
+  std::vector<float>& sums = out_[plane];
+  std::ranges::fill(sums, 0.0f);
+  for (int tap = 0; tap < columns.each; ++tap)
+    add_tap(line_.data() + tap, columns.first.data(), columns.weights_of(tap), sums.size(), sums.data());
 }
 
 }  // namespace clipfeed::pixels

@@ -33,17 +33,20 @@ class DeepResizer {
   // For each output, `each` weights from its `first` source sample on. They add up to one.
   struct Taps {
     Taps(Interpolation interpolation, const Axis& axis, int shift);
+    const float* weights_of(int tap) const {
+      return weights.data() + static_cast<size_t>(tap) * first.size();
+    }
     int shift, begin, end, each;
     std::vector<int> first;
     std::vector<float> weights;
   };
-  void resize_row(const DeepImage& image, size_t plane, int y);
+  inline void resize_row(const DeepImage& image, size_t plane, int y);
 
   Interpolation interpolation_;
   std::array<Axis, 2> axes_;
   std::vector<Taps> columns_, rows_;  // of the first plane, and of the others
   std::vector<float> line_;
-  std::vector<Rgb> out_;
+  std::array<std::vector<float>, 3> out_;  // a row of each channel
 };
 
 }  // namespace clipfeed::pixels

@@ -28,4 +28,18 @@ const std::vector<Isa>& supported_isas();
 Isa active_isa();
 void set_active_isa(Isa isa);
 
+#if defined(CLIPFEED_X86) && defined(__GNUC__)
+// Runs plain loops as the compiler vectorises them for the active instruction set.
+template <class Loops>
+void vectorised(const Loops& loops) {
+  const auto with_avx2 = [&]() __attribute__((target("avx2"), flatten)) { loops(); };
+  active_isa() == Isa::avx2 ? with_avx2() : loops();
+}
+#else
+template <class Loops>
+void vectorised(const Loops& loops) {
+  loops();
+}
+#endif
+
 }  // namespace clipfeed

@@ -58,7 +58,12 @@ class PictureReader(NativeReader):
             )
         elif options.proxies:
             self.renditions = Proxies(
-                options.proxies, options.proxy_bytes, options, self.is_mask, self._is_exact(view, name)
+                options.proxies,
+                options.proxy_bytes,
+                options,
+                self.is_mask,
+                self._is_exact(view, name),
+                single_frames=options.frames == [1],
             )
         self.fetches = bool(self.renditions and self.renditions.is_remote)
         self._closest = Framing(options.fit, zoom=options.crop_scale[0] if options.crop_scale else 1)

@@ -13,7 +13,7 @@ import numpy as np
 from clipfeed._native import media, rendition
 from clipfeed.media import libav
 from clipfeed.storage.source import MemorySource
-from clipfeed.streams.renditions.proxies import ENCODING
+from clipfeed.streams.renditions.proxies import encoding
 from tests.sounds import write_sound
 from tests.video.kinds import KINDS
 
@@ -76,7 +76,7 @@ def renditions(scratch):
     (path := scratch / "raw").touch()
     makers = (
         rendition.RawMaker(raw, path),
-        rendition.ProxyMaker(libav.library(), lossy, ENCODING[lossy.recipe.form]),
+        rendition.ProxyMaker(libav.library(), lossy, encoding(lossy.recipe.form)),
     )
     for frame in range(12):
         for maker in makers:

@@ -42,22 +42,30 @@ from clipfeed.streams.renditions.base import (
 _FOLDER = "proxies-v1"
 _STRETCH_FRAMES, _STRETCH_PIXELS = 256, 1 << 28
 BYTES_PER_PIXEL = 0.05  # about, of real video
+_GOP = 8
 _HASHED_BYTES = 64 << 20  # hashing a larger file would hold a step up
-
-# docs/performance.md has the measurements behind these.
-_X264 = "keyint=8:min-keyint=8:scenecut=0:bframes=0:ref=1:annexb=0:cpu-independent=1"
-_COMMON = {"time_base": "1/25", "flags": "+global_header", "threads": "1", "tune": "fastdecode,psnr"}
-ENCODING = {
-    Form.lossy: _COMMON | {"preset": "veryfast", "crf": "20.5", "x264-params": f"{_X264}:partitions=none"},
-    Form.lossless: _COMMON | {"preset": "ultrafast", "qp": "0", "x264-params": _X264},
-}
 
 _remote_timelines = LRU[Timeline](256)
 
 
+def encoding(form: Form, gop: int = _GOP) -> dict[str, str]:
+    """docs/performance.md has the measurements behind these."""
+    x264 = f"keyint={gop}:min-keyint={gop}:scenecut=0:bframes=0:ref=1:annexb=0:cpu-independent=1"
+    common = {"time_base": "1/25", "flags": "+global_header", "threads": "1", "tune": "fastdecode,psnr"}
+    if form == Form.lossless:
+        return common | {"preset": "ultrafast", "qp": "0", "x264-params": x264}
+    return common | {"preset": "veryfast", "crf": "20.5", "x264-params": f"{x264}:partitions=none"}
+
+
 class Proxies(Renditions):
     def __init__(
-        self, location: str, limit: int | None, options: PixelOptions, is_mask: bool, is_exact: bool
+        self,
+        location: str,
+        limit: int | None,
+        options: PixelOptions,
+        is_mask: bool,
+        is_exact: bool,
+        single_frames: bool = False,
     ) -> None:
         if not libav.library().has_x264:
             raise ValueError("proxies need x264, which this PyAV's FFmpeg lacks; install PyAV's wheel")
@@ -65,6 +73,7 @@ class Proxies(Renditions):
         hosts.name(location)
         form = Form.lossless if is_exact else Form.lossy
         super().__init__(SharedFolder(Path(location, _FOLDER), limit), form, options, is_mask)
+        self._encoding = encoding(form, 1 if single_frames else _GOP)
         self._is_writable, self._last_fault = not self.is_remote, ""
 
     def fill(self, original: Original, stretch: Stretch) -> bool:
@@ -87,7 +96,7 @@ class Proxies(Renditions):
         return False
 
     def _settings(self) -> tuple[Any, ...]:
-        return self._framing.interpolation, self._options.strict, *ENCODING[self._form].items()
+        return self._framing.interpolation, self._options.strict, *self._encoding.items()
 
     def _most_frames(self, num_frames: int, size: tuple[int, int]) -> int:
         fitting = _STRETCH_PIXELS // (size[0] * size[1])
@@ -150,7 +159,7 @@ class Proxies(Renditions):
         return True
 
     def _encode(self, original: Original, stretch: Stretch) -> bytes | None:
-        maker = ProxyMaker(libav.library(), stretch, ENCODING[self._form])
+        maker = ProxyMaker(libav.library(), stretch, self._encoding)
         # decord would not know of damage until the encoder has taken its pictures.
         options = DecodeOptions(decoder="pyav", strict=self._options.strict, **self._options.look._asdict())
         return maker.finish() if self._decode(original, stretch, maker, options) else None
