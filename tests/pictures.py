@@ -100,7 +100,7 @@ def write_heic(path, tiles, columns):
             [planes],
             "yuv420p",
             "libx265",
-            {"x265-params": "log-level=none:info=0:qp=4"},
+            {"x265-params": "log-level=none:info=0:qp=4:bframes=0:pools=none"},
             colorspace=6,
         )
         with av.open(str(coded)) as container:

@@ -134,7 +134,7 @@ def many(lay_out):
         (serve_http, "m.csv", 10),
         (serve_http, "many", 10),
         (serve_http, "m.csv", 60),
-        (serve_bucket, "many", 5),
+        (serve_bucket, "many", 8),
         (serve_bucket, "many", 20),
     ],
 )

@@ -59,7 +59,7 @@ def test_plan_counts_and_shows_the_streams(data, tmp_path):
     ] == [15, 2, 1, 3, 0]
 
 
-@pytest.mark.parametrize("flag", [("--streams", "depth"), ("--streams", "a:depth=b"), ("--audio", "loud")])
+@pytest.mark.parametrize("flag", [("--streams", "depth"), ("--streams", "a:deep=b"), ("--audio", "loud")])
 def test_a_malformed_flag_shows_its_form(data, flag):
     result = plan(data, *flag)
     assert result.exit_code == 2 and "=SOURCE" in result.output

@@ -280,8 +280,8 @@ def test_files_that_a_stream_takes_are_not_reported(data):
 
 def test_mistakes(data, tmp_path):
     for arguments, cause in [
-        ({"kind": "depth"}, "kind must be"),
-        ({"size": (8, 8)}, "only a reference"),
+        ({"kind": "deep"}, "kind must be"),
+        ({"kind": "mask", "size": (8, 8)}, "takes no size"),
         ({"kind": "reference", "size": 8}, "width, height"),
     ]:
         with pytest.raises(ValueError, match=cause):
