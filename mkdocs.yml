@@ -43,6 +43,7 @@ nav:
       - docs/mixing.md
       - docs/streams.md
       - docs/robots.md
+      - docs/pretraining.md
       - docs/cache.md
       - docs/distributed.md
       - docs/decoding.md

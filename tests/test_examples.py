@@ -127,6 +127,12 @@ def test_a_policy_learns_from_lerobot_episodes(tmp_path):
     assert len(losses) == 4 and losses[-1] < losses[0] / 2
 
 
+def test_packed_clips_train_and_see_only_themselves(tmp_path):
+    *steps, last = run(EXAMPLES / "train_packed.py", "--output", tmp_path).splitlines()
+    losses = [float(line.split()[-1]) for line in steps if line.startswith("step")]
+    assert losses[-1] < losses[0] and int(last.split()[2]) > 1 and "only itself" in last
+
+
 def tiny_wan(folder):
     """A checkpoint with all of Wan's parts, small and random."""
     import diffusers

@@ -86,14 +86,19 @@ void register_pixels(py::module_ m) {
       .finalize();
   py::class_<Framing>(m, "Framing")
       .def(py::init([](bool crop, bool flip, std::optional<std::array<double, 2>> anchor,
-                       Interpolation interpolation, double zoom, std::optional<double> aspect) {
+                       Interpolation interpolation, double zoom, std::optional<double> aspect, double ratio,
+                       std::array<double, 4> region) {
              if (anchor && !std::ranges::all_of(*anchor, [](double at) { return at >= 0 && at < 1; })) {
                throw py::value_error("the anchor lies outside the picture");
              }
              if (!(zoom > 0 && zoom <= 1)) throw py::value_error("zoom must be above 0 and at most 1");
-             return Framing{crop, flip, anchor, interpolation, zoom, aspect};
+             const auto [left, top, right, bottom] = region;
+             if (!(ratio > 0 && 0 <= left && left < right && right <= 1 && 0 <= top && top < bottom &&
+                   bottom <= 1))
+               throw py::value_error("the region lies outside the picture");
+             return Framing{crop, flip, anchor, interpolation, zoom, aspect, ratio, region};
            }),
-           "crop"_a, "flip"_a, "anchor"_a, "interpolation"_a, "zoom"_a, "aspect"_a)
+           "crop"_a, "flip"_a, "anchor"_a, "interpolation"_a, "zoom"_a, "aspect"_a, "ratio"_a, "region"_a)
       .def(
           "spans",
           [](const Framing& self, const Display& display, int width, int height) {

@@ -36,23 +36,21 @@ Array<int32_t> assign(const Array<int32_t>& width, const Array<int32_t>& height,
   return buckets;
 }
 
-// A dataset's bucket for each sample; each bucket's batch size, cost and windows; its visits; its tiles; and
-// its order.
+// A dataset's bucket for each sample; each bucket's batch size, cost and windows; its visits; its tiles; its
+// order; and for packs, each sample's cost and tokens.
 using Given = std::tuple<Array<int32_t>, std::vector<std::tuple<uint32_t, double, uint32_t>>, uint64_t,
-                         std::optional<Array<int32_t>>, Order>;
+                         Array<int32_t>, Order, Array<int32_t>, Array<int32_t>>;
 
-Epoch make_epoch(const std::vector<Given>& given, uint64_t seed, uint64_t epoch, bool shuffle,
-                 bool sync_buckets, LastBatch last_batch, const std::vector<Segment>& finished,
-                 uint32_t ranks) {
+Epoch make_epoch(const std::vector<Given>& given, const Options& options,
+                 const std::vector<Segment>& finished, std::optional<uint32_t> ranks, const Seen* earlier) {
   std::vector<Dataset> datasets;
-  for (const auto& [bucket_of, buckets, visits, tiles, order] : given) {
-    datasets.push_back(
-        {span_of(bucket_of), {}, visits, tiles ? span_of(*tiles) : std::span<const int32_t>()});
+  for (const auto& [bucket_of, buckets, visits, tiles, order, costs, tokens] : given) {
+    datasets.push_back({span_of(bucket_of), {}, visits, span_of(tiles), span_of(costs), span_of(tokens)});
     for (const auto& [batch_size, cost, windows] : buckets)
       datasets.back().buckets.push_back({batch_size, cost, windows, order});
   }
   WithoutGil released;
-  return {datasets, {seed, epoch, shuffle, sync_buckets, last_batch}, finished, ranks};
+  return {datasets, options, finished, ranks, earlier};
 }
 
 Array<uint64_t> hash_file_keys(const Array<uint8_t>& letters, const Array<int64_t>& lengths, uint64_t seed) {
@@ -66,11 +64,24 @@ Array<uint64_t> hash_file_keys(const Array<uint8_t>& letters, const Array<int64_
   return hashes;
 }
 
-py::tuple batch(const Epoch& epoch, size_t step, uint32_t rank) {
+py::list batch(const Epoch& epoch, size_t step, uint32_t rank) {
   py::list clips;
   for (const Clip& clip : epoch.clips(step, rank))
-    clips.append(py::make_tuple(clip.sample, clip.window, clip.repeat));
-  return py::make_tuple(epoch.batch(step, rank).bucket, clips);
+    clips.append(py::make_tuple(clip.bucket, clip.sample, clip.window, clip.repeat));
+  return clips;
+}
+
+// For each step and rank: its pack's cost, and the sum of the squares of its clips' tokens.
+Array<double> loads(const Epoch& epoch) {
+  Array<double> table(std::vector<size_t>{epoch.steps(), epoch.ranks(), 2});
+  double* out = table.mutable_data();
+  for (size_t step = 0; step < epoch.steps(); ++step) {
+    for (uint32_t rank = 0; rank < epoch.ranks(); ++rank) {
+      const Load load = epoch.load(step, rank);
+      for (const double value : {load.cost, load.attention}) *out++ = value;
+    }
+  }
+  return table;
 }
 
 // For each step and rank: the bucket, the batch's size, and how many of its clips are no repeats.
@@ -98,6 +109,7 @@ void register_plan(py::module_ m) {
       .value("keyframe", Start::keyframe)
       .value("tile", Start::tile)
       .value("every", Start::every)
+      .value("spread", Start::spread)
       .finalize();
   m.attr("TIME_SLACK") = time_slack;
   m.attr("RANGE_SLACK") = range_slack;
@@ -105,14 +117,18 @@ void register_plan(py::module_ m) {
   py::class_<WindowRule>(m, "WindowRule")
       .def(py::init([](uint32_t length, double fps, Start start, uint32_t strata, uint32_t stratum,
                        double chance, uint32_t stride, bool even,
-                       const std::tuple<double, double, bool, double>& extent, uint32_t hop) {
+                       const std::tuple<double, double, bool, double>& extent, uint32_t hop, bool pads) {
              const auto [from, end, in_frames, until] = extent;
              return WindowRule{
                  length, fps, start, strata, stratum, chance, stride, even, {from, end, in_frames, until},
-                 hop};
+                 hop,    pads};
            }),
            "length"_a, "fps"_a, "start"_a, "strata"_a, "stratum"_a, "chance"_a, "stride"_a, "even"_a,
-           "extent"_a, "hop"_a = 1)
+           "extent"_a, "hop"_a = 1, "pads"_a = false)
+      .def(
+          "real_frames",
+          [](const WindowRule& self, const Array<double>& times) { return self.real_frames(span_of(times)); },
+          "times"_a)
       .def(
           "choose",
           [](const WindowRule& self, const Array<double>& times, const std::vector<uint32_t>& keyframes) {
@@ -134,12 +150,19 @@ void register_plan(py::module_ m) {
       .value("tiles", Order::tiles)
       .value("singly", Order::singly)
       .finalize();
+  py::class_<Options>(m, "Options")
+      .def(py::init<uint64_t, uint64_t, bool, bool, LastBatch, uint32_t, uint64_t, uint64_t, bool>(),
+           "seed"_a, "epoch"_a, "shuffle"_a, "sync_buckets"_a, "last_batch"_a, "budget"_a, "draws"_a,
+           "steps"_a, "is_trial"_a);
+  py::class_<Seen>(m, "Seen");
   py::class_<Epoch>(m, "Epoch")
-      .def(py::init(&make_epoch), "datasets"_a, "seed"_a, "epoch"_a, "shuffle"_a, "sync_buckets"_a,
-           "last_batch"_a, "finished"_a, "ranks"_a)
+      .def(py::init(&make_epoch), "datasets"_a, "options"_a, "finished"_a, "ranks"_a, "earlier"_a)
+      .def("seen", &Epoch::seen)
       .def_property_readonly("steps", &Epoch::steps)
       .def_property_readonly("clips", &Epoch::total_clips)
       .def("batch", &batch, "step"_a, "rank"_a)
+      .def("loads", &loads)
+      .def("clips_by_bucket", &Epoch::clips_by_bucket)
       .def("group", &Epoch::group, "step"_a)
       .def("stand_ins", &Epoch::stand_ins, "step"_a, "rank"_a, "slot"_a, "count"_a)
       .def("full_steps", &Epoch::full_steps)

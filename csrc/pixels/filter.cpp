@@ -7,7 +7,7 @@
 namespace clipfeed::pixels {
 
 void Axis::check() const {
-  if (source < 1 || count < 1 || offset < 0 || scaled < count || offset > scaled - count)
+  if (source < 1 || origin < 0 || count < 1 || offset < 0 || scaled < count || offset > scaled - count)
     throw std::invalid_argument("the crop lies outside the scaled picture");
 }
 
@@ -44,8 +44,9 @@ Filter::Filter(const Axis& axis, int alignment) : count(axis.count) {
       given = due;
     }
   }
+  begin += axis.origin, end += axis.origin;
   begin -= begin % alignment;
-  for (int32_t& start : first) start -= begin;
+  for (int32_t& start : first) start += axis.origin - begin;
 }
 
 }  // namespace clipfeed::pixels

@@ -16,6 +16,7 @@ struct Axis {
   int source = 0, scaled = 0, offset = 0, count = 0;
   bool reversed = false;
   bool mirrored = false;  // whether the upright picture runs the other way, which decides ties
+  int origin = 0;         // of the `source` pixels in the picture; those around them are never mixed in
 
   void check() const;
 };

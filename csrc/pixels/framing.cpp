@@ -13,7 +13,8 @@ Orientation Orientation::from_matrix(const std::array<double, 4>& matrix) {
 
 std::array<Span, 2> Framing::spans(const Display& display, int width, int height) const {
   const double stored = display.width * display.pixel_aspect / display.height;
-  const double claimed = aspect.value_or(display.orientation.transposed ? 1 / stored : stored);
+  const double claimed = aspect.value_or(display.orientation.transposed ? 1 / stored : stored) *
+                         ((region[2] - region[0]) / (region[3] - region[1]) / ratio);
   const double upright =
       std::clamp(std::isnan(claimed) ? 1 : claimed, 0x1p-15, 0x1p15);  // a header can claim any
   const auto side = [&](int least, double covering) {
@@ -31,12 +32,21 @@ std::array<Span, 2> Framing::spans(const Display& display, int width, int height
 std::array<Axis, 2> Framing::axes(const Display& display, int width, int height) const {
   const Orientation& turn = display.orientation;
   const auto [across, down] = spans(display, width, height);
-  const auto axis = [](int source, const Span& span, bool mirrored, bool flipped) {
+  const auto axis = [&](size_t side, int pixels, const Span& span, bool mirrored, bool flipped) {
+    // A picture of another size than the region was given for keeps only the pixels that lie inside it.
+    const int begin = std::min(static_cast<int>(std::ceil(region[side] * pixels - 1e-6)), pixels - 1);
+    const int end = std::max(static_cast<int>(region[side + 2] * pixels + 1e-6), begin + 1);
     const int offset = mirrored ? span.scaled - span.size - span.offset : span.offset;
-    return Axis{source, span.scaled, offset, span.size, mirrored != flipped, mirrored};
+    return Axis{end - begin,
+                span.scaled,
+                offset,
+                span.size,
+                mirrored != flipped,
+                mirrored,
+                mirrored ? pixels - end : begin};
   };
-  return {axis(turn.transposed ? display.height : display.width, across, turn.mirror_x, flip),
-          axis(turn.transposed ? display.width : display.height, down, turn.mirror_y, false)};
+  return {axis(0, turn.transposed ? display.height : display.width, across, turn.mirror_x, flip),
+          axis(1, turn.transposed ? display.width : display.height, down, turn.mirror_y, false)};
 }
 
 }  // namespace clipfeed::pixels

@@ -33,6 +33,11 @@ struct Framing {
   Interpolation interpolation = Interpolation::bilinear;
   double zoom = 1;               // the crop's area, as a share of the largest that fits
   std::optional<double> aspect;  // frame it as an upright picture of this aspect would be, whatever its own
+  double ratio = 1;              // the crop's aspect, over the clip's
+  // The part of the upright picture that stands for the whole: left, top, right and bottom, from 0 to 1.
+  std::array<double, 4> region = whole;
+
+  static constexpr std::array<double, 4> whole{0, 0, 1, 1};
 
   // Across, then down.
   std::array<Span, 2> spans(const Display& display, int width, int height) const;

@@ -46,6 +46,7 @@ Shares shares_of(Interpolation interpolation, const Axis& axis, int stored) {
     shares.first = axis.source - shares.first - static_cast<int>(shares.values.size());
     std::ranges::reverse(shares.values);
   }
+  shares.first += axis.origin;
   return shares;
 }
 
@@ -67,7 +68,7 @@ SignedFilter::SignedFilter(Interpolation interpolation, const Axis& axis, int al
   if (axis.reversed) std::ranges::reverse(kept);
   while (shift < 22 && std::lround(largest * (2 << shift)) <= INT16_MAX) ++shift;
 
-  begin = axis.source;
+  begin = axis.origin + axis.source;
   weights.resize(static_cast<size_t>(most_taps) * kept.size());
   int16_t* out = weights.data();
   for (const Shares& shares : kept) {

@@ -75,7 +75,8 @@ void ClipWriter::write_planes(uint32_t frame, const RgbPlanes& planes) {
   if (!slots_.contains(frame)) return;
   const int width = display_.width, height = display_.height;
   const std::array<Span, 2> spans = framing_.spans(display_, clip_.width, clip_.height);
-  if (spans[0].scaled == width && spans[1].scaled == height) return copy(frame, spans, planes);
+  if (spans[0].scaled == width && spans[1].scaled == height && framing_.region == Framing::whole)
+    return copy(frame, spans, planes);
   std::vector<uint8_t> rgb(size_t{3} * static_cast<size_t>(width) * static_cast<size_t>(height));
   uint8_t* to = rgb.data();
   for (ptrdiff_t y = 0; y < height; ++y) {

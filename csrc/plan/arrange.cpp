@@ -19,13 +19,24 @@ uint32_t windows_of(const Bucket& bucket) { return bucket.order == Order::tiles 
 
 }  // namespace
 
-void Epoch::arrange(uint32_t ranks, Random random) {
+void Epoch::arrange(uint32_t ranks, uint64_t segment) {
   if (ranks < 1 || ranks > 1 << 24) throw std::invalid_argument("the number of ranks is out of range");
   ranks_ = ranks;
   units_.clear();
   batches_.clear();
+  loads_.clear();
   steps_.clear();
   decks_.arrange(ranks);
+  const Random random(Purpose::order, {options_.seed, options_.epoch, segment});
+  const size_t wanted = segment ? 0 : options_.steps;
+  const bool drops = options_.last_batch == LastBatch::drop;
+  most_steps_ = drops && wanted ? wanted : SIZE_MAX;
+  if (options_.budget) return arrange_packs(segment, random, drops ? 0 : wanted);
+  arrange_batches(random);
+  if (!drops) stretch(wanted);
+}
+
+void Epoch::arrange_batches(Random random) {
   const auto& buckets = clips_.buckets();
   Draft draft{random, {}, decltype(Draft::loose)(buckets.size())};
   // In order, the bottom of a deck must wait for its top.

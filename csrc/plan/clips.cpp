@@ -16,12 +16,13 @@ void require(bool holds, const char* otherwise) {
 
 }  // namespace
 
-Clips::Clips(const std::vector<Dataset>& datasets, const Options& options) {
+Clips::Clips(const std::vector<Dataset>& datasets, const Options& options, bool listed) {
   size_t samples = 0;
   for (const Dataset& dataset : datasets) samples += dataset.bucket_of.size();
   require(samples <= most_clips, "an epoch holds at most 2^31 clips");
   first_clip_.reserve(samples + 1);
   members_.reserve(samples);
+  packed_.resize(options.budget ? samples : 0);
   for (const Dataset& dataset : datasets) {
     const auto number = static_cast<uint32_t>(first_sample_.size());
     const uint32_t base = first_sample_.emplace_back(static_cast<uint32_t>(first_clip_.size() - 1));
@@ -37,20 +38,29 @@ Clips::Clips(const std::vector<Dataset>& datasets, const Options& options) {
       require(bucket.order == Order::visits || dataset.tiles.size() == dataset.bucket_of.size(),
               "a sample lacks its tiles");
       bucket.dataset = number;
+      if (listed && bucket.order == Order::singly) bucket.order = Order::visits;
       const size_t start = bucket_starts_.back();
       bucket_starts_.push_back(start + next[i]);
       next[i] = start;
     }
     members_.resize(bucket_starts_.back());
+    require(!options.budget || (dataset.costs.size() == dataset.bucket_of.size() &&
+                                dataset.tokens.size() == dataset.bucket_of.size()),
+            "a sample lacks its cost");
 
     std::optional<Random> random;
     if (options.shuffle) random = Random(Purpose::visits, {options.seed, number});
-    const auto visits = count_visits(dataset.bucket_of, dataset.visits, options.epoch, random);
+    const auto visits = count_visits(dataset.bucket_of, dataset.visits, options.draws, random);
     for (uint32_t sample = 0; sample < visits.size(); ++sample) {
       uint64_t end = size();
       if (const int32_t own = dataset.bucket_of[sample]; own >= 0) {
         const Bucket& bucket = dataset.buckets[own];
         members_[next[own]++] = base + sample;
+        if (options.budget) {
+          packed_[base + sample] = {first_bucket_.back() + static_cast<uint32_t>(own),
+                                    static_cast<uint32_t>(dataset.costs[sample]),
+                                    static_cast<uint32_t>(dataset.tokens[sample])};
+        }
         end += uint64_t{visits[sample]} *
                (bucket.order == Order::visits ? bucket.windows : std::max(1, dataset.tiles[sample]));
       }
@@ -59,6 +69,17 @@ Clips::Clips(const std::vector<Dataset>& datasets, const Options& options) {
     }
   }
   first_bucket_.push_back(static_cast<uint32_t>(buckets_.size()));
+}
+
+std::vector<Item> Clips::items(const std::vector<bool>& seen) const {
+  std::vector<Item> items;
+  items.reserve(size());
+  for (uint32_t sample = 0; sample < samples(); ++sample) {
+    for (uint32_t clip = first(sample); clip < first(sample + 1); ++clip) {
+      if (!seen[clip]) items.push_back({clip, packed_[sample].cost, packed_[sample].tokens});
+    }
+  }
+  return items;
 }
 
 uint32_t Clips::sample_of(uint32_t clip) const {

@@ -38,16 +38,26 @@ void Decks::arrange(uint32_t ranks) {
   }
 }
 
-void Decks::take(uint32_t steps) {
-  for (Deck& deck : decks_) {
-    const uint32_t own = share(steps, deck.steps, steps_);
-    deck.top += own * deck.batch_size * ranks_;
-    steps -= own;
-    steps_ -= deck.steps;
+std::vector<uint32_t> Decks::shares(uint32_t steps, size_t buckets) const {
+  std::vector<uint32_t> counts(buckets);
+  uint32_t all = steps_;
+  for (const Deck& deck : decks_) {
+    steps -= counts[deck.bucket] = share(steps, deck.steps, all);
+    all -= deck.steps;
   }
+  return counts;
 }
 
-uint32_t Decks::steps_of(uint32_t bucket) const { return deck_of(bucket).steps; }
+void Decks::take(uint32_t steps) {
+  const auto counts = shares(steps, decks_.empty() ? 0 : decks_.back().bucket + 1);
+  for (Deck& deck : decks_) deck.top += counts[deck.bucket] * deck.batch_size * ranks_;
+}
+
+void Decks::mark_taken(const Clips& clips, std::vector<bool>& seen) const {
+  for (const Deck& deck : decks_) {
+    for (uint32_t place = 0; place < deck.top; ++place) seen[clip(clips, deck.bucket, place)] = true;
+  }
+}
 
 Batch Decks::batch(uint32_t step, uint32_t rank) const {
   if (step >= steps_) throw std::out_of_range("no such step");

@@ -21,7 +21,9 @@ class Decks {
   void take(uint32_t steps);
 
   uint32_t steps() const { return steps_; }
-  uint32_t steps_of(uint32_t bucket) const;
+  // By bucket, how many of the first `steps` are its own.
+  std::vector<uint32_t> shares(uint32_t steps, size_t buckets) const;
+  void mark_taken(const Clips& clips, std::vector<bool>& seen) const;
   // Its `begin` is a place in the bucket's deck.
   Batch batch(uint32_t step, uint32_t rank) const;
   uint32_t clip(const Clips& clips, uint32_t bucket, uint32_t place) const;

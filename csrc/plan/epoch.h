@@ -12,6 +12,12 @@ struct Clip {
   uint32_t sample = 0;  // in its own dataset
   uint32_t window = 0;  // counted through all the visits to it
   bool repeat = false;
+  uint32_t bucket = 0;
+};
+
+// Of a pack.
+struct Load {
+  double cost = 0, attention = 0;
 };
 
 // A part of the epoch that is over: so many steps, on so many ranks.
@@ -19,15 +25,22 @@ using Segment = std::pair<uint32_t, uint64_t>;
 
 class Epoch {
  public:
+  // What other plans have `seen` of the epoch is left out. With no `ranks`, only `seen()` may be asked.
   Epoch(const std::vector<Dataset>& datasets, Options options, const std::vector<Segment>& finished,
-        uint32_t ranks);
+        std::optional<uint32_t> ranks, const Seen* earlier = nullptr);
 
-  size_t steps() const { return steps_.size() + decks_.steps(); }
+  // With the `finished` segments.
+  Seen seen() const;
+
+  size_t steps() const { return std::min(most_steps_, steps_.size() + decks_.steps()); }
   uint32_t total_clips() const { return clips_.size(); }  // of the whole epoch, with any that are dropped
   uint32_t ranks() const { return ranks_; }
   Batch batch(size_t step, uint32_t rank) const;
   uint32_t size(const Batch& batch) const { return dealer().size(batch); }
   std::vector<Clip> clips(size_t step, uint32_t rank) const;
+  Load load(size_t step, uint32_t rank) const { return loads_.at(batch_index(steps_.at(step), rank)); }
+  // Of the steps that are listed, without repeats.
+  std::vector<uint32_t> clips_by_bucket() const;
 
   // The steps that are listed, and how many more each bucket has, all with a full batch for every rank.
   std::vector<size_t> listed_steps() const;
@@ -65,22 +78,33 @@ class Epoch {
   const Step* listed(size_t step) const;  // null for a step of the decks
   size_t batch_index(const Step& step, uint32_t rank) const;
 
-  void arrange(uint32_t ranks, Random random);
+  uint32_t bucket_at(const Batch& batch, uint32_t slot) const;
+
+  void leave_out(const Seen& earlier);
+  void arrange(uint32_t ranks, uint64_t segment);
+  void arrange_packs(uint64_t segment, Random random, size_t least_steps);
+  void arrange_batches(Random random);
   void arrange_group(const Group& group, uint32_t windows, Draft& draft);
   void arrange_tiles(uint32_t bucket, Draft& draft);
   void loosen(const Group& group, uint32_t windows, std::vector<Batch>& whole, Draft& draft) const;
   void add_rounds(std::vector<Batch>& batches, uint32_t windows, Draft& draft);
   void add_steps(std::span<const Round> rounds, bool after_decks);
+  void stretch(size_t wanted);
+  void halve(const std::vector<bool>& chosen);
 
   Options options_;
   Clips clips_;
   Decks decks_;
   std::vector<bool> seen_;  // by clip, in listed steps
+  Seen earlier_;
+  std::vector<uint32_t> waived_;  // clips that count as seen, for windows that this plan lacks
 
   uint32_t ranks_ = 1;
   std::vector<uint32_t> units_;  // each a clip, or the first of a visit's
   std::vector<Batch> batches_;
+  std::vector<Load> loads_;  // by batch, if they are packs
   std::vector<Step> steps_;
+  size_t most_steps_ = SIZE_MAX;
 };
 
 }  // namespace clipfeed::plan

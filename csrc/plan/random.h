@@ -8,7 +8,18 @@
 
 namespace clipfeed::plan {
 
-enum class Purpose : uint64_t { bucket, order, rotation, stand_in, visits, even, key, starts };
+enum class Purpose : uint64_t {
+  bucket,
+  order,
+  rotation,
+  stand_in,
+  visits,
+  even,
+  key,
+  starts,
+  packs,
+  stretch
+};
 
 // SplitMix64, started from all that the draws may depend on.
 class Random {

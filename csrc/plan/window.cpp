@@ -30,6 +30,9 @@ int64_t choose_start(const WindowRule& rule, int64_t count, int64_t span,
                      std::span<const uint32_t> keyframes) {
   const int64_t strata = rule.strata, stratum = rule.stratum, one = 1;
   if (rule.start == Start::every) return stratum % ((count + rule.hop - 1) / rule.hop) * rule.hop;
+  if (rule.start == Start::spread) {  // from the first to the last
+    return strata > 1 ? (2 * (count - 1) * stratum + strata - 1) / (2 * (strata - 1)) : (count - 1) / 2;
+  }
   if (rule.start == Start::head) {  // back to back if there is room
     return std::min(count - 1,
                     stratum * std::max(one, std::min(span, (count - 1) / std::max(one, strata - 1))));
@@ -49,9 +52,9 @@ std::vector<uint32_t> choose_evenly(const WindowRule& rule, int64_t size) {
   std::vector<uint32_t> frames;
   for (int64_t part = 0; part < rule.length; ++part) {
     const int64_t low = size * part / rule.length, count = size * (part + 1) / rule.length - low;
-    const double within = rule.start == Start::random   ? random.fraction()
-                          : rule.start == Start::center ? 0.5
-                                                        : 0;
+    const double within = rule.start == Start::random ? random.fraction()
+                          : rule.start == Start::head ? 0
+                                                      : 0.5;
     const auto drawn =
         static_cast<int64_t>((rule.stratum + within) / rule.strata * static_cast<double>(count));
     frames.push_back(static_cast<uint32_t>(low + std::clamp<int64_t>(count - 1, 0, drawn)));
@@ -121,7 +124,7 @@ std::vector<uint32_t> WindowRule::choose(std::span<const double> times,
   const auto [low, stop] = extent.frames(times);
   const int64_t all = std::ssize(times), size = stop - low;
   // Rounded timestamps may cost a range one frame, which is repeated.
-  const int64_t needed = even || fps > 0 ? 1 : std::max<int64_t>(1, (length - int64_t{1}) * stride);
+  const int64_t needed = even || pads || fps > 0 ? 1 : std::max<int64_t>(1, (length - int64_t{1}) * stride);
   if (size < all && size < needed) {
     throw TooFewFrames("its range holds " + std::to_string(std::max<int64_t>(size, 0)) +
                        " frame(s), fewer than its mean frame rate promised; give fps");
@@ -135,6 +138,14 @@ std::vector<uint32_t> WindowRule::choose(std::span<const double> times,
                           : choose_by_stride(*this, size, keys);
   for (uint32_t& frame : frames) frame += static_cast<uint32_t>(low);
   return frames;
+}
+
+uint32_t WindowRule::real_frames(std::span<const double> times) const {
+  const auto [low, stop] = extent.frames(times);
+  if (stop <= low) return 0;
+  const double seconds = times[static_cast<size_t>(stop - 1)] - times[static_cast<size_t>(low)] + time_slack;
+  const double count = fps > 0 ? seconds * fps + 1 : static_cast<double>((stop - low - 1) / stride + 1);
+  return static_cast<uint32_t>(std::min<double>(length, stop - low > 1 ? count : 1));
 }
 
 }  // namespace clipfeed::plan

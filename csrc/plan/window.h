@@ -15,7 +15,7 @@ inline constexpr double time_slack = 0.002;
 // In seconds. It absorbs the error of floating point at the ends of a range, and no more.
 inline constexpr double range_slack = 1e-6;
 
-enum class Start { random, head, center, keyframe, tile, every };
+enum class Start { random, head, center, keyframe, tile, every, spread };
 
 // The frames with start <= time < end, or with such numbers, and none later than `until` seconds.
 struct Extent {
@@ -42,10 +42,13 @@ struct WindowRule {
   uint32_t stride = 1;
   bool even = false;  // one frame from each of `length` equal parts
   Extent extent = {};
-  uint32_t hop = 1;  // from one of every start to the next
+  uint32_t hop = 1;   // from one of every start to the next
+  bool pads = false;  // whether an extent that is too short repeats its last frame too
 
   // `times` rise from 0. A whole video that is too short repeats its last frame.
   std::vector<uint32_t> choose(std::span<const double> times, std::span<const uint32_t> keyframes) const;
+  // How many of a window's frames are not such repeats.
+  uint32_t real_frames(std::span<const double> times) const;
 };
 
 // The frame that is nearest to a time. Of two, the earlier.

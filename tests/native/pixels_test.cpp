@@ -25,6 +25,7 @@ Bytes noise(int size, bool extreme) {
 Axis random_axis(int most, bool resized) {
   Axis axis;
   axis.source = 1 + below(most);
+  axis.origin = below(2) ? below(9) : 0;
   axis.scaled = resized ? 1 + below(below(3) ? most : 9) : axis.source;
   axis.count = below(2) ? axis.scaled : 1 + below(axis.scaled);
   axis.offset = below(axis.scaled - axis.count + 1);
@@ -56,7 +57,7 @@ struct Picture {
 void compare_on_random_geometry() {
   const bool resized = below(4) > 0;
   const Axis across = random_axis(300, resized), down = random_axis(40, resized);
-  const Picture picture(across.source, down.source);
+  const Picture picture(across.origin + across.source, down.origin + down.source);
   const ptrdiff_t width = across.count, height = down.count, item = below(2) ? 1 : 2 << below(3);
   std::vector<uint64_t> levels(3 * 256);
   for (uint64_t& level : levels) level = uint64_t{generator()} * generator();

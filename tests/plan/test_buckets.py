@@ -55,8 +55,7 @@ def test_batch_sizes():
     assert sizes(max_tokens=10_000, token_strides=(8, 32, 32)) == [10_000 // n for n in (240, 720, 64, 192)]
     assert sizes(max_tokens=30_000, attention_cost=1e-3) == [15, 1, 93, 10]
     assert sizes(batch_size=[4, 3, 2, 1]) == sizes(batch_size={1: 4, 17: 3, (256, 256): 2, (256, 256, 17): 1})
-    with pytest.warns(UserWarning, match="640x384x17 costs more than max_tokens"):
-        assert sizes(max_tokens=2000)[1] == 1
+    assert sizes(max_tokens=2000)[1] == 1
 
 
 @pytest.mark.parametrize(

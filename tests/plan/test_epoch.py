@@ -39,7 +39,10 @@ def planners(draw, last_batch="keep"):
 
 def steps_of(epoch, ranks, count=None):
     return [
-        [epoch.batch(step, rank) for rank in range(ranks)]
+        [
+            (clips[0][0], [clip[1:] for clip in clips])
+            for clips in (epoch.batch(step, rank) for rank in range(ranks))
+        ]
         for step in range(epoch.steps if count is None else count)
     ]
 

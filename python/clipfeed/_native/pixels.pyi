@@ -33,6 +33,8 @@ class Framing:
         interpolation: Interpolation,
         zoom: float,
         aspect: float | None,
+        ratio: float,
+        region: Sequence[float],
     ) -> None: ...
     def spans(
         self, display: Display, width: int, height: int

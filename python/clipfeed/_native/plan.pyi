@@ -1,5 +1,6 @@
 import enum
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ class Start(enum.Enum):
     keyframe = 3
     tile = 4
     every = 5
+    spread = 6
 
 class WindowRule:
     def __init__(
@@ -32,7 +34,9 @@ class WindowRule:
         even: bool,
         extent: tuple[float, float, bool, float],
         hop: int = 1,
+        pads: bool = False,
     ) -> None: ...
+    def real_frames(self, times: NDArray[np.float64]) -> int: ...
     def choose(self, times: NDArray[np.float64], keyframes: Sequence[int]) -> list[int]: ...
 
 def hash_file_keys(
@@ -61,25 +65,44 @@ class Order(enum.Enum):
     tiles = 1
     singly = 2
 
-class Epoch:
+class Options:
     def __init__(
         self,
-        datasets: Sequence[
-            tuple[NDArray[np.int32], Sequence[tuple[int, float, int]], int, NDArray[np.int32] | None, Order]
-        ],
         seed: int,
         epoch: int,
         shuffle: bool,
         sync_buckets: bool,
         last_batch: LastBatch,
-        finished: Sequence[tuple[int, int]],
-        ranks: int,
+        budget: int,
+        draws: int,
+        steps: int,
+        is_trial: bool,
     ) -> None: ...
+
+class Seen: ...
+
+_Numbers: TypeAlias = NDArray[np.int32]
+
+class Epoch:
+    def __init__(
+        self,
+        datasets: Sequence[
+            tuple[_Numbers, Sequence[tuple[int, float, int]], int, _Numbers, Order, _Numbers, _Numbers]
+        ],
+        options: Options,
+        finished: Sequence[tuple[int, int]],
+        ranks: int | None,
+        earlier: Seen | None,
+    ) -> None: ...
+    def seen(self) -> Seen: ...
     @property
     def steps(self) -> int: ...
     @property
     def clips(self) -> int: ...
-    def batch(self, step: int, rank: int) -> tuple[int, list[tuple[int, int, bool]]]: ...
+    def batch(self, step: int, rank: int) -> list[tuple[int, int, int, bool]]:
+        """Each clip's bucket, sample and window, and whether it is a repeat."""
+    def loads(self) -> NDArray[np.float64]: ...
+    def clips_by_bucket(self) -> list[int]: ...
     def group(self, step: int) -> list[int]: ...
     def stand_ins(self, step: int, rank: int, slot: int, count: int) -> list[int]: ...
     def full_steps(self) -> list[int]: ...

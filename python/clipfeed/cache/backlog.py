@@ -174,7 +174,7 @@ def _for_filling(source: SpecMaker, keeps_times: bool, watch: Watch) -> SpecMake
         stream.needs_times, columns = True, columns._replace(others=[*columns.others, "times"])
     if options.transform:
         options = replace(options, transform=watch.transform(options.transform))
-    return SpecMaker(source.view, stream, options, columns, transforms_here=True)  # where it is watched
+    return SpecMaker(source.view, stream, options, columns, is_filling=True)
 
 
 def _refuse_edits(batch: Batch, source: SpecMaker, samples: list[int], texts: list[str]) -> None:

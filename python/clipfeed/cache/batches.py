@@ -1,6 +1,6 @@
 """From the loader's requests to the entries that stand for them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +15,15 @@ from clipfeed.cache.outputs import caption_label
 from clipfeed.collate import Batch, Padding, varying_axes
 from clipfeed.errors import ClipfeedError, VideoError
 from clipfeed.loader.faults import too_many_failures
+from clipfeed.loader.packs import collate_pack
+from clipfeed.loader.spec import Clip, Tokens
 from clipfeed.plan.schedule import ClipRequest
 
 
 class Unread(NamedTuple):
     """A batch whose stored tensors have their memory, and nothing in it yet."""
 
-    batch: Batch
+    finish: Callable[[], Batch]  #: once they are read
     failures: dict[str, str]
     gatherings: list[Gathering]
 
@@ -39,14 +41,43 @@ class Batches:
                     damage += "".join(f"\n  {reason}" for reason in _likely_causes(inventory))
                 name = inventory.contents.folder.name
                 raise ClipfeedError(f"{name}: {count:,} {kind} are missing; call encode_{kind} first{damage}")
+        self._text_length = text_length
         self._padded = _caption_padding(inventory.contents.captions.forms, text_length)
         if text_length:
             self._check_lengths(text_length)
 
     def prepare(self, requests: Sequence[ClipRequest]) -> Unread:
-        view, _, source = self._workload.parts[requests[0].dataset]
-        contents, pin_memory, failures = self.contents, source.options.pin_memory, dict[str, str]()
-        chosen, positions = zip(*(self._choose(request, failures) for request in requests), strict=True)
+        failures: dict[str, str] = {}
+        chosen = [self._choose(request, failures) for request in requests]
+        sources = [part.clips for part in self._workload.parts]
+        if not sources[0].packs:
+            batch, gatherings = self._allocate(chosen, self._padded)
+            return Unread(lambda: batch, failures, gatherings)
+        padded = self._padded if self._text_length else {}
+        singles = [self._allocate([pair], padded) for pair in chosen]
+
+        def finish() -> Batch:
+            clips = []
+            for (request, _), (single, _) in zip(chosen, singles, strict=True):
+                sample = {name: values[0] for name, values in single.items() if name != "repeat"}
+                clips.append(Clip(sample, request.repeat, failures, tokens=self._tokens(request)))
+            return collate_pack(sources, clips, sources[0].options.pin_memory, has_streams=False)
+
+        return Unread(finish, failures, [x for _, gatherings in singles for x in gatherings])
+
+    def _tokens(self, request: ClipRequest) -> Tokens:
+        """A stand-in has its own bucket."""
+        _, planner, source = self._workload.parts[request.dataset]
+        assigned = self._workload.assigned[request.dataset][request.epoch % self._workload.variants]
+        return source.tokens(request.sample, planner.buckets[assigned[request.sample]])
+
+    def _allocate(
+        self, pairs: Sequence[tuple[ClipRequest, int]], of_captions: Mapping[str, Padding]
+    ) -> tuple[Batch, list[Gathering]]:
+        """For requests of one dataset, each with the position of its entry."""
+        chosen, positions = zip(*pairs, strict=True)
+        view, _, source = self._workload.parts[chosen[0].dataset]
+        contents, pin_memory = self.contents, source.options.pin_memory
         samples = [
             {"text": source.caption(request, record), "key": record.key}
             | source.columns.of(request.sample, record)
@@ -64,11 +95,11 @@ class Batches:
             if self._has_captions:
                 places = [*map(contents.captions.place, contents.captions.find(caption_keys(batch["text"])))]
                 gatherings.append(
-                    Gathering(places, [*map(caption_label, batch["text"])], self._padded, pin_memory)
+                    Gathering(places, [*map(caption_label, batch["text"])], of_captions, pin_memory)
                 )
         tensors = {name: tensor for each in gatherings for name, tensor in each.tensors.items()}
         (batch if "times" in source.columns.others else tensors).pop("times", None)  # stored, if wanted
-        return Unread(batch | tensors | {"repeat": repeat}, failures, gatherings)
+        return batch | tensors | {"repeat": repeat}, gatherings
 
     def _check_lengths(self, length: int) -> None:
         """Now, and not on the day when a caption that is too long is first drawn."""
@@ -93,7 +124,11 @@ class Batches:
             workload.parts[request.dataset],
             workload.assigned[request.dataset][variant],
         )
-        for sample in request.candidates(lambda other: assigned[other] == assigned[request.sample]):
+
+        def fits(other: int) -> bool:
+            return assigned[other] == assigned[request.sample] and source.costs_no_more(other, request)
+
+        for sample in request.candidates(fits):
             chosen = request._replace(sample=sample, repeat=request.repeat or sample != request.sample)
             text = source.caption(chosen, view.record(sample)) if self._inventory.by_caption else ""
             slot = self._inventory.slot(workload.row(request.dataset, variant, sample, request.window), text)

@@ -231,4 +231,13 @@ class LatentCache(Resumable):
     def _taken(self, other: str) -> set[str]:
         """The names that a batch has without the tensors of the function at hand."""
         names = {field.name for form in self._contents.tables[other].forms for field in form}
-        return names | {"text", "key", "frame_indices", "repeat", "times", *self._pipeline.options.columns}
+        of_packs = ("grid", "cu_seqlens") if self._pipeline.options.pack else ()
+        return names | {
+            "text",
+            "key",
+            "frame_indices",
+            "repeat",
+            "times",
+            *of_packs,
+            *self._pipeline.options.columns,
+        }

@@ -69,4 +69,4 @@ class CacheFeed(Feed[_StoredBatch]):
 
     def _read(self, unread: Unread) -> Made:
         gather.read(self._batches.contents, unread.gatherings)
-        return unread.batch, unread.failures
+        return unread.finish(), unread.failures

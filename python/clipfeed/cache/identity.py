@@ -74,7 +74,8 @@ class Identity:
     def _stretch(self, samples: Numbers, revisions: Numbers | int = 0) -> list[Any]:
         ranges = self._view.ranges
         within = [ranges.start[samples], ranges.end[samples], self._view.in_frames] if ranges else []
-        return [self._contents[samples] ^ revisions, *within]
+        boxes = [] if self._view.boxes is None else list(self._view.boxes[samples].T)
+        return [self._contents[samples] ^ revisions, *within, *boxes]
 
     def _streams(self, samples: Numbers) -> Iterator[Any]:
         """Each stream's settings, and the content of its partners."""
@@ -92,7 +93,7 @@ class Identity:
         """Only those that differ from their defaults, so that a new option changes no key."""
         options = self._options
         settings = options.changed(WindowOptions) | options.changed(PixelOptions)
-        for name in ("caption_dropout", *options.changed(DecodeOptions)):
+        for name in ("caption_dropout", "crop", *options.changed(DecodeOptions)):
             settings.pop(name, None)
         if options.start == "random":
             del settings["start"]
@@ -102,7 +103,9 @@ class Identity:
             "transform": bool(options.transform),
             "proxies": bool(options.proxies),
             "without_times": not self.keeps_times,
-            **{name: name in self._columns for name in ("crop", "flip")},  # only entries can tell them
+            **{
+                name: name in self._columns for name in ("crop", "flip", "is_pad")
+            },  # only entries can tell them
         }
         return settings | {name: True for name, is_set in flags.items() if is_set}
 

@@ -91,6 +91,7 @@ def _facts(summary: dict[str, Any]) -> dict[str, str]:
         "Samples": f"{summary['samples']:,}",
         "Steps": f"{summary['steps']:,} on each of {summary['ranks']:,} rank(s)",
         "Clips": f"{summary['clips']:,}, plus {summary['repeats']:,} repeats; {summary['dropped']:,} dropped",
+        **({"Packs": f"{summary['fill']:.1%} full, on average"} if summary["fill"] else {}),
         "Balance": f"a step's most expensive rank is {summary['imbalance']:.1%} above the mean, on average",
         "Cropped": f"{summary['cropped']:.1%} of a picture, on average",
         "Upscaled": f"{summary['upscaled']:,} samples",
@@ -122,7 +123,8 @@ def _datasets(summary: dict[str, Any]) -> list[list[str]]:
 def _table(summary: dict[str, Any]) -> list[list[str]]:
     rows = [["Bucket", "Samples", "Batch size", "Batches", "Cropped", "Upscaled"]]
     for bucket in summary["buckets"]:
-        counts = [f"{bucket[name]:,}" for name in ("samples", "batch_size", "batches")]
+        numbers = (bucket[name] for name in ("samples", "batch_size", "batches"))
+        counts = ["-" if number is None else f"{number:,}" for number in numbers]
         shape = "{width}x{height}x{frames}".format(**bucket)
         if len(summary["datasets"]) > 1:
             shape = f"{summary['datasets'][bucket['dataset']]['name']} {shape}"

@@ -13,6 +13,7 @@ from clipfeed.index.options import BuildOptions
 from clipfeed.index.pairing import find_partners
 from clipfeed.index.partners import Attached, Partners
 from clipfeed.index.view import IndexView
+from clipfeed.plan.options import PlanOptions
 from clipfeed.streams.kinds import OWN_VIDEO, Audio, Stream
 
 
@@ -121,6 +122,19 @@ def with_audio(view: IndexView, audio: Audio, options: BuildOptions) -> IndexVie
     heard = attaching.attach(attaching.without_partners(view))
     _warn_of_left_out(heard, heard.left_out[len(view.left_out) :])
     return heard
+
+
+def with_cells(view: IndexView, options: PlanOptions) -> IndexView:
+    """With the columns that the options name."""
+    if not options.crop and not isinstance(options.extra_tokens, str):
+        return view
+    from clipfeed.dataset import cells  # Arrow's compute functions take long to import
+
+    read = cells.with_boxes(view, options.crop) if options.crop and view.kind == "video" else view
+    if isinstance(options.extra_tokens, str):
+        read = cells.with_extra_tokens(read, options.extra_tokens)
+    _warn_of_left_out(read, read.left_out[len(view.left_out) :])
+    return read
 
 
 def report(view: IndexView, lacking: tuple[Rejected, ...]) -> None:

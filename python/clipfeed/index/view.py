@@ -45,6 +45,8 @@ class IndexView:
     ended_by: NDArray[np.int16] | None = None  #: the place among the `streams` of the one that ends there
     #: For the streams that have a `start`, the second of its partner at which each sample begins.
     starts: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    boxes: NDArray[np.int32] | None = None  #: the left, top, width and height to keep of each sample
+    extra_tokens: NDArray[np.int32] | None = None
     captions: Mapping[str, float] = field(default_factory=dict)  #: the columns to draw from, with weights
     text_columns: tuple[str, ...] = TEXT_COLUMNS  #: those that the index may have taken as `text`
     filtered: int = 0  #: the samples that the user chose to do without
@@ -83,6 +85,8 @@ class IndexView:
             until=None if self.until is None else self.until[samples],
             ended_by=None if self.ended_by is None else self.ended_by[samples],
             starts={name: seconds[samples] for name, seconds in self.starts.items()},
+            boxes=None if self.boxes is None else self.boxes[samples],
+            extra_tokens=None if self.extra_tokens is None else self.extra_tokens[samples],
             left_out=(*self.left_out, *left_out),
         )
 
@@ -122,6 +126,14 @@ class IndexView:
         """That of the whole file, under the sample's key. It lacks a `text` that is a list by range."""
         row = self.position(sample)
         record = self.index._table.record(row, "text" not in self.by_range or not self.by_range["text"][row])
+        if self.boxes is not None:
+            (left, top, width, height), across, down = (
+                self.boxes[sample].tolist(),
+                record.width,
+                record.height,
+            )
+            region = left / across, top / down, (left + width) / across, (top + height) / down
+            record = record._replace(region=region)
         return record._replace(key=self.ranges.key(sample, record.key)) if self.ranges else record
 
     def attach(self, name: str, attached: Attached) -> "IndexView":
@@ -215,6 +227,9 @@ class IndexView:
             found["the choice of rows"] = f"{len(self)} with checksum {_crc([self.rows])}"
         if self.ranges:
             found["the choice of ranges"] = f"checksum {_crc([*self.ranges[:3], bytes([self.in_frames])])}"
+        for name, values in (("the boxes", self.boxes), ("the extra tokens", self.extra_tokens)):
+            if values is not None:
+                found[name] = f"checksum {_crc([np.ascontiguousarray(values)])}"
         for name, attached in self.streams.items():
             partners = attached.partners
             files = [partners.digest(slice(None) if self.rows is None else self.rows)] if partners else []
@@ -290,6 +305,10 @@ class _Shapes(Mapping[str, NDArray[Any]]):
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         view = self._view
+        if name == "extra_tokens" and view.extra_tokens is not None:
+            return view.extra_tokens
+        if view.boxes is not None and name in ("width", "height", "aspect"):
+            return self._of_boxes(name, *view.boxes[:, 2:].T)
         if name not in ("num_frames", "duration") or (not view.ranges and view.until is None):
             return self._stored(name)
         extent = Extent(*view.ranges[:2], view.in_frames) if view.ranges else Extent()  # type: ignore[arg-type]
@@ -304,6 +323,12 @@ class _Shapes(Mapping[str, NDArray[Any]]):
 
     def __len__(self) -> int:
         return len(_SHAPES)
+
+    def _of_boxes(self, name: str, width: NDArray[Any], height: NDArray[Any]) -> NDArray[Any]:
+        if name != "aspect":
+            return np.ascontiguousarray(width if name == "width" else height)
+        narrowing = width / self._stored("width") / (height / self._stored("height"))
+        return np.asarray(self._stored(name) * narrowing)
 
     def _stored(self, name: str) -> NDArray[Any]:
         return self._view.stored(name, _SHAPES[name])

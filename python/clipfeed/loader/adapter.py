@@ -26,6 +26,7 @@ from clipfeed.plan.schedule import ClipRequest, EpochRun
 from clipfeed.storage.retry import retrying_for
 from clipfeed.streams.kinds import DATASET_NUMBER
 
+_TOKENS = "tokens in the pack"  # for `collate_fn`
 _cleanups: WeakKeyDictionary[Pipeline, Any] = WeakKeyDictionary()  # of each loader's latest folder
 
 
@@ -43,26 +44,37 @@ class ClipDataset(Dataset[Sample]):
     def __getitems__(self, requests: Sequence[SharedRequest]) -> list[Sample]:
         if not all(isinstance(request, SharedRequest) for request in requests):
             raise TypeError("this dataset is indexed by the loader's batch_sampler, not by numbers")
-        source = self._sources[dataset := requests[0].request.dataset]
+        sources = [self._sources[x.request.dataset] for x in requests]
         with retrying_for(self._options.timeout), PassDevice(requests[0].device, self._stats).reading():
-            free = [read_shared(source, request, wait=False) for request in requests]
+            free = [read_shared(*pair, wait=False) for pair in zip(sources, requests, strict=True)]
             waited = (
-                clip or read_shared(source, x, wait=True) for clip, x in zip(free, requests, strict=True)
+                clip or read_shared(source, x, wait=True)
+                for clip, source, x in zip(free, sources, requests, strict=True)
             )
             clips = list(filter(None, waited))
         self._count(requests[0], clips)
-        mark = {DATASET_NUMBER: dataset} if len(self._sources) > 1 else {}
-        clips = source.reader.transformed(clips, source.options.transform)
-        return [clip.sample | {"repeat": clip.repeat} | mark for clip in clips]
+        samples = []
+        for clip, source, shared in zip(clips, sources, requests, strict=True):
+            (clip,) = source.reader.transformed([clip], source.options.transform)
+            marks = {DATASET_NUMBER: shared.request.dataset} if len(self._sources) > 1 else {}
+            samples.append(
+                clip.sample
+                | {"repeat": clip.repeat}
+                | marks
+                | ({_TOKENS: clip.tokens} if clip.tokens else {})
+            )
+        return samples
 
     def collate(self, samples: Sequence[Sample]) -> Batch:
+        marks = ("repeat", DATASET_NUMBER, _TOKENS)
         clips = [
-            Clip({k: v for k, v in s.items() if k not in ("repeat", DATASET_NUMBER)}, s["repeat"], {})
+            Clip({k: v for k, v in s.items() if k not in marks}, s["repeat"], {}, tokens=s.get(_TOKENS))
             for s in samples
         ]
         # Pinning needs CUDA, which a forked worker cannot use, and does not survive the way to the trainer.
         return assemble(
-            self._sources[samples[0].get(DATASET_NUMBER, 0)],
+            self._sources,
+            samples[0].get(DATASET_NUMBER, 0),
             clips,
             {},
             self._options.pin_memory and not get_worker_info(),
@@ -117,7 +129,9 @@ def _requests(pipeline: Pipeline, run: EpochRun) -> Iterator[list[SharedRequest]
     options = pipeline.options
     device = bound(options.device)  # a worker process does not know the trainer's
     # Only decoding is worth sharing.
-    shares = [planner.resizes and max(planner.windows) > 1 for planner in run.mixture.planners]
+    shares = [
+        planner.resizes and max(planner.windows) > 1 and not options.pack for planner in run.mixture.planners
+    ]
     folder = _new_folder(pipeline) if any(shares) else ""
     groups: dict[int, dict[int, list[ClipRequest]]] = {}
     for step in run.steps:

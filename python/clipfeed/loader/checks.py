@@ -65,10 +65,18 @@ def check_usable(view: IndexView, planner: Planner, named: bool) -> None:
 
 def check_clip_sizes(planner: Planner, pixels: PixelOptions) -> None:
     for i, bucket in enumerate(planner.buckets if planner.resizes else ()):
-        if bucket.frames > pixels.most_frames(bucket.width, bucket.height):
+        if bucket.frames * planner.options.view_count > pixels.most_frames(bucket.width, bucket.height):
             drawn = planner.weights and planner.weights[i] and bucket.frames <= planner.capacity.max()
             if drawn or i in planner.assign(0):
                 raise ImpossibleClipError(f"a clip of the bucket {bucket} is past {CLIP_LIMIT}")
+
+
+def warn_of_costly_buckets(planner: Planner) -> None:
+    budget = planner.options.max_tokens
+    if budget and not planner.options.pack:
+        costly = [str(x) for x, cost in zip(planner.buckets, planner.costs, strict=True) if cost > budget]
+        if costly:
+            warn(f"one clip of {', '.join(costly[:10])} costs more than max_tokens; its batches hold one")
 
 
 def warn_of_stills(view: IndexView, planner: Planner) -> None:

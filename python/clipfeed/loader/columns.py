@@ -25,7 +25,7 @@ class BatchColumns(NamedTuple):
     @property
     def of_window(self) -> tuple[str, ...]:
         """Those that only reading a clip tells."""
-        names = ("times", *_OF_PICTURES) if self.view.kind == "video" else ("times",)
+        names = ("times", *_OF_PICTURES, "is_pad") if self.view.kind == "video" else ("times",)
         return tuple([name for name in names if name in self.others]) if self.others else ()
 
     def of(self, sample: int, record: Record) -> dict[str, Any]:
@@ -46,7 +46,7 @@ class BatchColumns(NamedTuple):
 def choose_columns(
     views: Sequence[IndexView], streams: Sequence[MainReader], wanted: Sequence[str]
 ) -> list[BatchColumns]:
-    chosen = []
+    chosen, pads = [], any(stream.options.short == "repeat" for stream in streams)
     known: dict[str, None] = {}
     for view, stream in zip(views, streams, strict=True):
         if both := [
@@ -57,12 +57,16 @@ def choose_columns(
             raise ValueError(
                 printable(f"{both[0]!r} is both a stream and one of columns; the batch can hold only one")
             )
-        names = [name for name in view.row(0) if name not in BATCH_KEYS]
+        # The column that gives the boxes does not hide what became of them.
+        hidden = (*BATCH_KEYS, "crop") if stream.options.crop == "crop" else BATCH_KEYS
+        names = [name for name in view.row(0) if name not in hidden]
         own = [name for name in wanted if name in names or column_name(name) in names]
         stored = stream.take_columns(wanted, [*names, *own, *_BUILT_IN])
         known |= dict.fromkeys([*names, *own, *stored, *(_OF_PICTURES if stream.resizes else ())])
         stream.needs_times |= "times" in wanted
         rest = [name for name in wanted if name not in stored]
+        if pads and stream.resizes:
+            rest, own = [*rest, "is_pad"], [name for name in own if name != "is_pad"]
         chosen.append(BatchColumns(view, [x for x in rest if x in own], [x for x in rest if x not in own]))
     known |= dict.fromkeys(_BUILT_IN)
     if unknown := [name for name in wanted if name not in known]:

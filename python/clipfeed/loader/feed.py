@@ -5,7 +5,7 @@ from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import suppress
 
 from clipfeed.errors import warn
-from clipfeed.loader.batch import PendingBatch
+from clipfeed.loader.batch import Layout, PendingBatch
 from clipfeed.loader.device import PassDevice
 from clipfeed.loader.executor import ExecutorTask
 from clipfeed.loader.faults import LoaderStats
@@ -104,8 +104,8 @@ class DecodingFeed(Feed[_DecodedBatch]):
         requests = run.batch(step)
         source = self._sources[requests[0].dataset]
         with retrying_for(self.options.timeout):  # a latent's shapes may take a request
-            shapes = source.shapes(requests[0].sample, requests[0].bucket)
-        each = self._latest_bytes = source.batch_bytes(requests, shapes)
+            shapes, each = Layout.of(self._sources, requests)
+        self._latest_bytes = each
         if due:
             self._warn_if_too_large(source, each)
         group = self._fitting(run, step, requests, each, due)
@@ -147,15 +147,20 @@ class DecodingFeed(Feed[_DecodedBatch]):
         return dict(zip(steps[: max(1, count)], group, strict=False))
 
     def _allocate(
-        self, source: SpecMaker, epoch: int, group: dict[int, list[ClipRequest]], shapes: Shapes, each: int
+        self,
+        source: SpecMaker,
+        epoch: int,
+        group: dict[int, list[ClipRequest]],
+        shapes: list[Shapes],
+        each: int,
     ) -> list[Task]:
-        slots = shapes if self._executor is None else {}  # its workers cannot write into them
-        batches = [PendingBatch(source, requests, slots, self._device) for requests in group.values()]
+        slots = shapes if self._executor is None else [{}]  # its workers cannot write into them
+        batches = [PendingBatch(self._sources, requests, slots, self._device) for requests in group.values()]
         started = [_DecodedBatch(batch, each, self._stats) for batch in batches]
         fetched = [self._fetching.fetched.pop((epoch, step), None) for step in group]
         tasks: list[Task] = []
-        for places, _ in video_reads(list(group.values()), source.tiled):
-            first, slot = places[0]
+        for places, requests in video_reads(list(group.values()), source.tiled):
+            (first, slot), source = places[0], self._sources[requests[0].dataset]
             media, own = fetched[first], [(batches[i], at) for i, at in places]
             if self._executor is None:
                 tasks.append(InPlaceTask(source, own, self._threads, media[slot] if media else None))

@@ -57,5 +57,5 @@ class FetchAhead:
             self.threads.add(clips + busy)
 
     def readings(self, group: list[list[ClipRequest]]) -> list[tuple[VideoRead, Reading]]:
-        source = self._sources[group[0][0].dataset]
-        return [(read, source.begin(read.requests)) for read in video_reads(group, source.tiled)]
+        reads = video_reads(group, self._sources[group[0][0].dataset].tiled)
+        return [(read, self._sources[read.requests[0].dataset].begin(read.requests)) for read in reads]

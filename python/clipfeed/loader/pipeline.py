@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from clipfeed.collate import Batch
 from clipfeed.dataset.dataset import Dataset
-from clipfeed.dataset.streams import with_audio
+from clipfeed.dataset.streams import with_audio, with_cells
 from clipfeed.distributed.ranks import find_local_rank
 from clipfeed.index.index import Rejected
 from clipfeed.index.view import IndexView
@@ -23,6 +23,7 @@ from clipfeed.loader.faults import FailureBudget, LoaderStats
 from clipfeed.loader.feed import DecodingFeed
 from clipfeed.loader.frame_times import timed_samples
 from clipfeed.loader.options import LoaderOptions
+from clipfeed.loader.packs import check_packable
 from clipfeed.loader.read_ahead import Feed, ReadAhead
 from clipfeed.loader.share import Ranks
 from clipfeed.loader.spec_maker import SpecMaker
@@ -57,6 +58,7 @@ class Pipeline:
         views, own = [x._view for x in datasets], [options.overridden(x._overrides) for x in datasets]
         if audio := options.audio:
             views = [with_audio(x._view, audio, x._building) for x in datasets]
+        views = list(map(with_cells, views, own))
         own = [
             replace(x, start=x.start or READERS[view.kind].default_start(x), executor=None)
             for view, x in zip(views, own, strict=True)
@@ -73,11 +75,14 @@ class Pipeline:
         for view, stream, planner, its in zip(views, streams, planners, own, strict=True):
             checks.check_usable(view, planner, named=len(datasets) > 1)
             checks.check_clip_sizes(planner, options)
+            checks.warn_of_costly_buckets(planner)
             checks.refuse_unused_captions(view, its)
             checks.warn_of_stills(view, planner)
             stream.decoders = self.stats.decoders
         columns = choose_columns(views, streams, options.columns)
         self.sources = list(map(SpecMaker, views, streams, own, columns))
+        if options.pack:
+            check_packable(self.sources)
         self.parts = list(map(LoadedDataset, views, planners, self.sources))
         self._between: ReadAhead | None = None  # of the next epoch, between two passes
         self.num_workers = _usual_workers(options) if options.num_workers is None else options.num_workers
@@ -115,7 +120,7 @@ class Pipeline:
         self._keep(self._between)
 
     def restore(self, state: Mapping[str, Any], strict: bool) -> None:
-        self.schedule.restore(self.states.read(state, strict))
+        self.schedule.restore(self.states.read(state, strict, lambda: self.schedule.whole_epoch().steps))
         self._keep(self._between)
 
     def batches(

@@ -13,8 +13,8 @@ from clipfeed.collate import Batch
 from clipfeed.errors import StorageError
 from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.options import LoaderOptions
+from clipfeed.plan.position import Position
 from clipfeed.plan.schedule import EpochRun, Steps
-from clipfeed.plan.state import Position
 
 Step = tuple[int, int]  #: an epoch, and a step in it
 Made = tuple[Batch, dict[str, str]]  #: with the failures that were replaced in it

@@ -8,6 +8,14 @@ from clipfeed.plan.windows import WindowRandomness
 from clipfeed.records.record import Record
 
 
+class Tokens(NamedTuple):
+    """Of a clip in a pack."""
+
+    grid: tuple[int, ...]  #: in time, height and width
+    length: int  #: of its sequence, with the extra tokens and rounded up
+    cost: int
+
+
 class ClipSpec(NamedTuple):
     """All that a `ClipReader` needs to read one window of a sample. It is small, and can be pickled."""
 
@@ -18,6 +26,7 @@ class ClipSpec(NamedTuple):
     columns: Sample
     of_window: tuple[str, ...]  #: the columns that the window is to fill
     repeat: bool
+    tokens: Tokens | None
 
 
 class Clip(NamedTuple):
@@ -25,3 +34,4 @@ class Clip(NamedTuple):
     repeat: bool
     failures: dict[str, str]  #: the keys that were tried first, and what was wrong with them
     seed: int = 0  #: for the user's transform
+    tokens: Tokens | None = None

@@ -1,5 +1,6 @@
 """From the plan's requests to specs, and to stand-ins for bad samples. It is the last to see the index."""
 
+import math
 import pickle
 from collections.abc import Callable, Sequence
 
@@ -11,10 +12,11 @@ from clipfeed.loader.device import slot_bytes
 from clipfeed.loader.faults import too_many_failures
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.reading import Reading, RemoteSample
-from clipfeed.loader.spec import Clip, ClipSpec
+from clipfeed.loader.spec import Clip, ClipSpec, Tokens
 from clipfeed.plan.captions import draw_caption, draws_captions
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.schedule import ClipRequest
+from clipfeed.plan.tokens import TokenCounter
 from clipfeed.plan.windows import draw
 from clipfeed.properties import cached_property
 from clipfeed.records.record import Record
@@ -33,9 +35,9 @@ class SpecMaker:
         stream: MainReader,
         options: LoaderOptions,
         columns: BatchColumns,
-        transforms_here: bool = False,
+        is_filling: bool = False,
     ) -> None:
-        """With `transforms_here`, an executor only reads the clips."""
+        """While a cache `is_filling`, its batches are no packs, and an executor runs no transform."""
         self.view, self.stream, self.columns = view, stream, columns
         self.options = options
         options = options.for_readers()
@@ -43,7 +45,9 @@ class SpecMaker:
         for reader in attached:
             reader.decoders = stream.decoders
         self.reader = ClipReader(stream, attached, options)
-        self.tiled, self.transforms_here = options.start == "tile", transforms_here
+        self.packs, self.transforms_here = options.pack and not is_filling, is_filling
+        self.tiled = options.start == "tile" and not self.packs
+        self._counter = TokenCounter(options, stream.resizes)
         self.warned_of_size = False  #: it outlasts each pass
 
     @cached_property
@@ -55,7 +59,20 @@ class SpecMaker:
         shapes: Shapes = {}
         for stream in self.reader.streams:
             shapes |= stream.shapes(self.view, sample, bucket)
+        if self.options.views:
+            return {name: ((self.options.view_count, *x), dtype) for name, (x, dtype) in shapes.items()}
         return shapes
+
+    def tokens(self, sample: int, shape: Bucket) -> Tokens:
+        counter, extras = self._counter, self.view.extra_tokens
+        extra = self.options.extra_tokens if extras is None else int(extras[sample])
+        length = counter.length(counter.own_tokens(shape), extra)
+        return Tokens(counter.grid(shape), length, math.ceil(counter.cost(length)))
+
+    def costs_no_more(self, sample: int, request: ClipRequest) -> bool:
+        """Whether a stand-in adds no more tokens than the sample that was planned."""
+        extras = self.view.extra_tokens
+        return extras is None or bool(extras[sample] <= extras[request.sample])
 
     def own_shapes(self, request: ClipRequest) -> Shapes:
         """Those to allocate for a clip that is in no batch yet. A latent's stand-in may have others."""
@@ -63,7 +80,8 @@ class SpecMaker:
 
     def loose_bytes(self, sample: int, bucket: Bucket) -> int:
         """What a clip takes beside its slots."""
-        return sum(stream.loose_bytes(self.view, sample, bucket) for stream in self.reader.attached)
+        each = sum(stream.loose_bytes(self.view, sample, bucket) for stream in self.reader.attached)
+        return each * self.options.view_count
 
     def batch_bytes(self, requests: Sequence[ClipRequest], shapes: Shapes) -> int:
         loose = sum(self.loose_bytes(x.sample, x.bucket) for x in requests) if self.reader.attached else 0
@@ -92,6 +110,7 @@ class SpecMaker:
                 self.columns.of(sample, record),
                 self.columns.of_window,
                 request.repeat,
+                self.tokens(sample, shape) if self.packs else None,
             )
             for request in requests
         ]
@@ -115,7 +134,13 @@ class SpecMaker:
     def _first_good(self, request: ClipRequest, place: slice, read: Read) -> Clip:
         failures: dict[str, str] = {}
         bucket = request.bucket
-        for sample in request.candidates(lambda x: self.stream.shape_of(self.view, x, bucket) == bucket):
+
+        def fits(sample: int) -> bool:
+            return self.stream.shape_of(self.view, sample, bucket) == bucket and self.costs_no_more(
+                sample, request
+            )
+
+        for sample in request.candidates(fits):
             clips = read(self.specs([request._replace(sample=sample)]), place)
             if not isinstance(clips, ClipfeedError):
                 return clips[0]._replace(repeat=True, failures=failures) if failures else clips[0]

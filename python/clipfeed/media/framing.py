@@ -8,6 +8,9 @@ from clipfeed.media.info import Display, Orientation
 
 Fit = Literal["crop", "stretch"]
 Interpolation = Literal["bilinear", "bicubic", "lanczos", "area"]
+#: The left, top, right and bottom of a part of an upright picture, from 0 to 1.
+Region = tuple[float, float, float, float]
+WHOLE: Region = (0, 0, 1, 1)
 
 
 class Span(NamedTuple):
@@ -30,20 +33,37 @@ class Framing:
     zoom: float = 1.0
     #: Frame it as a picture of this display aspect. With its video's, a partner shows the same region.
     aspect: float | None = None
+    #: The crop's aspect, over the clip's.
+    ratio: float = 1.0
+    #: The part of the picture that stands for the whole.
+    region: Region = WHOLE
 
     def native(self) -> pixels.Framing:
         interpolation = pixels.Interpolation[self.interpolation]
         return pixels.Framing(
-            self.fit == "crop", self.flip, self.anchor, interpolation, self.zoom, self.aspect
+            self.fit == "crop",
+            self.flip,
+            self.anchor,
+            interpolation,
+            self.zoom,
+            self.aspect,
+            self.ratio,
+            self.region,
         )
 
     def spans(self, display: Display, width: int, height: int) -> tuple[Span, Span]:
-        """The horizontal and vertical spans of the upright picture."""
+        """The horizontal and vertical spans of the upright picture's region."""
         across, down = self.native().spans(pixels.Display(*display[:4]), width, height)
         return Span(*across), Span(*down)
 
     def box(self, width: int, height: int, aspect: float, size: tuple[int, int]) -> list[float]:
         """The left, top, width and height of what a clip of this `size` shows of an upright picture."""
         across, down = self.spans(Display(1, 1, aspect, Orientation(), 0), *size)
-        x, y = width / across.scaled, height / down.scaled
-        return [across.offset * x, down.offset * y, across.size * x, down.size * y]
+        left, top, right, bottom = self.region
+        x, y = width * (right - left) / across.scaled, height * (bottom - top) / down.scaled
+        return [
+            width * left + across.offset * x,
+            height * top + down.offset * y,
+            across.size * x,
+            down.size * y,
+        ]

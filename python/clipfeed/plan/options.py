@@ -70,12 +70,41 @@ def _crop_scale(name: str, given: Any) -> tuple[float, float]:
     return shares[0], shares[1]
 
 
+def _crop_ratio(name: str, given: Any) -> tuple[float, float]:
+    ratios = [real_number(f"each of {name}", x) for x in given] if isinstance(given, Iterable) else []
+    if len(ratios) != 2 or not 0.1 <= ratios[0] <= ratios[1] <= 10:
+        raise ValueError(f"{name} must be (low, high) with 0.1 <= low <= high <= 10, not {given!r}")
+    return ratios[0], ratios[1]
+
+
+def _views(name: str, given: Any) -> tuple[int, int]:
+    if not isinstance(given, Sequence) or len(given) != 2:
+        raise ValueError(f"{name} must be (windows, crops), such as (4, 3), not {given!r}")
+    windows, crops = (whole_number(f"each of {name}", count, most=256) for count in given)
+    return windows, crops
+
+
+def _column(name: str, given: Any) -> str:
+    if not isinstance(given, str) or not given:
+        raise ValueError(f"{name} must name a column, not {given!r}")
+    return given
+
+
+def _extra_tokens(name: str, given: Any) -> int | str:
+    return _column(name, given) if isinstance(given, str) else whole_number(name, given, least=0)
+
+
 @dataclass(kw_only=True)
 class BucketOptions(Options):
     title = "Buckets and batch sizes"
 
     sizes: Sequence[tuple[int, int]] | None = option(
         None, "The buckets' widths and heights; by default 256x256.", _sizes, example="640x384,512x512"
+    )
+    max_pixels: int | None = option(
+        None,
+        "In place of `sizes`: each sample keeps its aspect, and is scaled down to this area if it is larger.",
+        whole_number,
     )
     frames: Any = option(
         None, "The buckets' lengths, or one length; by default 1 and 17.", _lengths, example="1,17,33"
@@ -95,9 +124,21 @@ class BucketOptions(Options):
         example="4,16,16",
     )
     attention_cost: float = option(0.0, "The quadratic part of the cost.", partial(real_number, zero=True))
+    extra_tokens: int | str = option(
+        0,
+        "A number or a column of tokens that each clip adds, such as its text's.",
+        _extra_tokens,
+        parse=lambda flags: int(flags[-1]) if flags[-1].isdigit() else flags[-1],
+        form="NUMBER|COLUMN",
+    )
+    pack_multiple: int = option(
+        1, "In a pack, round each clip's tokens up to a multiple of this.", whole_number
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.max_pixels and self.sizes:
+            raise ValueError("give sizes or max_pixels, not both")
         if self.max_tokens is not None and self.batch_size is not None:
             raise ValueError("give batch_size or max_tokens, not both")
 
@@ -109,7 +150,9 @@ class WindowOptions(Options):
     fps: float | None = option(None, "Resample to this rate; otherwise frames are consecutive.", real_number)
     stride: int = option(1, "Take every k-th frame, in place of `fps`.", partial(whole_number, most=1 << 16))
     sampling: Literal["window", "even"] = option(
-        "window", "With `even`, a clip has one frame from each of as many equal parts of the whole video."
+        "window",
+        "With `even`, a clip has one frame from each of as many equal parts of the whole video. "
+        "`fps` then chooses its length.",
     )
     start: Literal["random", "head", "center", "keyframe", "tile", "every", None] = option(
         None,
@@ -121,6 +164,19 @@ class WindowOptions(Options):
         1, "With `start='every'`, take every k-th start.", partial(whole_number, most=2**31 - 1)
     )
     clips_per_video: int = option(1, "Windows from each video in an epoch.", partial(whole_number, most=1024))
+    views: tuple[int, int] | None = option(
+        None,
+        "For evaluation, `(t, s)`: t windows from the first start to the last, "
+        "each with s crops along the long side.",
+        _views,
+        example="4,3",
+    )
+    short: Literal["skip", "repeat"] = option(
+        "skip", "Leave out a video that is too short for every length, or repeat its last frame."
+    )
+    crop: str | None = option(
+        None, "A column with the box to keep of each picture: left, top, width and height.", _column
+    )
     fit: Fit = option("crop", "Scale to cover the bucket and crop, or stretch.")
     random_crop: bool = option(False, "Crop at a random place, not the centre.")
     crop_scale: tuple[float, float] | None = option(
@@ -128,6 +184,12 @@ class WindowOptions(Options):
         "With `random_crop`, the least and the most of the crop's area, as shares of the largest that fits.",
         _crop_scale,
         example="0.5,1.0",
+    )
+    crop_ratio: tuple[float, float] | None = option(
+        None,
+        "With `crop_scale`, the least and the most of the crop's aspect ratio, over the bucket's.",
+        _crop_ratio,
+        example="0.75,1.33",
     )
     random_flip: bool = option(False, "Mirror half of the clips.")
     caption_dropout: float = option(0.0, "The share of windows whose caption is empty.", _share)
@@ -141,14 +203,17 @@ class PlanOptions(WindowOptions, BucketOptions):
     seed: int = option(0, "Seeds every draw. No global generator is used.", random_seed)
     last_batch: Literal["keep", "pad", "drop"] = option("keep", "What becomes of short batches.")
     sync_buckets: bool = option(False, "Give every rank the same bucket in a step.")
+    pack: bool = option(
+        False, "Fill `max_tokens` with clips of any shapes and datasets.", group=BucketOptions.title
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         even = self.sampling == "even"
         conflicts = {
             "give fps or stride, not both": self.fps and self.stride > 1,
-            "sampling='even' spans the whole video, so leave out fps and stride": even
-            and (self.fps or self.stride > 1),
+            "sampling='even' spans the whole video, so leave out stride": even and self.stride > 1,
+            "sampling='even' repeats frames by itself, so leave out short": even and self.short == "repeat",
             "with sampling='even', start is 'head', 'center' or 'random'": even
             and self.start in ("keyframe", "tile", "every"),
             f"start={self.start!r} takes every window, so leave out clips_per_video": self.takes_all_windows
@@ -156,10 +221,42 @@ class PlanOptions(WindowOptions, BucketOptions):
             "hop needs start='every'": self.hop > 1 and self.start != "every",
             "crop_scale needs random_crop=True and fit='crop'": self.crop_scale
             and not (self.random_crop and self.fit == "crop"),
+            "crop_ratio needs crop_scale": self.crop_ratio and not self.crop_scale,
         }
-        for message, holds in conflicts.items():
+        for message, holds in (conflicts | self._pack_conflicts() | self._view_conflicts()).items():
             if holds:
                 raise ValueError(message)
+
+    def _pack_conflicts(self) -> dict[str, Any]:
+        if not self.pack:
+            return {
+                "pack_multiple needs pack=True": self.pack_multiple > 1,
+                "a column as extra_tokens needs pack=True": isinstance(self.extra_tokens, str),
+                "extra_tokens needs max_tokens": self.extra_tokens and not self.max_tokens,
+            }
+        return {
+            "pack=True needs max_tokens, in place of batch_size": not self.max_tokens,
+            "with pack=True a batch has no one bucket, so leave out sync_buckets": self.sync_buckets,
+            "with pack=True a batch has no fixed size, so last_batch cannot be 'pad'": self.last_batch
+            == "pad",
+        }
+
+    def _view_conflicts(self) -> dict[str, Any]:
+        if not self.views:
+            return {}
+        rivals = {
+            "start": self.start not in (None, "center"),
+            "clips_per_video": self.clips_per_video > 1,
+            "random_crop": self.random_crop,
+            "random_flip": self.random_flip,
+            "fit='stretch'": self.fit == "stretch" and self.views[1] > 1,
+            "pack": self.pack,
+        }
+        return {f"views fixes a stack of windows and crops, so leave out {x}": y for x, y in rivals.items()}
+
+    @property
+    def view_count(self) -> int:
+        return self.views[0] * self.views[1] if self.views else 1
 
     @property
     def takes_all_windows(self) -> bool:
@@ -176,11 +273,18 @@ class PlanOptions(WindowOptions, BucketOptions):
         rivals = [
             ("max_tokens", None, overrides.get("batch_size") is not None),
             ("batch_size", None, overrides.get("max_tokens")),
+            ("sizes", None, overrides.get("max_pixels")),
+            ("max_pixels", None, overrides.get("sizes") is not None),
             ("stride", 1, overrides.get("fps") or even),
             ("fps", None, "stride" in overrides or even),
             ("clips_per_video", 1, overrides.get("start") in _ALL_WINDOWS),
             ("hop", 1, overrides.get("start", "every") != "every"),
             ("crop_scale", None, not overrides.get("random_crop", True)),
+            (
+                "crop_ratio",
+                None,
+                not (overrides.get("random_crop", True) and overrides.get("crop_scale", True)),
+            ),
         ]
         return {name: default for name, default, is_displaced in rivals if is_displaced}
 

@@ -7,7 +7,7 @@ inside a running loop. Only looks that follow each other count as training.
 
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from clipfeed._native import plan
@@ -15,7 +15,8 @@ from clipfeed.arguments import whole_number
 from clipfeed.errors import warn
 from clipfeed.plan.mixing import Mixture
 from clipfeed.plan.options import Bucket
-from clipfeed.plan.state import Position, Segments
+from clipfeed.plan.position import Position
+from clipfeed.plan.recipes import seen_before
 
 T = TypeVar("T")
 _STAND_INS = 16
@@ -128,22 +129,23 @@ class EpochRun:
 
     @property
     def position(self) -> Position:
-        return (
-            Position(self.origin.epoch + 1) if self.ended else self.origin.after(self.handed_out, self.ranks)
-        )
+        reached = self.origin.after(self.handed_out, self.ranks)
+        return reached.next_epoch() if self.ended else reached
 
     def group(self, step: int) -> list[int]:
         return self.plan.group(step)
 
     def batch(self, step: int) -> list[ClipRequest]:
-        bucket, clips = self.plan.batch(step, self.rank)
+        clips, mixture = self.plan.batch(step, self.rank), self.mixture
         stand_ins = [self.plan.stand_ins(step, self.rank, slot, _STAND_INS) for slot in range(len(clips))]
-        spares = [*(clip[0] for clip in clips), *itertools.chain(*stand_ins)]
-        shape, dataset = self.mixture.buckets[bucket], self.mixture.dataset_of[bucket]
+        spares = [*(clip[1] for clip in clips), *itertools.chain(*stand_ins)]
         return [
-            ClipRequest(self.origin.epoch, shape, *clip, own, spares, dataset)
-            for clip, own in zip(clips, stand_ins, strict=True)
-        ]
+            ClipRequest(
+                self.origin.epoch, mixture.buckets[bucket], sample, window, repeat,
+                own, own if mixture.options.pack else spares, mixture.dataset_of[bucket],
+            )
+            for (bucket, sample, window, repeat), own in zip(clips, stand_ins, strict=True)
+        ]  # fmt: skip
 
 
 class Schedule:
@@ -157,7 +159,7 @@ class Schedule:
         self._restored = False  # whether that came from a state
         self._over: Position | None = None  # the end of the epoch before, if that is what was restored
         self._held: EpochRun | None = None  # one whose epoch was chosen again, and is not to be left
-        self._planned: dict[tuple[int, int, Segments], plan.Epoch] = {}
+        self._planned: dict[tuple[Position, int], plan.Epoch] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, as in a spawned rank, goes on from this position and makes its own plan."""
@@ -174,7 +176,9 @@ class Schedule:
         """Where a new pass would start."""
         if self._chosen or not (run := self._run):
             return self._chosen or Position()
-        return Position(run.origin.epoch + 1) if run.is_spent and run is not self._held else run.origin
+        if run.is_spent and run is not self._held:
+            return run.origin.after(run.handed_out, run.ranks).next_epoch()
+        return run.origin
 
     def position_after(self, consumed: int) -> Position:
         """After so many batches of the latest pass, which may have ended since."""
@@ -185,9 +189,15 @@ class Schedule:
         if (left := self._steps_left(position)) < 0:
             raise ValueError("the state counts more steps than its epoch has")
         # Scripts would count an empty loop as an epoch.
-        self._over = Position(*position) if position.segments and not left else None
-        self._chosen = Position(position.epoch + 1) if self._over else Position(*position)
+        self._over = position if position.has_begun and not left else None
+        self._chosen = position.next_epoch() if self._over else replace(position)
         self._run, self._restored = None, True
+
+    def stay_in_epoch(self) -> None:
+        """Have the next pass go on where one was left early, in place of starting the next epoch."""
+        run = self._run
+        if run and run.closed and run.is_spent and not (run.is_finished or self._chosen):
+            self.restore(run.position)
 
     def set_epoch(self, epoch: int) -> None:
         epoch, chosen = whole_number("epoch", epoch, least=0), self._chosen
@@ -195,34 +205,34 @@ class Schedule:
             self._held = self._run if self._run and not self._run.is_spent else None
             return
         if chosen and self._over and epoch == self._over.epoch:  # the script counts epochs itself
-            self._chosen, self._run = Position(*self._over), None
+            self._chosen, self._run = replace(self._over), None
             return
         # As by a wrapper that counts from 0 again, or a script that takes the saved epoch to be over.
         if chosen and self._restored and epoch != chosen.epoch:  # noqa: SIM102
-            if epoch < chosen.epoch or (chosen.segments and self._steps_left(chosen)):
+            if epoch < chosen.epoch or (chosen.has_begun and self._steps_left(chosen)):
                 warn(
                     f"set_epoch({epoch}) discards the position restored in epoch {chosen.epoch}; "
                     "count epochs from loader.epoch"
                 )
         if not chosen or epoch != chosen.epoch:
-            self._chosen, self._restored, self._over = Position(epoch), False, None
+            self._chosen, self._restored, self._over = self.upcoming.at_epoch(epoch), False, None
         self._run = None
 
     def whole_epoch(self) -> plan.Epoch:
         """That of the running pass, or else of the next."""
         left = self._run and self._run.closed and not self._run.is_finished
-        return self._plan((self.upcoming if left else self.position).epoch, ())
+        return self._plan(Position((self.upcoming if left else self.position).epoch))
 
     def run_from(self, start: Position) -> EpochRun:
         """A pass that moves no position until it is begun."""
         rank, ranks = self._share()
         finished, step = start.on(ranks)
-        epoch = self._plan(start.epoch, finished)
+        epoch = self._plan(replace(start, segments=finished))
         return EpochRun(start, ranks, rank, self.mixture, epoch, range(step, epoch.steps))
 
     def begin(self) -> EpochRun:
         run, earlier = self.run_from(self.upcoming), self._run
-        if not run.plan.steps and not run.origin.segments:
+        if not run.plan.steps and not run.origin.has_begun:
             raise ValueError("last_batch='drop' leaves no step: there is not one full batch for every rank")
         if earlier and not self._chosen and not earlier.is_finished and earlier is not self._held:
             if not earlier.handed_out:
@@ -255,10 +265,13 @@ class Schedule:
 
     def _steps_left(self, position: Position) -> int:
         finished, step = position.on(self._share()[1])
-        return self._plan(position.epoch, finished).steps - step
+        return self._plan(replace(position, segments=finished)).steps - step
 
-    def _plan(self, epoch: int, finished: Segments) -> plan.Epoch:
-        key = (epoch, self._share()[1], finished)
+    def _plan(self, start: Position) -> plan.Epoch:
+        """Of what is left after all its segments."""
+        key = (start, ranks := self._share()[1])
         if key not in self._planned:  # the one before stays, as an epoch is read ahead while another ends
-            self._planned = dict([*self._planned.items()][-1:]) | {key: self.mixture.plan(*key)}
+            self._planned = dict([*self._planned.items()][-1:])
+            seen = seen_before(start, self.mixture)
+            self._planned[key] = self.mixture.plan(start.epoch, ranks, start.segments, seen, start.even)
         return self._planned[key]

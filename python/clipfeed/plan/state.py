@@ -1,45 +1,41 @@
-"""How far training has come, and its stored form."""
+"""The stored form of a position, and what becomes of one that other settings wrote."""
 
 import hashlib
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from clipfeed.arguments import whole_number
 from clipfeed.errors import printable, warn
 from clipfeed.index.view import IndexView
+from clipfeed.plan import recipes
+from clipfeed.plan.migrate import recipe_of_settings
 from clipfeed.plan.mixing import Mixture, Share
 from clipfeed.plan.options import PlanOptions
 from clipfeed.plan.planner import Planner
+from clipfeed.plan.position import Position, Segments, Stage
 from clipfeed.properties import cached_property
 
-VERSION = 1
+VERSION = 2
 # Any later option is stored only where it differs from its default, so that it refuses no older state.
 _ALWAYS_STORED = (  # noqa: SIM905
     "sizes frames fps batch_size max_tokens token_strides attention_cost bucket_weights upscale start "
     "clips_per_video random_crop random_flip shuffle seed last_batch sync_buckets fit"
 ).split()
 # They change windows, but no batch's samples.
-_NOT_PLANNED = ("start", "random_crop", "crop_scale", "random_flip", "fit", "caption_dropout", "captions")
+_NOT_PLANNED = (
+    "start",
+    "random_crop",
+    "crop_scale",
+    "crop_ratio",
+    "random_flip",
+    "fit",
+    "caption_dropout",
+    "captions",
+)
 _OF_ALL_DATASETS = ("shuffle", "seed", "last_batch", "sync_buckets")
-Segments = tuple[tuple[int, int], ...]
-
-
-class Position(NamedTuple):
-    epoch: int = 0
-    #: The epoch so far, as (ranks, steps) for each stretch on one number of ranks. Replicas count as one.
-    segments: Segments = ()
-
-    def on(self, ranks: int) -> tuple[Segments, int]:
-        """The segments that are over, and the step at which so many ranks go on."""
-        if self.segments and self.segments[-1][0] == ranks:
-            return self.segments[:-1], self.segments[-1][1]
-        return self.segments, 0
-
-    def after(self, steps: int, ranks: int) -> "Position":
-        finished, step = self.on(ranks)
-        return Position(self.epoch, (*finished, (ranks, step + steps))) if steps else self
 
 
 def describe(planner: Planner, view: IndexView, share: Share) -> dict[str, Any]:
@@ -69,12 +65,18 @@ def differences(mine: Mapping[str, Any], theirs: Mapping[str, Any], where: str) 
     ]
 
 
+class _Stored(NamedTuple):
+    position: Position
+    recipe: str | None
+    checksum: int | None  #: of its plan
+
+
 class States:
     """Writes the states of one loader, and judges those that it is given."""
 
     def __init__(self, mixture: Mixture, views: Sequence[IndexView]) -> None:
         self._mixture, self._views = mixture, views
-        each = list(map(describe, mixture.planners, views, mixture.shares))
+        each = self._described = list(map(describe, mixture.planners, views, mixture.shares))
         data = [view.index.fingerprint for view in views]
         self.settings: dict[str, Any] = {"data": data[0], **each[0]}
         self._former = views[0].former if len(views) == 1 else {}
@@ -91,43 +93,44 @@ class States:
         ]
 
     def write(self, position: Position) -> dict[str, Any]:
+        # One value, since torch.distributed.checkpoint refuses a checkpoint that lacks a key.
+        plan = {
+            "checksum": self.plan,
+            "recipe": self._recipe,
+            "earlier": position.earlier,
+            "even": position.even,
+            "steps_before": position.steps_before,
+        }
         state = {
             "version": VERSION,
-            **position._asdict(),
+            "epoch": position.epoch,
+            "segments": position.segments,
             "settings": self.settings,
-            "digests": self._digests | {"settings": len(self.settings)},
+            "digests": self._digests | {"plan": json.dumps(plan), "settings": len(self.settings)},
         }
         return dict(json.loads(json.dumps(state)))
 
-    def read(self, state: Mapping[str, Any], strict: bool) -> Position:
+    def read(self, state: Mapping[str, Any], strict: bool, epoch_steps: Callable[[], int]) -> Position:
+        """A state of version 1 does not count the steps of earlier epochs, so each gets `epoch_steps()`."""
         try:
-            if state["version"] != VERSION:
-                raise ValueError(
-                    f"the state has version {state['version']!r}, but this clipfeed reads up to {VERSION}"
-                )
-            segments = tuple(
-                (whole_number("a segment's ranks", ranks), whole_number("a segment's steps", steps))
-                for ranks, steps in state["segments"]
-            )
-            position = Position(whole_number("the state's epoch", state["epoch"], least=0), segments)
+            stored = _parse(state, epoch_steps)
             same = state["settings"] == self.settings and not _lost_settings(state)
-            if same and not (position.segments and self._drew_other_buckets(state)):
-                return position
-            return self._despite_changes(position, state, strict)
-        except (KeyError, TypeError, AttributeError) as error:
+            if same and not (stored.position.segments and self._drew_other_buckets(stored)):
+                return stored.position
+            return self._despite_changes(stored, state, strict)
+        except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as error:
             raise ValueError(f"this is not the state of a VideoLoader ({error!r})") from None
 
     @property
     def plan(self) -> int:
         return self._digests["plan"]
 
-    def _drew_other_buckets(self, state: Mapping[str, Any]) -> bool:
+    def _drew_other_buckets(self, stored: _Stored) -> bool:
         """A cache keeps the buckets that it has drawn, so its plan depends on its folder's past."""
-        kept = any(planner.weights and planner.turns for planner in self._mixture.planners)
-        return kept and state.get("digests", {}).get("plan", self.plan) != self.plan
+        return bool(self._mixture.variants) and stored.checksum not in (None, self.plan)
 
-    def _despite_changes(self, position: Position, state: Mapping[str, Any], strict: bool) -> Position:
-        settings, digests = state["settings"], state.get("digests", {})
+    def _despite_changes(self, stored: _Stored, state: Mapping[str, Any], strict: bool) -> Position:
+        settings = state["settings"]
         same_data = settings["data"] == self.settings["data"]
         corrected = settings["data"] == self._former.get("fingerprint")
         changes = differences(self.settings, {**settings, "data": self.settings["data"]}, "in the state")
@@ -141,27 +144,65 @@ class States:
         moved = [name for name in self._default_heads if settings.get(name) == "random"]
         refused = strict and (len(changes) > len(moved) or not (same_data or corrected))
         if not same_data:
-            changes.insert(
-                0, "this release reads some files more exactly" if corrected else self._data_change(digests)
-            )
-        if "plan" in digests:
-            same_plan = digests["plan"] == self._digests["plan"]
-        else:  # the first release stored no digests
-            same_shapes = corrected and self._former["same_shapes"] and not self._mixture.options.fps
-            planned = (name for name in self.settings if name not in ("data", *_NOT_PLANNED))
-            same_plan = (
-                (same_data or same_shapes)
-                and not self._mixture.options.takes_all_windows
-                and all(settings.get(x) == self.settings[x] for x in planned)
-            )
-        if not same_plan and position.segments:
-            position = Position(position.epoch + 1)
-        outcome = "from the same batch" if same_plan else f"from the start of epoch {position.epoch}"
+            change = self._data_change(state.get("digests", {}))
+            changes.insert(0, "this release reads some files more exactly" if corrected else change)
+        position, outcome = self._going_on(stored, settings)
         message = f"the state is from other data or settings: {'; '.join(changes)}"
         if refused:
             raise ValueError(printable(f"{message}. Undo that, or give strict=False to go on {outcome}"))
         warn(f"{message}. Training goes on {outcome}")
         return position
+
+    def _going_on(self, stored: _Stored, settings: Mapping[str, Any]) -> tuple[Position, str]:
+        position = stored.position
+        if self._has_same_plan(stored, settings) and all(map(self._can_rebuild, position.earlier)):
+            return position, "from the same batch"
+        if position.has_begun:
+            stages = [*position.earlier]
+            if position.segments:
+                stages.append(self._stage(stored, settings))
+            if all(map(self._can_rebuild, stages)):
+                position = replace(position, segments=(), earlier=tuple(stages))
+                return position, f"inside epoch {position.epoch}, with the samples that it has not had"
+            position = position.next_epoch()
+        return position, f"from the start of epoch {position.epoch}"
+
+    def _has_same_plan(self, stored: _Stored, settings: Mapping[str, Any]) -> bool:
+        if stored.checksum is not None:
+            return stored.checksum == self.plan
+        corrected = settings["data"] == self._former.get("fingerprint")
+        same_shapes = corrected and self._former["same_shapes"] and not self._mixture.options.fps
+        planned = (name for name in self.settings if name not in ("data", *_NOT_PLANNED))
+        return (
+            (settings["data"] == self.settings["data"] or same_shapes)
+            and not self._mixture.options.takes_all_windows
+            and all(settings.get(x) == self.settings[x] for x in planned)
+        )
+
+    def _stage(self, stored: _Stored, settings: Mapping[str, Any]) -> Stage:
+        recipe, checksum = stored.recipe, stored.checksum
+        if recipe is None:
+            recipe = recipe_of_settings(settings, self._described, self._mixture)
+        if checksum is None and (old := self._rebuilt(recipe)):  # the same data and settings vouch for it
+            described = describe(old.planners[0], self._views[0], old.shares[0])
+            if settings == {"data": self._views[0].index.fingerprint, **described}:
+                checksum = self._checksum(old)
+        return Stage(
+            recipe, -1 if checksum is None else checksum, stored.position.segments, stored.position.even
+        )
+
+    def _rebuilt(self, recipe: str) -> Mixture | None:
+        try:
+            return recipes.rebuilt(recipe, self._mixture)
+        except (ValueError, KeyError):
+            return None
+
+    def _can_rebuild(self, stage: Stage) -> bool:
+        """Whether this loader's data gives that stage's very batches."""
+        old = self._rebuilt(stage.recipe)
+        return bool(
+            old and self._checksum(old) == stage.checksum and recipes.has_same_windows(old, self._mixture)
+        )
 
     def _data_change(self, then: Mapping[str, Any]) -> str:
         now, rejected = self._digests, [item for view in self._views for item in view.rejected]
@@ -178,16 +219,24 @@ class States:
         )
 
     @cached_property
-    def _digests(self) -> dict[str, int]:
-        """`plan` is equal wherever every rank's batches hold the same samples."""
-        each = list(map(self._digests_of, range(len(self._views))))
-        if len(each) == 1:
-            return each[0]
-        joined = {name: zlib.crc32(json.dumps([x[name] for x in each]).encode()) for name in each[0]}
-        return joined | {"samples": sum(map(len, self._views))}
+    def _recipe(self) -> str:
+        return recipes.recipe_of(recipes.settings_of(self._mixture), self._mixture.variants)
 
-    def _digests_of(self, dataset: int) -> dict[str, int]:
-        planner, digests = self._mixture.planners[dataset], self._views[dataset].digests()
+    @cached_property
+    def _of_views(self) -> list[dict[str, int]]:
+        return [view.digests() for view in self._views]
+
+    @cached_property
+    def _digests(self) -> dict[str, int]:
+        joined = {name: _joined([x[name] for x in self._of_views]) for name in self._of_views[0]}
+        return joined | {"samples": sum(map(len, self._views)), "plan": self._checksum(self._mixture)}
+
+    def _checksum(self, mixture: Mixture) -> int:
+        """It is equal wherever every rank's batches hold the same samples."""
+        return _joined([self._checksum_of(mixture, i) for i in range(len(mixture.planners))])
+
+    def _checksum_of(self, mixture: Mixture, dataset: int) -> int:
+        planner, digests = mixture.planners[dataset], self._of_views[dataset]
         options, assigned = planner.options, planner.assign(0)
         order = [
             options.seed,
@@ -202,10 +251,39 @@ class States:
             dealt += [zlib.crc32(turn.data) for turn in planner.turns]
         tiles = planner.tiles(assigned)
         dealt += [
-            self._mixture.visits[dataset],
+            mixture.visits[dataset],
             tiles is not None and [zlib.crc32(tiles.data), planner.windows],
         ]
-        return digests | {"plan": zlib.crc32(assigned.data, zlib.crc32(json.dumps(dealt).encode()))}
+        if options.pack:
+            dealt += [options.max_tokens, *(zlib.crc32(x.data) for x in planner.packed(assigned))]
+        return zlib.crc32(assigned.data, zlib.crc32(json.dumps(dealt).encode()))
+
+
+def _parse(state: Mapping[str, Any], epoch_steps: Callable[[], int]) -> _Stored:
+    if state["version"] not in range(1, VERSION + 1):
+        raise ValueError(
+            f"the state has version {state['version']!r}, but this clipfeed reads up to {VERSION}"
+        )
+    epoch, segments = whole_number("the state's epoch", state["epoch"], least=0), _segments(state["segments"])
+    if state["version"] == 1:  # its epochs had their own lengths
+        checksum = state.get("digests", {}).get("plan")
+        position = Position(epoch, segments, even=not segments, steps_before=epoch and epoch * epoch_steps())
+        return _Stored(position, None, checksum if isinstance(checksum, int) else None)
+    plan = json.loads(state["digests"]["plan"])
+    earlier = tuple(Stage(x[0], x[1], _segments(x[2]), x[3]) for x in plan["earlier"])
+    before = whole_number("the state's steps", plan["steps_before"], least=0, most=2**63)
+    return _Stored(Position(epoch, segments, earlier, plan["even"], before), plan["recipe"], plan["checksum"])
+
+
+def _segments(stored: Any) -> Segments:
+    return tuple(
+        (whole_number("a segment's ranks", ranks), whole_number("a segment's steps", steps))
+        for ranks, steps in stored
+    )
+
+
+def _joined(checksums: list[int]) -> int:
+    return checksums[0] if len(checksums) == 1 else zlib.crc32(json.dumps(checksums).encode())
 
 
 def _lost_settings(state: Mapping[str, Any]) -> bool:

@@ -18,8 +18,11 @@ def summarise(mixture: Mixture, epoch: plan.Epoch) -> dict[str, Any]:
     # The steps that are not listed have no repeats and no imbalance.
     full = np.array(epoch.full_steps(), np.int64) * costs.shape[1]
     batches = np.bincount(step_buckets.ravel(), minlength=count) + full
-    clips = np.bincount(step_buckets.ravel(), fresh.ravel(), count)
-    clips = clips + full * np.concatenate([planner.batch_sizes for planner in planners])
+    clips = epoch.clips_by_bucket() + full * np.concatenate([planner.batch_sizes for planner in planners])
+    fill = None
+    if mixture.options.pack and epoch.steps:
+        filled, costs = np.moveaxis(epoch.loads(), 2, 0)
+        fill, costs = float(filled.mean() / mixture.options.max_tokens), costs.clip(1)
     tokens = clips * np.concatenate([planner.tokens for planner in planners])
     buckets = [own | {"dataset": i} for i, planner in enumerate(planners) for own in _buckets(planner)]
     samples = sum(mixture.usable)
@@ -31,13 +34,22 @@ def summarise(mixture: Mixture, epoch: plan.Epoch) -> dict[str, Any]:
         "repeats": int((sizes - fresh).sum()),
         "dropped": epoch.clips - int(clips.sum()),
         "imbalance": float((costs.max(1) / costs.mean(1) - 1).sum() / max(1, epoch.steps)),
+        "fill": fill,
         "cropped": sum(bucket["cropped"] * bucket["samples"] for bucket in buckets) / samples,
         "upscaled": sum(bucket["upscaled"] for bucket in buckets),
         "reduced_to_one_frame": sum(len(reduced_to_one_frame(planner)) for planner in planners),
         "one_possible_start": sum(
             int(((x := _lengths(each)) > 1)[x == each.capacity].sum()) for each in planners
         ),
-        "buckets": [own | {"batches": int(batches[i])} for i, own in enumerate(buckets)],
+        "buckets": [
+            own
+            | (
+                {"batch_size": None, "batches": None}
+                if mixture.options.pack
+                else {"batches": int(batches[i])}
+            )
+            for i, own in enumerate(buckets)
+        ],
         "datasets": [
             {
                 "samples": usable,
@@ -57,8 +69,7 @@ def reduced_to_one_frame(planner: Planner) -> NDArray[np.int64]:
 
 
 def _lengths(planner: Planner) -> NDArray[Any]:
-    """Of each sample's bucket; 0 if it has none."""
-    return np.take([0] + [bucket.frames for bucket in planner.buckets], (planner.assign(0) + 1).clip(0))
+    return planner.lengths(planner.assign(0))
 
 
 def _buckets(planner: Planner) -> list[dict[str, Any]]:

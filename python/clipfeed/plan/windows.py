@@ -3,6 +3,7 @@
 import hashlib
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,23 +68,44 @@ def draw(
     # Rotated for each video, or a batch would hold only beginnings, and a later one only endings.
     rotation = _words(options, epoch, "all", key)[0] if options.shuffle and options.clips_per_video > 1 else 0
     stratum = window if options.takes_all_windows else (window + rotation) % options.clips_per_video
-    low, high = options.crop_scale or (1, 1)
+    scale, ratio = fractions(options, epoch, "scale", window, key)[:2] if options.crop_scale else (0, 0)
+    (low, high), (narrowest, widest) = options.crop_scale or (1, 1), options.crop_ratio or (1, 1)
     framing = Framing(
         options.fit,
         options.random_flip and flip < 0.5,
         (x, y) if options.random_crop else None,
         interpolation,
-        low + (high - low) * fractions(options, epoch, "scale", window, key)[0] if low < high else low,
+        low + (high - low) * scale,
+        ratio=narrowest * (widest / narrowest) ** ratio,
     )
     return WindowRandomness(stratum, start, framing, seed, extent)
 
 
+def views_of(views: tuple[int, int], drawn: WindowRandomness) -> list[WindowRandomness]:
+    """Each window in turn, with each of its crops."""
+    windows, crops = views
+    places = np.linspace(0, 1 - 1e-9, crops).tolist()  # the middle one rounds as a centre crop does
+    framings = [replace(drawn.framing, anchor=(x, x)) for x in places] if crops > 1 else [drawn.framing]
+    return [drawn._replace(stratum=window, framing=x) for window in range(windows) for x in framings]
+
+
 def rule(options: PlanOptions, drawn: WindowRandomness, length: int) -> plan.WindowRule:
     """What chooses the frames once the video's times are known, in Python or in a native job."""
+    start, strata = plan.Start[options.start or "random"], options.clips_per_video
+    if options.views:
+        start, strata = plan.Start.spread, options.views[0]
     return plan.WindowRule(
-        length, options.fps or 0, plan.Start[options.start or "random"], options.clips_per_video,
-        drawn.stratum, drawn.start, options.stride, options.sampling == "even", drawn.extent, options.hop,
+        length, options.fps or 0, start, strata, drawn.stratum, drawn.start, options.stride,
+        options.sampling == "even", drawn.extent, options.hop, options.short == "repeat",
     )  # fmt: skip
+
+
+def real_frames(options: PlanOptions, window: Window) -> int:
+    """How many of its frames are no padding."""
+    if options.short != "repeat":
+        return window.shape.frames
+    drawn = WindowRandomness(0, 0, window.framing, 0, window.extent)
+    return rule(options, drawn, window.shape.frames).real_frames(window.all_times)
 
 
 def resolve(options: PlanOptions, drawn: WindowRandomness, shape: Bucket, timeline: Timeline) -> Window:

@@ -4,6 +4,7 @@ import os
 from typing import Any, Literal, NamedTuple
 
 from clipfeed.formats.blob import Blob
+from clipfeed.media.framing import WHOLE, Region
 from clipfeed.storage.urls import is_http
 
 Code = Literal["missing", "unreadable", "ambiguous", "unlisted", "unusable"]
@@ -41,6 +42,7 @@ class Record(NamedTuple):
     span_frames: int = 0
     extra: dict[str, Any] | None = None  #: the user's own cells, on their way into columns
     placing: Placing = Placing()  #: of a partner in a loader
+    region: Region = WHOLE  #: in a loader, the part of its pictures that is kept
 
     @property
     def file(self) -> Blob:

@@ -19,7 +19,7 @@ from clipfeed.media.containers import open_video
 from clipfeed.media.containers.demuxer import FORMATS
 from clipfeed.media.containers.sound import Sound, revisions_of
 from clipfeed.plan.options import Bucket
-from clipfeed.plan.windows import Timeline, Window, WindowRandomness
+from clipfeed.plan.windows import Timeline, Window, WindowRandomness, real_frames
 from clipfeed.records.arrow import characters, numbers
 from clipfeed.records.probing import AUDIO, Probe
 from clipfeed.records.record import Record
@@ -50,7 +50,8 @@ class AudioReader(AttachedReader, NativeReader):
         if not record.blob.size:  # its row names no file
             record = video
         frames = int(count_frames(video.num_frames, video.fps, view.extent(sample)))
-        return record._replace(fps=options.fps or video.fps / options.stride, num_frames=frames)
+        fps = options.fps if options.fps and options.sampling == "window" else video.fps / options.stride
+        return record._replace(fps=fps, num_frames=frames)
 
     def shapes(self, view: IndexView, sample: int, bucket: Bucket) -> Shapes:
         return {}
@@ -87,6 +88,13 @@ class AudioReader(AttachedReader, NativeReader):
     @contextmanager
     def open(self, record: Record, file: ByteSource | None = None) -> Iterator[OpenStream]:
         yield OpenStream(Timeline(np.empty(0), []), partial(self._read, record, file))
+
+    def completed(self, record: Record, windows: Sequence[Window], slots: list[Tensors]) -> list[Tensors]:
+        """Frames that are padding are silent, although the file may go on."""
+        for window, slot in zip(windows, slots, strict=True):
+            if (real := real_frames(self.options, window)) < window.shape.frames:
+                slot["audio"][:, self._samples(record, window.shape._replace(frames=real)) :] = 0
+        return slots
 
     def revisions(self, view: IndexView) -> NDArray[np.int64]:
         return view.of_sounds(lambda x: revisions_of(characters(x), numbers(x), self._audio.channels))

@@ -151,8 +151,8 @@ class MainReader(StreamReader):
     needs_times = False  #: whether a column asks for the frames' times
 
     @classmethod
-    def default_start(cls, options: StreamOptions) -> Literal["random", "head"]:
-        return "random"
+    @abstractmethod
+    def default_start(cls, options: StreamOptions) -> Literal["random", "head", "center"]: ...
 
     def shape_of(self, view: IndexView, sample: int, bucket: Bucket) -> Bucket:
         """What a sample gives in a batch of this bucket. It may be a stand-in from another."""

@@ -24,6 +24,10 @@ from clipfeed.streams.latent_files import NoSuchTensor, Stored, open_stored
 
 _FOR_PIXELS = (
     "sizes",
+    "max_pixels",
+    "views",
+    "short",
+    "crop",
     "fps",
     "stride",
     "sampling",

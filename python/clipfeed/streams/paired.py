@@ -83,8 +83,8 @@ class AlignedReader(_PairedPictures):
         return super().revisions(view) ^ np.where(renumbered, int(Trait.VARIABLE_RATE), 0)
 
     def _paired(self, own: Record, video: Record, view: IndexView, sample: int) -> Record:
-        """It has its video's aspect, so that the same crop shows the same region."""
-        return own._replace(aspect=video.aspect)
+        """It has its video's aspect and region, so that the same crop shows the same part."""
+        return own._replace(aspect=video.aspect, region=video.region)
 
     def _shares_decoder(self) -> bool:
         return self.shares_file
@@ -96,7 +96,8 @@ class AlignedReader(_PairedPictures):
         return []  # the video's job gives the times
 
     def _has_rendition(self, record: Record) -> bool:
-        return self.shares_file or not self.options.crop_scale  # resized twice, it would not be exact
+        is_resized_twice = self.options.crop_scale or self.options.crop  # it would not be exact
+        return self.shares_file or not is_resized_twice
 
 
 class MaskReader(AlignedReader):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from clipfeed.media.containers import open_video
 from clipfeed.media.containers.base import Video, video_errors
 from clipfeed.media.containers.demuxed import SequentialVideo
 from clipfeed.media.decoders.cpu import names_of
-from clipfeed.media.framing import Framing
+from clipfeed.media.framing import WHOLE, Framing
 from clipfeed.media.info import Display, Orientation
 from clipfeed.media.traits import Trait
 from clipfeed.media.writer import ClipWriter
@@ -51,8 +51,8 @@ class PictureReader(NativeReader):
         self._is_timed = bool(view.ranges or view.streams or options.fps or options.start == "keyframe")
         self.renditions: Renditions | None = None
         if options.frame_cache:
-            if options.crop_scale:
-                raise ValueError("frame_cache keeps videos at one scale, so leave out crop_scale")
+            if rival := "crop_scale" if options.crop_scale else options.crop and "crop":
+                raise ValueError(f"frame_cache keeps whole pictures at one scale, so leave out {rival}")
             self.renditions = FrameCache(
                 options.frame_cache, options.frame_cache_bytes, options, self.is_mask
             )
@@ -66,7 +66,8 @@ class PictureReader(NativeReader):
                 single_frames=options.frames == [1],
             )
         self.fetches = bool(self.renditions and self.renditions.is_remote)
-        self._closest = Framing(options.fit, zoom=options.crop_scale[0] if options.crop_scale else 1)
+        zoom = options.crop_scale[0] if options.crop_scale else 1
+        self._closest = [Framing(options.fit, zoom=zoom, ratio=x) for x in options.crop_ratio or [1]]
 
     def shapes(self, view: IndexView, sample: int, bucket: Bucket) -> Shapes:
         return {
@@ -83,7 +84,7 @@ class PictureReader(NativeReader):
         if self.fetches or not decoders:
             return None
         windows = [
-            (self._choice(record, drawn, shape), self._framing(record, drawn.framing).native())
+            (self._choice(record, drawn, shape), self._framed(record, drawn.framing).native())
             for drawn in draws
         ]
         job = clip.Job(decoders, path or "", as_opened(record), windows)
@@ -96,7 +97,8 @@ class PictureReader(NativeReader):
         """That of its rendition, if it is read from one."""
         if not self.renditions or not self._has_rendition(record):
             return None
-        return self.renditions.recipe(record, self._shape(shape), self._framing(record, self._closest))
+        closest = tuple([self._framed(record, framing) for framing in self._closest])
+        return self.renditions.recipe(record, self._shape(shape), closest)
 
     def remote(self, record: Record, shape: Bucket, windows: int, shown: Shown) -> RemoteMedia | None:
         options, frames = self.options, self._shape(shape).frames
@@ -169,7 +171,7 @@ class PictureReader(NativeReader):
                     display,
                     self.frames_at(record, timeline, window),
                     self.options.by_frame(slot[self.name]),
-                    replace(self._framing(record, window.framing), **framed),
+                    replace(self._framed(record, window.framing), **framed),
                     self.options.levels(self.is_mask),
                 )
                 for window, slot in zip(windows, slots, strict=True)
@@ -186,6 +188,10 @@ class PictureReader(NativeReader):
         except IndexError:
             raise ChangedFileError.of(video.source.name) from None
         return list(slots)
+
+    def _framed(self, record: Record, framing: Framing) -> Framing:
+        own = self._framing(record, framing)
+        return own if record.region == WHOLE else replace(own, region=record.region)
 
     # A subclass may have its own answers to these.
 
@@ -215,6 +221,10 @@ class PictureReader(NativeReader):
 
 class VideoReader(MainReader, PictureReader):
     resizes, batch_axis = True, False
+
+    @classmethod
+    def default_start(cls, options: StreamOptions) -> Literal["random", "head", "center"]:
+        return "center" if options.views else "random"
 
     def _uses_times(self) -> bool:
         return self.needs_times or super()._uses_times()

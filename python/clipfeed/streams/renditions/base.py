@@ -79,9 +79,14 @@ def stamp_of(blob: Blob, version: str) -> int:
 
 
 @lru_cache(1 << 10)
-def scaled_size(aspect: float, shape: Bucket, framing: Framing) -> tuple[int, int]:
-    across, down = framing.spans(Display(1, 1, aspect, Orientation(), 0), shape.width, shape.height)
-    return across.scaled, down.scaled
+def scaled_size(aspect: float, shape: Bucket, *framings: Framing) -> tuple[int, int]:
+    """Of a whole picture that none of the framings enlarges."""
+    sizes = []
+    for framing in framings:
+        across, down = framing.spans(Display(1, 1, aspect, Orientation(), 0), shape.width, shape.height)
+        left, top, right, bottom = framing.region
+        sizes.append((round(across.scaled / (right - left)), round(down.scaled / (bottom - top))))
+    return max(width for width, _ in sizes), max(height for _, height in sizes)
 
 
 @lru_cache(1 << 12)  # naming one takes as long as copying a small clip
@@ -101,9 +106,9 @@ class Renditions(ABC):
         self._refused: set[str] = set()  # stretches that cannot be made
         self._has_warned = False
 
-    def recipe(self, record: Record, shape: Bucket, framing: Framing) -> Recipe | None:
-        """For the closest `framing` that it must serve. None if it cannot hold the frames."""
-        size = scaled_size(record.aspect, shape, framing)
+    def recipe(self, record: Record, shape: Bucket, closest: Sequence[Framing]) -> Recipe | None:
+        """For the `closest` framings that it must serve. None if it cannot hold the frames."""
+        size = scaled_size(record.aspect, shape, *closest)
         if self._form == Form.lossy and size[0] > record.width and size[1] > record.height:
             size = record.width, record.height  # a larger copy would hold no more, and be slower
         if max(size) > LONGEST_SIDE or record.num_frames > media.MAX_FRAMES:
