@@ -71,7 +71,7 @@ def test_a_mixture_resumes_and_refuses_other_weights(sources):
     state, resumed = json.loads(json.dumps(loader.state_dict())), mixed(sources)
     resumed.load_state_dict(state)
     assert plain(resumed) == plain(batches)
-    with pytest.raises(ValueError, match=r"weight of dataset 2 is 1\.0 here but 3\.0 .* start of epoch 1"):
+    with pytest.raises(ValueError, match=r"weight of dataset 2 is 1\.0 here but 3\.0 .* inside epoch 0"):
         mixed(sources, weight=1).load_state_dict(state)
     with pytest.raises(ValueError, match=r"1 dataset\(s\) here but 2"):
         loader_of(sources[0]).load_state_dict(state)

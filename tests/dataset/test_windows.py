@@ -67,7 +67,9 @@ def test_crop_scale_gives_a_part_of_that_area(videos):
     "options",
     [
         {"fps": 5, "stride": 2},
-        {"sampling": "even", "fps": 5},
+        {"sampling": "even", "stride": 5},
+        {"sampling": "even", "short": "repeat"},
+        {"crop_ratio": (1, 2)},
         {"sampling": "even", "start": "tile"},
         {"start": "tile", "clips_per_video": 2},
         {"crop_scale": (0.5, 1)},

@@ -7,6 +7,7 @@ import pytest
 from clipfeed import Index, VideoLoader
 from tests.index.common import build, stored_table, write_tar
 from tests.index.test_stored import VERSION_1, write_version_1
+from tests.loader.common import of_first_release
 
 
 def downgrade(index, edit=lambda row: row):
@@ -44,7 +45,7 @@ def test_a_wrong_result_is_corrected_and_its_checkpoint_resumes(lay_out, wrong, 
     old = downgrade(right, lambda row: row | wrong if row["key"] == "2.mp4" else row)
     with pytest.warns(UserWarning, match="an earlier release indexed"):
         state = VideoLoader(old, frames=2, batch_size=1).state_dict() | {"segments": [[1, 1]]}
-    del state["digests"]
+    state = of_first_release(state)
     for _ in range(2):
         loader = VideoLoader(data, frames=2, batch_size=1)
         with pytest.warns(UserWarning, match="reads some files more exactly"):

@@ -31,3 +31,7 @@ def fresh_clips(batches):
 
 def worker_threads():
     return [thread for thread in threading.enumerate() if thread.name.startswith("clipfeed-")]
+
+
+def of_first_release(state):
+    return {name: state[name] for name in ("epoch", "segments", "settings")} | {"version": 1}

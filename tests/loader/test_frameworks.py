@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from tests.loader.common import fresh_clips, loader_of, plain
+from tests.loader.common import fresh_clips, loader_of, of_first_release, plain
 
 
 def prepared(loader, process, processes):
@@ -61,8 +61,6 @@ def fit(loader, folder, checkpoint=None, **options):
             self.weight = torch.nn.Parameter(torch.zeros(()))
 
         def train_dataloader(self):
-            if options.get("reload_dataloaders_every_n_epochs"):
-                loader.set_epoch(self.current_epoch)
             return loader
 
         def training_step(self, batch):
@@ -89,12 +87,9 @@ def test_lightning_resumes_from_its_own_checkpoint(data, tmp_path, stop):
     assert trained == plain(loader) + plain(loader)
 
 
-def test_lightning_can_follow_epochs_of_changing_length(data, tmp_path):
+def test_lightning_trains_on_all_of_each_epoch_that_draws_its_buckets(data, tmp_path):
     loader, other = (loader_of(data, bucket_weights=[1] * 6) for _ in range(2))
-    epochs = [plain(other) for _ in range(5)]
-    assert len(set(map(len, epochs))) > 1
-    trained = fit(loader, tmp_path, max_epochs=5, reload_dataloaders_every_n_epochs=1)
-    assert trained == [batch for epoch in epochs for batch in epoch]
+    assert fit(loader, tmp_path, max_epochs=5) == [batch for _ in range(5) for batch in plain(other)]
 
 
 def test_hugging_faces_trainer_resumes_exactly(data, tmp_path):
@@ -142,8 +137,7 @@ def test_a_distributed_checkpoint_of_the_first_release_loads_in_part(data, tmp_p
     loader = loader_of(data)
     batches = iter(loader)
     next(batches)
-    state = loader.state_dict()
-    del state["digests"]
+    state = of_first_release(loader.state_dict())
     assert plain(through_a_distributed_checkpoint(state, loader_of(data), tmp_path, True)) == plain(batches)
 
 

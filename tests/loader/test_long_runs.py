@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clipfeed import Dataset, LatentCache, VideoLoader, bucket_lengths, bucket_sizes
-from tests.loader.common import loader_of, plain
+from tests.loader.common import loader_of, of_first_release, plain
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* videos are too short")
 CHANGES = [
@@ -162,3 +162,12 @@ def test_steps_go_on_after_a_break_and_on_other_ranks(data):
     other = loader_of(data, rank=1, world_size=3)
     other.load_state_dict(loader.state_dict())
     assert len(list(other.steps(27))) == 7
+
+
+def test_a_released_state_finishes_its_epoch_at_the_length_that_it_began_with(data):
+    loader = loader_of(data, bucket_weights=[1] * 6)
+    plans = {epoch: loader._pipeline.mixture.plan(epoch, 1) for epoch in range(9)}
+    epoch, own = next((epoch, own) for epoch, own in plans.items() if own.steps < len(loader))
+    loader.load_state_dict(of_first_release(loader.state_dict()) | {"epoch": epoch, "segments": [[1, 2]]})
+    keys = [[loader.index[clip[1]].key for clip in own.batch(step, 0)] for step in range(2, own.steps)]
+    assert [batch["key"] for batch in loader] == keys and len(list(loader)) == len(loader)

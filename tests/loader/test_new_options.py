@@ -24,8 +24,8 @@ def test_a_new_option_is_stored_only_when_it_is_used(data, monkeypatch):
 
     old = states(PlanOptions()).write(stored_state.Position(2))
     monkeypatch.setattr(stored_state, "PlanOptions", Later)
-    assert states(Later()).read(old, strict=True).epoch == 2
+    assert states(Later()).read(old, True, lambda: 0).epoch == 2
     with pytest.raises(ValueError, match="novelty is 4 here but the default in the state"):
-        states(Later(novelty=4)).read(old, strict=True)
+        states(Later(novelty=4)).read(old, True, lambda: 0)
     with pytest.raises(ValueError, match="novelty is the default here but 4 in the state"):
-        states(Later()).read(states(Later(novelty=4)).write(stored_state.Position()), strict=True)
+        states(Later()).read(states(Later(novelty=4)).write(stored_state.Position()), True, lambda: 0)

@@ -4,7 +4,7 @@ from itertools import islice
 import pytest
 from torch.utils.data import DataLoader
 
-from tests.loader.common import fresh_clips, loader_of, plain
+from tests.loader.common import fresh_clips, loader_of, of_first_release, plain
 from tests.media import write_video
 
 CONFIGURATIONS = [
@@ -122,7 +122,7 @@ def test_a_foreign_state_is_refused_with_the_difference(data, own_data):
     with pytest.raises(ValueError, match="data is not the same: files were replaced"):
         loader_of(own_data).load_state_dict(state)
     for change, message in (
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
         ({"segments": [[1, 99]]}, "more steps"),
         ({"settings": None}, "not the state"),
     ):
@@ -182,14 +182,21 @@ def test_a_deleted_file_resumes_at_the_next_epoch_on_request(own_data):
 
 
 @pytest.mark.parametrize("first_release", [False, True])
-@pytest.mark.parametrize("change,epoch", [({"start": "head"}, 0), ({"seed": 1}, 1), ({"batch_size": 3}, 1)])
-def test_changed_settings_keep_the_position_only_with_the_plan(data, first_release, change, epoch):
-    state, loader = stopped(data)[0], loader_of(data, **change)
-    if first_release:
-        del state["digests"]
-    with pytest.warns(UserWarning, match=f"{next(iter(change))} is"):
-        loader.load_state_dict(state, strict=False)
-    assert (loader.epoch, bool(stored(loader)["segments"])) == (epoch, not epoch)
+@pytest.mark.parametrize(
+    "change,how",
+    [
+        ({"start": "head"}, "same batch"),
+        ({"seed": 1}, "inside epoch 0"),
+        ({"batch_size": 3}, "inside epoch 0"),
+    ],
+)
+@pytest.mark.parametrize("frames", [[1, 5, 9], range(1, 40)])
+def test_changed_settings_keep_the_position(data, first_release, change, how, frames):
+    """The first release kept only a digest of a setting as long as the second."""
+    (state, rest), loader = stopped(data, frames=frames), loader_of(data, frames=frames, **change)
+    with pytest.warns(UserWarning, match=f"{next(iter(change))} is.*{how}"):
+        loader.load_state_dict(of_first_release(state) if first_release else state, strict=False)
+    assert sorted(key for key, _ in fresh_clips(loader)) == sorted(key for keys in rest for key in keys)
 
 
 def test_a_look_at_a_resumed_loader_keeps_its_position(data):

@@ -128,7 +128,7 @@ def test_a_sample_meets_other_neighbours_in_each_epoch():
 
 
 def test_large_clips_do_not_pile_up_at_the_end():
-    planner = planner_of([(640, 384, 81)] * 100 + [(64, 64, 1)] * 30_000, **NATIVE | {"max_tokens": 25_000})
+    planner = planner_of([(640, 384, 81)] * 100 + [(64, 64, 1)] * 60_000, **NATIVE | {"max_tokens": 25_000})
     costs = Mixture([planner]).plan(0, 1).loads()[:, 0, 0]
     assert np.sort(costs)[5:].min() >= 0.99 * 25_000
 

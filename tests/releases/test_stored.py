@@ -68,6 +68,18 @@ def test_a_state_resumes(stored, refreshed):
     assert described([*loader, *loader]) == run["rest"]
 
 
+@each_release
+def test_a_state_goes_on_with_another_batch_size_and_counts_its_steps(stored):
+    run = json.loads((stored / "run.json").read_text())
+    loader = VideoLoader(f"{SOURCE}/clips", **RANDOM | {"batch_size": 1})
+    with pytest.warns(UserWarning, match="inside epoch 2"):
+        loader.load_state_dict(run["state"], strict=False)
+    assert sorted(x["key"][0] for x in loader) == sorted(key for keys, *_ in run["rest"][:2] for key in keys)
+    loader = VideoLoader(f"{SOURCE}/clips", **RANDOM)
+    loader.load_state_dict(run["state"])
+    assert described(loader.steps(4 * 3)) == run["rest"]
+
+
 def test_a_frame_cache_is_used_without_decoding(stored):
     for _ in range(2):
         cached, usual = (
