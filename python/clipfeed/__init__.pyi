@@ -21,6 +21,8 @@ from .errors import StorageError as StorageError
 from .errors import VideoError as VideoError
 from .index.api import build_index as build_index
 from .index.index import Index as Index
+from .integrations.accelerate import for_accelerate as for_accelerate
+from .integrations.transformers import TrainerMixin as TrainerMixin
 from .loader.loader import VideoLoader as VideoLoader
 from .media.clip import read_clip as read_clip
 from .media.containers import probe as probe

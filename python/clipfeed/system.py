@@ -8,16 +8,35 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from types import ModuleType
 from typing import BinaryIO
 
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _lock = threading.Lock()
 
 
 def usable_cores() -> int:
     """The cores that this process may run on, which a scheduler or a container may have limited."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, cpu_quota() or allowed)
+
+
+def cpu_quota() -> int | None:
+    """The cores' worth of time that Linux's control groups allow, where they set a limit."""
+    quotas = []
+    with suppress(OSError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers and "cpu" not in controllers.split(","):
+                continue
+            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            own = PurePosixPath(group.lstrip("/"))
+            for folder in (_CGROUPS / ("cpu" if controllers else "") / x for x in (own, *own.parents)):
+                with suppress(OSError, ValueError):  # "max" is no limit
+                    quota, period = map(int, " ".join((folder / x).read_text() for x in names).split())
+                    quotas += [-(-quota // period)] if quota > 0 else []
+    return min(quotas, default=None)
 
 
 def after_fork(reset: Callable[[], None]) -> None:

@@ -4,6 +4,7 @@ import re
 import struct
 import threading
 import zipfile
+import zlib
 from functools import partial
 from zipfile import ZIP_DEFLATED, ZIP_STORED
 
@@ -257,4 +258,15 @@ def test_a_root_may_name_archives_of_several_kinds(tmp_path, clip):
     assert rows(build(tmp_path / "m.csv", root=tmp_path / "{0.zip,1.tar}")) == [
         ("a.mp4", "x", 5),
         ("b.mp4", "y", 6),
+    ]
+
+
+@pytest.mark.parametrize("is_stale", [False, True])
+def test_a_unicode_path_field_names_its_member(tmp_path, is_stale):
+    info, name = zipfile.ZipInfo("__.mp4"), "東京.mp4".encode()
+    info.extra = struct.pack("<2HBI", 0x7075, 5 + len(name), 1, zlib.crc32(b"__.mp4") ^ is_stale) + name
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr(info, write_video(tmp_path / "a.mp4", 3).read_bytes())
+    assert [row.key for row in build_index(tmp_path / "a.zip")] == [
+        "a.zip/__.mp4" if is_stale else "a.zip/東京.mp4"
     ]

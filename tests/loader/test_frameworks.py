@@ -92,25 +92,6 @@ def test_lightning_trains_on_all_of_each_epoch_that_draws_its_buckets(data, tmp_
     assert fit(loader, tmp_path, max_epochs=5) == [batch for _ in range(5) for batch in plain(other)]
 
 
-def test_hugging_faces_trainer_resumes_exactly(data, tmp_path):
-    from transformers import Trainer, TrainingArguments
-
-    class VideoTrainer(Trainer):
-        def get_train_dataloader(self):
-            return loader_of(data)
-
-        def compute_loss(self, model, batch, **_):
-            trained.extend(plain([batch]))
-            return model.weight.sum()
-
-    loader, trained = loader_of(data), []
-    arguments = TrainingArguments(str(tmp_path), num_train_epochs=3, save_steps=len(loader) + 2, use_cpu=True)
-    VideoTrainer(torch.nn.Linear(1, 1), arguments).train()
-    VideoTrainer(torch.nn.Linear(1, 1), arguments).train(f"{tmp_path}/checkpoint-{len(loader) + 2}")
-    expected = plain(loader) + plain(loader) + plain(loader)
-    assert trained == expected + expected[len(loader) + 2 :]
-
-
 def through_a_distributed_checkpoint(saved, resumed, folder, partial=False):
     import torch.distributed.checkpoint as dcp
 

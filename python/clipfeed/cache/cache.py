@@ -4,12 +4,14 @@ import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 
-from clipfeed.arguments import switch, whole_number
+from clipfeed.arguments import check_choice, switch, whole_number
 from clipfeed.cache import upkeep
 from clipfeed.cache.batches import Batches
 from clipfeed.cache.contents import Contents
@@ -33,8 +35,12 @@ from clipfeed.distributed.group import RankGroup, rank_group
 from clipfeed.errors import ClipfeedError
 from clipfeed.loader.loader import VideoLoader
 from clipfeed.loader.resumable import Resumable
+from clipfeed.plan.models import model_named
+from clipfeed.storage.urls import local_path
 
 _CAPTIONS_AT_ONCE = 16
+#: By name, since they stand on this package.
+_EXPORTS = {"musubi": "clipfeed.integrations.musubi_export:export"}
 
 
 class Missing(NamedTuple):
@@ -148,6 +154,37 @@ class LatentCache(Resumable):
             return Inventory(self._workload, contents, salts).used()
 
         return upkeep.prune(self._folder, used, switch("dry_run", dry_run), switch("force", force))
+
+    def export(self, folder: str | os.PathLike[str] | None = None, *, format: str, model: str) -> int:
+        """Write the filled cache as another trainer reads it, and say how many files that took.
+
+        Only what has changed is written, and what an earlier export left there is removed.
+
+        Args:
+            folder: Where to. For a loader from that trainer's file, the default is each dataset's
+                `cache_directory`, and naming one of those exports only its datasets.
+            format: "musubi", for musubi-tuner.
+            model: "wan" or "hunyuan_video".
+        """
+        check_choice("format", format, Literal[tuple(_EXPORTS)])
+        own = dict(enumerate(dataset._cache_folder for dataset in self._pipeline.datasets))
+        folders = {number: Path(path).resolve() for number, path in own.items() if path}
+        if folder is not None:
+            if (path := local_path(os.fspath(folder))) is None:
+                raise ValueError("an export goes to a local folder")
+            target = Path(path).expanduser().resolve()
+            folders = {number: x for number, x in folders.items() if x == target} or dict.fromkeys(
+                own, target
+            )
+        elif len(folders) < len(own):
+            raise ValueError("give the folder, as not every dataset has a cache_directory")
+        inventory = self._look()
+        for kind, missing in inventory.missing.items():
+            if len(missing):
+                raise ClipfeedError(
+                    f"{self._folder.name}: {len(missing):,} {kind} are missing; call encode_{kind} first"
+                )
+        return int(resolve_name(_EXPORTS[format])(inventory, folders, model_named(model)))
 
     def _look(self) -> Inventory:
         """At the folder as it is now. The files are looked at once, and then only by a fill."""

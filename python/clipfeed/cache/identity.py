@@ -75,6 +75,8 @@ class Identity:
         ranges = self._view.ranges
         within = [ranges.start[samples], ranges.end[samples], self._view.in_frames] if ranges else []
         boxes = [] if self._view.boxes is None else list(self._view.boxes[samples].T)
+        if chosen := self._view.windows:
+            within += [chosen.first[samples], number_for(repr(chosen.resampling))]
         return [self._contents[samples] ^ revisions, *within, *boxes]
 
     def _streams(self, samples: Numbers) -> Iterator[Any]:
@@ -93,7 +95,7 @@ class Identity:
         """Only those that differ from their defaults, so that a new option changes no key."""
         options = self._options
         settings = options.changed(WindowOptions) | options.changed(PixelOptions)
-        for name in ("caption_dropout", "crop", *options.changed(DecodeOptions)):
+        for name in ("caption_dropout", "caption_prefix", "crop", *options.changed(DecodeOptions)):
             settings.pop(name, None)
         if options.start == "random":
             del settings["start"]
@@ -114,7 +116,7 @@ class Identity:
         for variant, sample, window in zip(
             variants.tolist(), samples.tolist(), windows.tolist(), strict=True
         ):
-            stratum, start, framing, seed, _ = draw(self._options, variant, keys[sample], window)
+            stratum, start, framing, seed, *_ = draw(self._options, variant, keys[sample], window)
             yield stratum, start, framing.anchor or (0, 0), framing.flip, framing.zoom, seed
 
     def _starts(self, samples: Numbers, lengths: Numbers, moving: Numbers) -> Numbers:

@@ -10,7 +10,7 @@ from clipfeed.cache.entries import KEY
 from clipfeed.cache.identity import Identity, Numbers
 from clipfeed.cache.keys import Keys, adopt, caption_keys, firsts, number_for, numbers_in
 from clipfeed.loader.pipeline import LoadedDataset, Pipeline
-from clipfeed.plan.captions import caption_choices, every_caption
+from clipfeed.plan.captions import captions_of, every_caption
 from clipfeed.properties import cached_property
 
 
@@ -90,8 +90,8 @@ class Workload:
     def captions_of(self, dataset: int, sample: int) -> list[str]:
         """All that it may draw, each once."""
         view, _, reader = self.parts[dataset]
-        texts = [text for _, texts in caption_choices(view, sample) for text in texts]
-        return list(dict.fromkeys([*texts, ""] if reader.options.caption_dropout or not texts else texts))
+        texts = captions_of(view, reader.options, sample)
+        return list(dict.fromkeys([*texts, ""] if reader.options.caption_dropout else texts))
 
     def _assign(self, part: LoadedDataset, identity: Identity, contents: Contents) -> list[Numbers]:
         assigned = list(map(part.planner.assign, range(self.variants)))

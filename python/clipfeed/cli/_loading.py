@@ -12,6 +12,7 @@ from clipfeed.index.options import BuildOptions
 from clipfeed.loader.config import read_config
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.loader.pipeline import Pipeline
+from clipfeed.plan.models import MODELS
 
 _ALONE: dict[str, Any] = {"rank": 0, "world_size": 1}  # a command takes no ranks from its environment
 
@@ -19,6 +20,7 @@ _ALONE: dict[str, Any] = {"rank": 0, "world_size": 1}  # a command takes no rank
 def loader_flags() -> list[click.Parameter]:
     return [
         *flags(LoaderOptions, ["refresh", "columns", "transform", "executor"]),
+        click.Option(["--model"], type=click.Choice(MODELS), help="With a TOML file, the model to train."),
         *flags(SelectionOptions, ["weight"]),
         *flags(BuildOptions, ["verify", "progress"]),
     ]
@@ -31,7 +33,9 @@ def pipeline_of(sources: Sequence[str], values: dict[str, Any]) -> Pipeline:
     if any(source.lower().endswith(".toml") for source in sources):
         if len(sources) > 1:
             raise click.UsageError("a TOML file names all the sources, so give no other")
-        datasets, options = read_config(sources[0], options, each)
+        datasets, options = read_config(sources[0], options | {"model": values["model"]}, each)
+    elif values["model"]:
+        raise click.UsageError("--model goes with a TOML file")
     else:
         datasets = [Dataset(sources, **each)]
     return Pipeline(datasets, LoaderOptions(**_ALONE | options))

@@ -78,6 +78,7 @@ class Dataset:
         if isinstance(checked.where, list):  # a function may not survive pickling
             self._settings["where"] = [x if isinstance(x, str) else "a function" for x in checked.where]
         self._share = Share(checked.repeats, checked.weight)
+        self._cache_folder: str | None = None  # where another trainer's file has its cache
 
     def __len__(self) -> int:
         return len(self._view)

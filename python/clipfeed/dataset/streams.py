@@ -120,7 +120,7 @@ def _with_starts(view: IndexView, name: str, start: str | float, has_partner: ND
 def with_audio(view: IndexView, audio: Audio, options: BuildOptions) -> IndexView:
     attaching = Attaching(view, {"audio": audio}, options)
     heard = attaching.attach(attaching.without_partners(view))
-    _warn_of_left_out(heard, heard.left_out[len(view.left_out) :])
+    warn_of_left_out(heard, heard.left_out[len(view.left_out) :])
     return heard
 
 
@@ -133,19 +133,19 @@ def with_cells(view: IndexView, options: PlanOptions) -> IndexView:
     read = cells.with_boxes(view, options.crop) if options.crop and view.kind == "video" else view
     if isinstance(options.extra_tokens, str):
         read = cells.with_extra_tokens(read, options.extra_tokens)
-    _warn_of_left_out(read, read.left_out[len(view.left_out) :])
+    warn_of_left_out(read, read.left_out[len(view.left_out) :])
     return read
 
 
 def report(view: IndexView, lacking: tuple[Rejected, ...]) -> None:
     """In place of the index's warnings, which count the partners as samples."""
-    _warn_of_left_out(view, (*lacking, *view.rejected))
+    warn_of_left_out(view, (*lacking, *view.rejected))
     if not view.captions:
         empty = int((view.stored("text", np.int64) == 0).sum())
         warn_of_captions(view.index, empty, len(view))
 
 
-def _warn_of_left_out(view: IndexView, left_out: tuple[Rejected, ...]) -> None:
+def warn_of_left_out(view: IndexView, left_out: tuple[Rejected, ...]) -> None:
     if left_out:
         warn(
             f"{len(left_out):,} of {len(view) + len(left_out):,} samples were left out (see left_out, or run "

@@ -20,6 +20,7 @@ _LOCAL_HEADER = struct.Struct(
 _STEP = 16 << 20
 _ENCRYPTED, _UTF8 = 0x41, 0x800
 _PACKINGS = {zipfile.ZIP_DEFLATED: "deflate", 9: "deflate64"}
+_UNICODE_PATH = 0x7075
 _UNIX = 3  # as the system that made a member
 _METHODS = {12: "bzip2", 14: "LZMA", 93: "Zstandard", 95: "XZ", 98: "PPMd"}
 _SPLIT = (
@@ -140,7 +141,21 @@ def _member(encoding: str | None, info: zipfile.ZipInfo, end: int) -> ZipMember:
         refusal = "it is a symbolic link"
     packing = f"{_PACKINGS[method]} {info.CRC}" if method in _PACKINGS else ""
     place = info.header_offset, info.file_size, end, info.compress_size
-    return ZipMember(name, *place, packing, info.CRC, name, refusal, codecs)
+    return ZipMember(_unicode_path(info) or name, *place, packing, info.CRC, name, refusal, codecs)
+
+
+def _unicode_path(info: zipfile.ZipInfo) -> str:
+    """From Info-ZIP's extra field. Its CRC shows whether a later tool has renamed the member."""
+    extra = b"" if info.flag_bits & _UTF8 else info.extra
+    while len(extra) >= 4:
+        kind, size = struct.unpack_from("<2H", extra)
+        field, extra = extra[4 : 4 + size], extra[4 + size :]
+        if kind == _UNICODE_PATH and field[:5] == struct.pack(
+            "<BI", 1, zlib.crc32(info.orig_filename.encode("cp437"))
+        ):
+            with suppress(UnicodeError):
+                return field[5:].decode().replace("\\", "/")
+    return ""
 
 
 def _decoded(name: str, flags: int, codecs: tuple[str, ...]) -> str:

@@ -17,6 +17,7 @@ from clipfeed.index.index import Index, Rejected, Row
 from clipfeed.index.lists import Items, as_captions, as_list
 from clipfeed.index.partners import Attached
 from clipfeed.index.ranges import Extent, Ranges, count_frames
+from clipfeed.index.windows import ChosenWindows
 from clipfeed.properties import cached_property
 from clipfeed.records import extras
 from clipfeed.records.arrow import TEXT, cell_bytes, from_numpy, lengths, numbers
@@ -47,6 +48,7 @@ class IndexView:
     starts: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
     boxes: NDArray[np.int32] | None = None  #: the left, top, width and height to keep of each sample
     extra_tokens: NDArray[np.int32] | None = None
+    windows: ChosenWindows | None = None
     captions: Mapping[str, float] = field(default_factory=dict)  #: the columns to draw from, with weights
     text_columns: tuple[str, ...] = TEXT_COLUMNS  #: those that the index may have taken as `text`
     filtered: int = 0  #: the samples that the user chose to do without
@@ -87,6 +89,7 @@ class IndexView:
             starts={name: seconds[samples] for name, seconds in self.starts.items()},
             boxes=None if self.boxes is None else self.boxes[samples],
             extra_tokens=None if self.extra_tokens is None else self.extra_tokens[samples],
+            windows=self.windows and self.windows.take(samples),
             left_out=(*self.left_out, *left_out),
         )
 
@@ -227,6 +230,10 @@ class IndexView:
             found["the choice of rows"] = f"{len(self)} with checksum {_crc([self.rows])}"
         if self.ranges:
             found["the choice of ranges"] = f"checksum {_crc([*self.ranges[:3], bytes([self.in_frames])])}"
+        if self.windows:
+            found["the windows"] = (
+                f"checksum {_crc([*self.windows[:4], repr(self.windows.resampling).encode()])}"
+            )
         for name, values in (("the boxes", self.boxes), ("the extra tokens", self.extra_tokens)):
             if values is not None:
                 found[name] = f"checksum {_crc([np.ascontiguousarray(values)])}"
@@ -305,6 +312,8 @@ class _Shapes(Mapping[str, NDArray[Any]]):
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         view = self._view
+        if name == "bucket" and view.windows:
+            return np.stack([view.windows.width, view.windows.height, view.windows.length])
         if name == "extra_tokens" and view.extra_tokens is not None:
             return view.extra_tokens
         if view.boxes is not None and name in ("width", "height", "aspect"):

@@ -14,6 +14,7 @@ from torch.utils.data import Dataset, get_worker_info
 
 from clipfeed.collate import Batch, Sample
 from clipfeed.errors import warn
+from clipfeed.loader import accelerate
 from clipfeed.loader.batch import assemble
 from clipfeed.loader.device import PassDevice
 from clipfeed.loader.exchange import SharedRequest, read_shared
@@ -177,11 +178,16 @@ class BatchSampler:
         return self._pipeline.schedule.whole_epoch().steps
 
     @property
+    def batch_size(self) -> int | None:
+        """Lightning's DeepSpeed counts samples by it. Accelerate would drop batches of other sizes."""
+        return None if accelerate.is_in_use() else self._pipeline.mixture.least_batch_size
+
+    @property
     def drop_last(self) -> bool:
         """Only wrappers that deal batches among ranks ask, which would lose most of each rank's share."""
         if self._pipeline.ranks.share()[1] > 1:
             raise ValueError(
                 "this batch sampler is already this rank's share, and may not be sharded again: "
-                "leave its DataLoader out of Accelerate's prepare(), or use the VideoLoader itself"
+                f"use the VideoLoader itself. {accelerate.ADVICE}"
             )
         return False

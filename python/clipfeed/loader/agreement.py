@@ -11,6 +11,9 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import torch.distributed as dist
 
 from clipfeed.distributed.meeting import Meeting, wait_until
 from clipfeed.distributed.ranks import process_group
@@ -29,7 +32,9 @@ _AHEAD = (
 _ALWAYS_CHECKED = 64  # steps, after which the store is asked ever more seldom
 
 _made = itertools.count()
-_unmet: dict[str, Meeting] = {}  # by the digest of a plan
+# By process group and by the digest of a plan. There is one for each, however many loaders have that plan,
+# since the ranks do not learn at the same moment that a meeting is over.
+_of_plans: WeakKeyDictionary[Any, dict[str, Meeting]] = WeakKeyDictionary()
 
 
 class Agreement:
@@ -55,6 +60,7 @@ class Agreement:
                 del batch
                 self._compare()
                 if self._store is not None:
+                    self._answer_others(run)
                     self._check_nobody_left(run)
                 if moved_on and not moved_on.has_met() and self._store is not None and not told:
                     self._store.set(left, str(run.left_after))
@@ -73,18 +79,25 @@ class Agreement:
             return True
         digest = hashlib.sha256(json.dumps(self.description, sort_keys=True).encode()).hexdigest()
         if not self._meetings:
-            _unmet[digest] = _unmet.get(digest) or Meeting(f"plan {digest}")
-            self._meetings = _unmet[digest], Meeting(f"loader {self._number}", self.description)
+            known = _of_plans.setdefault(dist.group.WORLD, {})
+            known[digest] = known.get(digest) or Meeting(f"plan {digest}")
+            self._meetings = known[digest], Meeting(f"loader {self._number}", self.description)
         same, nth = self._meetings
         nth.has_met()
         if same.has_met():
             self._store = same.store
-            _unmet.pop(digest, None)
             return True
         for rank, theirs in nth.differing.items():
             problems = "; ".join(differences(self.description, theirs, f"on rank {rank}"))
             raise ClipfeedError(f"the ranks' indexes or settings differ: {problems}")
         return False
+
+    def _answer_others(self, run: EpochRun) -> None:
+        """An earlier loader may have agreed on this plan, while another rank's n-th loader has another."""
+        assert self._meetings
+        if run.handed_out <= _ALWAYS_CHECKED:
+            with suppress(RuntimeError):
+                self._meetings[1].has_met()
 
     def _absence(self) -> str:
         assert self._meetings

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
+from pkgutil import resolve_name
 from typing import Any
 
 from clipfeed.dataset.dataset import Dataset
@@ -13,6 +14,7 @@ from clipfeed.dataset.options import DatasetOptions
 from clipfeed.errors import printable
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.options import Options, spell
+from clipfeed.plan.models import model_named
 from clipfeed.sources.rows import locate
 from clipfeed.storage import hosts
 from clipfeed.storage.locations import read_bytes
@@ -24,6 +26,12 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+#: What reads another trainer's file. By name, since those stand on this package.
+_TRAINERS = {
+    "musubi-tuner": "clipfeed.integrations.musubi:read_datasets",
+    "diffusion-pipe": "clipfeed.integrations.diffusion_pipe:read_datasets",
+}
+_MUSUBI_SOURCES = {"video_directory", "image_directory", "video_jsonl_file", "image_jsonl_file"}
 _PATHS = ("source", "root", "index_path", "frame_cache", "proxies")
 
 
@@ -35,23 +43,42 @@ def read_config(
     name, folder = redact(location), parent(location)
     with _within(name):
         table = tomllib.loads(read_bytes(location).decode("utf-8-sig"))
+        overrides, named = dict(overrides), table.pop("model", None)
+        named = overrides.pop("model", None) or named
+        model = model_named(named) if named else None
+        if trainer := _trainer_of(table):
+            if not model:
+                raise ValueError(f"it is a file of {trainer}, so give the model, as in model='wan'")
+            return resolve_name(_TRAINERS[trainer])(table, model, overrides, each or {}), overrides
         options = _keywords(table, LoaderOptions, "datasets", folder)
         tables = options.pop("datasets", None)
         if not isinstance(tables, list) or not tables or not all(isinstance(x, dict) for x in tables):
             raise ValueError("it needs a [[datasets]] table for each dataset")
     # Every key is checked before any data is indexed.
     options = options | LoaderOptions.displaced(overrides) | dict(overrides)
+    options = (model.defaults(options) if model else {}) | options
     with _within(name):
         unpinned: dict[str, Any] = options | {"pin_memory": False}
-        refresh: dict[str, Any] = {"refresh": LoaderOptions(**unpinned).refresh}
+        checked = LoaderOptions(**unpinned)
+        refresh: dict[str, Any] = {"refresh": checked.refresh}
     keywords = []
     for number, own in enumerate(tables, 1):
         with _within(f"{name}, dataset {number}"):
             keywords.append(refresh | _keywords(own, DatasetOptions, "source", folder) | dict(each or {}))
             if "source" not in own:
                 raise ValueError("it has no source")
-            DatasetOptions(**{key: value for key, value in keywords[-1].items() if key != "source"})
+            its = DatasetOptions(**{key: value for key, value in keywords[-1].items() if key != "source"})
+            if model:
+                model.check(its.sizes or checked.sizes, its.frames or checked.frames)
     return [Dataset(**own) for own in keywords], options
+
+
+def _trainer_of(table: Mapping[str, Any]) -> str | None:
+    if "directory" in table:
+        return "diffusion-pipe"
+    datasets = table["datasets"] if isinstance(table.get("datasets"), list) else []
+    keys = {key for own in datasets if isinstance(own, dict) for key in own}
+    return "musubi-tuner" if "general" in table or keys & _MUSUBI_SOURCES else None
 
 
 def _keywords(table: dict[str, Any], record: type[Options], also: str, folder: str) -> dict[str, Any]:

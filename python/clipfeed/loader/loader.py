@@ -4,6 +4,7 @@ import os
 from collections.abc import Generator
 from typing import Any, NoReturn
 
+from clipfeed.arguments import whole_number
 from clipfeed.collate import Batch
 from clipfeed.dataset.dataset import Dataset, as_datasets
 from clipfeed.index.sources import Sources
@@ -34,19 +35,26 @@ class VideoLoader(Resumable):
         self.index = datasets[0].index  #: of the first dataset
         self._pipeline = Pipeline(datasets, checked)
         self.buckets = list(dict.fromkeys(self._pipeline.mixture.buckets))
-        self.num_workers, self.stats = self._pipeline.num_workers, self._pipeline.stats
+        self.stats = self._pipeline.stats
         #: With `batch_sampler` and `collate_fn`, the arguments that give torch's DataLoader the same plan.
         self.dataset = ClipDataset(self._pipeline.sources, self.stats)
         self.collate_fn = self.dataset.collate
 
     @classmethod
-    def from_config(cls, path: str | os.PathLike[str], **overrides: Any) -> "VideoLoader":
+    def from_config(
+        cls, path: str | os.PathLike[str], *, model: str | None = None, **overrides: Any
+    ) -> "VideoLoader":
         """Make the loader that a TOML file describes. `overrides` take the place of its keys.
 
         Its keys are the loader's keywords, with a `[[datasets]]` table of `source` and keywords for each
-        `Dataset`. Relative paths start at the file's folder.
+        `Dataset`. Relative paths start at the file's folder. A dataset file of musubi-tuner or diffusion-pipe
+        gives the clips that its trainer would.
+
+        Args:
+            model: "wan", "hunyuan_video", "ltx" or "cogvideox". It gives the frame rate, the multiple of the
+                sizes and the valid lengths.
         """
-        datasets, options = read_config(path, overrides)
+        datasets, options = read_config(path, overrides | {"model": model})
         return cls(datasets, **options)
 
     def __iter__(self) -> Generator[Batch, None, None]:
@@ -57,6 +65,14 @@ class VideoLoader(Resumable):
             "a VideoLoader gives whole batches, so iterate over it directly. For worker processes, use "
             "DataLoader(loader.dataset, batch_sampler=loader.batch_sampler, collate_fn=loader.collate_fn)"
         )
+
+    @property
+    def num_workers(self) -> int:
+        return self._pipeline.num_workers
+
+    @num_workers.setter
+    def num_workers(self, count: int) -> None:
+        self._pipeline.options.num_workers = whole_number("num_workers", count, least=0, most=1024)
 
     @property
     def batch_sampler(self) -> BatchSampler:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from clipfeed.collate import Batch
 from clipfeed.dataset.dataset import Dataset
 from clipfeed.dataset.streams import with_audio, with_cells
-from clipfeed.distributed.ranks import find_local_rank
+from clipfeed.distributed.ranks import own_cores
 from clipfeed.index.index import Rejected
 from clipfeed.index.view import IndexView
 from clipfeed.loader import accelerate, checks
@@ -35,7 +35,6 @@ from clipfeed.properties import cached_property
 from clipfeed.streams.base import MainReader
 from clipfeed.streams.latents import LatentReader
 from clipfeed.streams.video import VideoReader
-from clipfeed.system import usable_cores
 
 T = TypeVar("T")
 _MOST_THREADS = 16
@@ -85,7 +84,11 @@ class Pipeline:
             check_packable(self.sources)
         self.parts = list(map(LoadedDataset, views, planners, self.sources))
         self._between: ReadAhead | None = None  # of the next epoch, between two passes
-        self.num_workers = _usual_workers(options) if options.num_workers is None else options.num_workers
+
+    @property
+    def num_workers(self) -> int:
+        """Not kept, since a framework may start the other ranks after the loader is made."""
+        return _usual_workers(self.options) if self.options.num_workers is None else self.options.num_workers
 
     def with_variants(self, assigned: Sequence[Sequence[NDArray[np.int32]]]) -> "Pipeline":
         """A copy with a position of its own, whose epochs take turns with each dataset's given buckets."""
@@ -164,4 +167,4 @@ class Pipeline:
 def _usual_workers(options: LoaderOptions) -> int:
     if options.executor is not None:  # each worker has its next video waiting
         return 2 * getattr(options.executor, "_max_workers", _MOST_THREADS)
-    return min(_MOST_THREADS, max(1, usable_cores() // find_local_rank()[1]))
+    return min(_MOST_THREADS, own_cores())

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from clipfeed.arguments import switch, whole_number
 from clipfeed.collate import Batch
 from clipfeed.index.index import Rejected
+from clipfeed.loader import accelerate
 from clipfeed.loader.pipeline import Pipeline
 
 Own = TypeVar("Own")
@@ -25,6 +26,15 @@ class Resumable(ABC):
     def sampler(self: Own) -> Own:
         """Frameworks call `loader.sampler.set_epoch`."""
         return self
+
+    @property
+    def multiprocessing_context(self) -> None:
+        """Only `skip_first_batches` asks, which would put a DataLoader in this loader's place."""
+        if accelerate.is_in_use():
+            raise ValueError(
+                f"skip_first_batches cannot resume this loader. {accelerate.ADVICE}. "
+                "`accelerator.skip_first_batches` then works"
+            )
 
     @property
     def epoch(self) -> int:

@@ -2,6 +2,7 @@
 
 from clipfeed.arguments import whole_number
 from clipfeed.distributed.ranks import from_environment, process_group, sign_of_others
+from clipfeed.loader import accelerate
 from clipfeed.loader.options import RunOptions
 
 
@@ -10,6 +11,7 @@ class Ranks:
 
     def __init__(self, options: RunOptions) -> None:
         rank, world_size, self._replicas = options.rank, options.world_size, options.replicas
+        self.is_managed = False  #: whether one of the integrations stands between the loader and Accelerate
         self._given: tuple[int, int] | None = None
         if (rank is None) != (world_size is None):
             raise ValueError("give both rank and world_size, or neither")
@@ -30,4 +32,9 @@ class Ranks:
             raise ValueError(
                 f"{sign}, but torch.distributed is not started, so every process would read all the data. "
                 "Start it, or give rank and world_size; rank=0, world_size=1 reads everything"
+            )
+        if not self._given and not self.is_managed and accelerate.processes() > 1:
+            raise ValueError(
+                "Accelerate would count this loader's steps wrongly on several processes, and leave it "
+                f"out of checkpoints. {accelerate.ADVICE}"
             )

@@ -101,18 +101,24 @@ class SpecMaker:
         records = tuple([stream.record(self.view, sample) for stream in self.reader.streams])
         record, extent = records[0], self.view.extent(sample)
         shape = self.stream.shape_of(self.view, sample, requests[0].bucket)
+        draws = [
+            draw(options, x.epoch, record.key, x.window, extent, options.interpolation) for x in requests
+        ]
+        if self.view.windows:
+            frames = self.view.windows.frames(sample, shape.frames, record.num_frames, record.fps)
+            draws = [drawn._replace(frames=frames) for drawn in draws]
         return [
             ClipSpec(
                 records,
                 shape,
-                draw(options, request.epoch, record.key, request.window, extent, options.interpolation),
+                drawn,
                 self.caption(request, record),
                 self.columns.of(sample, record),
                 self.columns.of_window,
                 request.repeat,
                 self.tokens(sample, shape) if self.packs else None,
             )
-            for request in requests
+            for request, drawn in zip(requests, draws, strict=True)
         ]
 
     def begin(self, requests: Sequence[ClipRequest], remote: RemoteSample | None = None) -> Reading:

@@ -13,9 +13,11 @@ Numbers = NDArray[Any]
 _AT_ONCE = 1 << 18  # samples, so that the arithmetic stays in the processor's cache
 
 
-def latent_buckets(shapes: Mapping[str, Numbers], lengths: Numbers) -> tuple[list[Bucket], NDArray[np.int32]]:
-    """Each sample keeps its size, and has its length unless that is 0."""
-    usable, widths, heights = lengths > 0, shapes["width"], shapes["height"]
+def given_buckets(
+    widths: Numbers, heights: Numbers, lengths: Numbers
+) -> tuple[list[Bucket], NDArray[np.int32]]:
+    """Each sample has a shape already, unless its length is 0."""
+    usable = lengths > 0
     extents = [int(values.max()) + 1 for values in (widths, heights, lengths)]
     codes, buckets = np.unique(
         np.ravel_multi_index((widths, heights, lengths), extents)[usable], return_inverse=True

@@ -40,23 +40,32 @@ def every_caption(view: IndexView, options: PlanOptions, usable: NDArray[np.bool
     if options.caption_dropout:
         yield ""
     if not view.captions and view.counts is None:  # far quicker than by rows
-        yield from compress((text for piece in view.column("text") for text in piece.to_pylist()), usable)
+        texts = compress((text for piece in view.column("text") for text in piece.to_pylist()), usable)
+        yield from (options.caption_prefix + text for text in texts)
         return
     for sample in np.flatnonzero(usable).tolist():
-        yield from [text for _, texts in caption_choices(view, sample) for text in texts] or [""]
+        yield from captions_of(view, options, sample)
+
+
+def captions_of(view: IndexView, options: PlanOptions, sample: int) -> list[str]:
+    """Those that it may get unless its caption is dropped."""
+    texts = [text for _, texts in caption_choices(view, sample) for text in texts]
+    return [options.caption_prefix + text for text in texts or [""]]
 
 
 def draws_captions(view: IndexView, options: PlanOptions) -> bool:
     """Otherwise a sample's caption is its record's."""
-    return bool(view.captions or view.counts is not None or options.caption_dropout)
+    return bool(view.captions or view.counts is not None or options.caption_dropout or options.caption_prefix)
 
 
 def draw_caption(
     view: IndexView, options: PlanOptions, epoch: int, sample: int, key: str, window: int
 ) -> str:
     dropout, column, item, *_ = fractions(options, epoch, "caption", window, key)
-    if dropout < options.caption_dropout or not (choices := caption_choices(view, sample)):
+    if dropout < options.caption_dropout:
         return ""
+    if not (choices := caption_choices(view, sample)):
+        return options.caption_prefix
     left = column * sum(weight for weight, _ in choices)
     texts = next((texts for weight, texts in choices if (left := left - weight) < 0), choices[-1][1])
-    return texts[int(item * len(texts))]
+    return options.caption_prefix + texts[int(item * len(texts))]

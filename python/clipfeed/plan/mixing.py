@@ -135,6 +135,10 @@ class Mixture:
         return self._lengths[ranks]
 
     @property
+    def least_batch_size(self) -> int:
+        return min(size for planner in self.planners for size in planner.batch_sizes)
+
+    @property
     def variants(self) -> int:
         """The number of turns that a cache's drawn buckets take, or 0 if each epoch draws its own."""
         return max((len(planner.turns) for planner in self.planners if planner.weights), default=0)

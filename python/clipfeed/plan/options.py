@@ -90,6 +90,12 @@ def _column(name: str, given: Any) -> str:
     return given
 
 
+def _text(name: str, given: Any) -> str:
+    if not isinstance(given, str):
+        raise ValueError(f"{name} must be text, not {given!r}")
+    return given
+
+
 def _extra_tokens(name: str, given: Any) -> int | str:
     return _column(name, given) if isinstance(given, str) else whole_number(name, given, least=0)
 
@@ -193,6 +199,7 @@ class WindowOptions(Options):
     )
     random_flip: bool = option(False, "Mirror half of the clips.")
     caption_dropout: float = option(0.0, "The share of windows whose caption is empty.", _share)
+    caption_prefix: str = option("", "Put before each caption that is not dropped.", _text)
 
 
 @dataclass(kw_only=True)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from clipfeed._native import plan
 from clipfeed.arguments import real_number, whole_number
-from clipfeed.plan.buckets import latent_buckets, only_used, own_sizes
+from clipfeed.plan.buckets import given_buckets, only_used, own_sizes
 from clipfeed.plan.options import Bucket, PerBucket, PlanOptions, per_bucket
 from clipfeed.plan.starts import Starts, Timed
 from clipfeed.plan.tokens import TokenCounter
@@ -48,7 +48,9 @@ class Planner:
         self.weights: list[float] = []
         self._own_sizes: NDArray[np.int32] | None = None  # each sample's, under `max_pixels`
         self._too_costly: NDArray[np.bool_] | None = None
-        if resizes:
+        if "bucket" in shapes:
+            self._take_buckets(*shapes["bucket"])
+        elif resizes:
             self._make_grid()
         else:
             self._make_latent_buckets()
@@ -185,6 +187,16 @@ class Planner:
             raise ValueError("bucket_weights gives no bucket a weight")
         return weights * len(self._sizes) if by_length else weights
 
+    def _take_buckets(self, widths: NDArray[Any], heights: NDArray[Any], lengths: NDArray[Any]) -> None:
+        """Those that come with the samples' windows, which cannot be shortened."""
+        fits = lengths <= self._most_frames(widths, heights) if self.options.pack else True
+        self.buckets, assigned = given_buckets(widths, heights, lengths * fits)
+        self.capacity, self.turns = lengths, [np.where(fits, assigned, TOO_COSTLY)]
+
+    def _most_frames(self, widths: Any, heights: Any) -> Any:
+        per_row = self.counter.own_tokens(Bucket(widths.astype(np.int64), heights, 1))
+        return self.counter.most_frames(per_row, self._extra)
+
     def _make_latent_buckets(self) -> None:
         """Latents keep their own size, and their own length unless lengths are given."""
 
@@ -194,10 +206,9 @@ class Planner:
 
         lengths = own = longest(self.capacity)
         if self.options.pack:
-            size: Any = self.shapes["width"].astype(np.int64), self.shapes["height"]
-            most = self.counter.most_frames(self.counter.own_tokens(Bucket(size[0], size[1], 1)), self._extra)
+            most = self._most_frames(self.shapes["width"], self.shapes["height"])
             lengths = longest(np.minimum(own, most))
-        self.buckets, assigned = latent_buckets(self.shapes, lengths)
+        self.buckets, assigned = given_buckets(self.shapes["width"], self.shapes["height"], lengths)
         assigned[(own > 0) & (lengths == 0)] = TOO_COSTLY
         self.turns = [assigned]
 

@@ -186,12 +186,22 @@ class Schedule:
         return self._run.origin.after(consumed, self._run.ranks) if self._run else self.position
 
     def restore(self, position: Position) -> None:
-        if (left := self._steps_left(position)) < 0:
+        if (left := self.steps_left(position)) < 0:
             raise ValueError("the state counts more steps than its epoch has")
         # Scripts would count an empty loop as an epoch.
         self._over = position if position.has_begun and not left else None
         self._chosen = position.next_epoch() if self._over else replace(position)
         self._run, self._restored = None, True
+
+    def position_after_training(self, trained: int) -> Position:
+        """Where a wrapper that reads ahead stands, if so many batches of its pass have trained."""
+        return self.position_after(min(trained, self._run.handed_out)) if self._run else self.position
+
+    def seek(self, epoch: int, steps: int) -> None:
+        """To where a trainer's own counts say that it is."""
+        start = Position(epoch, steps_before=epoch * self.whole_epoch().steps)
+        self.restore(start.after(steps, self._share()[1]))
+        self._restored = False
 
     def stay_in_epoch(self) -> None:
         """Have the next pass go on where one was left early, in place of starting the next epoch."""
@@ -209,7 +219,7 @@ class Schedule:
             return
         # As by a wrapper that counts from 0 again, or a script that takes the saved epoch to be over.
         if chosen and self._restored and epoch != chosen.epoch:  # noqa: SIM102
-            if epoch < chosen.epoch or (chosen.has_begun and self._steps_left(chosen)):
+            if epoch < chosen.epoch or (chosen.has_begun and self.steps_left(chosen)):
                 warn(
                     f"set_epoch({epoch}) discards the position restored in epoch {chosen.epoch}; "
                     "count epochs from loader.epoch"
@@ -263,7 +273,7 @@ class Schedule:
         if run.origin is self._chosen:
             self._chosen = self._over = None
 
-    def _steps_left(self, position: Position) -> int:
+    def steps_left(self, position: Position) -> int:
         finished, step = position.on(self._share()[1])
         return self._plan(replace(position, segments=finished)).steps - step
 

@@ -27,6 +27,7 @@ class WindowRandomness(NamedTuple):
     framing: Framing
     seed: int  #: for the user's transform
     extent: Extent  #: what it is drawn from
+    frames: Sequence[int] = ()  #: if they were chosen beforehand
 
 
 class Timeline(NamedTuple):
@@ -109,7 +110,7 @@ def real_frames(options: PlanOptions, window: Window) -> int:
 
 
 def resolve(options: PlanOptions, drawn: WindowRandomness, shape: Bucket, timeline: Timeline) -> Window:
-    frames = np.array(rule(options, drawn, shape.frames).choose(*timeline), np.int64)
+    frames = np.array(drawn.frames or rule(options, drawn, shape.frames).choose(*timeline), np.int64)
     return Window(shape, frames, timeline.times[frames], drawn.framing, drawn.extent, timeline.times)
 
 

@@ -9,11 +9,11 @@ from clipfeed.system import after_fork
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_clears: list[Callable[[], None]] = []
+_clears: list[tuple[Callable[[], None], bool]] = []
 _lock = threading.RLock()
 
 
-def remembered(most: int) -> Callable[[F], F]:
+def remembered(most: int, across_forks: bool = False) -> Callable[[F], F]:
     """Keep a function's latest results until `forget`, or a fork: they may hold locks and connections.
 
     Threads that ask together get the same result. The function must not wait for the network.
@@ -21,7 +21,7 @@ def remembered(most: int) -> Callable[[F], F]:
 
     def decorate(function: F) -> F:
         cached = lru_cache(most)(function)
-        _clears.append(cached.cache_clear)
+        _clears.append((cached.cache_clear, across_forks))
 
         def recall(*arguments: Any) -> Any:
             _watch_forks()
@@ -35,14 +35,16 @@ def remembered(most: int) -> Callable[[F], F]:
 
 def forget() -> None:
     """Clear everything that was remembered."""
-    for clear in _clears:
+    for clear, _ in _clears:
         clear()
 
 
 def _reset() -> None:
     global _lock
     _lock = threading.RLock()
-    forget()
+    for clear, across_forks in _clears:
+        if not across_forks:
+            clear()
 
 
 _watch_forks = cache(lambda: after_fork(_reset))

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 KINDS = {
     "aligned": "clipfeed.streams.paired:AlignedReader",
     "mask": "clipfeed.streams.paired:MaskReader",
+    "red_mask": "clipfeed.streams.paired:RedMaskReader",
     "camera": "clipfeed.streams.paired:CameraReader",
     "depth": "clipfeed.streams.paired:DepthReader",
     "reference": "clipfeed.streams.paired:ReferenceReader",
@@ -30,8 +31,8 @@ KINDS = {
 _KINDS_WITH = {
     "size": ("camera", "depth", "reference"),
     "rate": ("array",),
-    "start": ("aligned", "mask", "camera", "depth", "array"),
-    "offsets": ("aligned", "mask", "camera", "depth", "array"),
+    "start": ("aligned", "mask", "red_mask", "camera", "depth", "array"),
+    "offsets": ("aligned", "mask", "red_mask", "camera", "depth", "array"),
 }
 _MOST_OFFSETS = 1 << 16
 _FLAG = re.compile(r"([^:=]+)((?::(?:(?:start|rate|offsets)=)?[^:=]+)*)=(.+)", re.DOTALL)
@@ -49,7 +50,8 @@ class Stream:
         source: A column; a pattern relative to the video's own folder, such as `"{stem}.depth.mp4"` or
             `"../masks/{stem}.*"`; a feature of a LeRobot dataset; or `"video"` for the sample's own file.
         kind: "aligned" has the video's moments, crop and flip. "mask" is the same with one channel, resized
-            by nearest neighbour. "camera" has the video's moments and flip, and is centre-cropped. "depth" is
+            by nearest neighbour. "red_mask" takes that channel from the file's red.
+            "camera" has the video's moments and flip, and is centre-cropped. "depth" is
             a camera whose levels stay exact. "reference" is the file's first frame, centre-cropped and never
             flipped. "array" is a tensor or a list with a row for each frame of the video. By default it is a
             feature's own kind, and otherwise "aligned".

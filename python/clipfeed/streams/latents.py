@@ -33,6 +33,7 @@ _FOR_PIXELS = (
     "sampling",
     "interpolation",
     "caption_dropout",
+    "caption_prefix",
     "bucket_weights",
     "random_crop",
     "random_flip",

@@ -1,6 +1,7 @@
 """Control videos, masks, cameras and references: a partner's pictures, cut to its video's windows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,8 @@ from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window, WindowRandomness
 from clipfeed.records.probing import VIDEO, Probe
 from clipfeed.records.record import Record
-from clipfeed.streams.base import StreamOptions
+from clipfeed.storage.source import ByteSource
+from clipfeed.streams.base import OpenStream, Shapes, StreamOptions, Tensors
 from clipfeed.streams.fetching import RemoteMedia, Shown
 from clipfeed.streams.partner import PartnerReader, kept_within
 from clipfeed.streams.video import Choice, PictureReader
@@ -102,6 +104,40 @@ class AlignedReader(_PairedPictures):
 
 class MaskReader(AlignedReader):
     is_mask, blank = True, 1
+
+
+class RedMaskReader(AlignedReader):
+    """A mask as diffusion-pipe reads one: its red, whatever its other channels hold."""
+
+    blank = 1
+
+    def __init__(self, view: IndexView, options: StreamOptions, name: str) -> None:
+        to_one = ((0.0,) * 3, (1.0,) * 3) if options.dtype.is_floating_point else None
+        plain = replace(options, normalize=to_one, as_coded=True, frame_cache=None, proxies=None)
+        super().__init__(view, plain, name)
+
+    def shapes(self, view: IndexView, sample: int, bucket: Bucket) -> Shapes:
+        return {self.name: (self.options.shape(*self._shape(bucket), 1), self.options.dtype)}
+
+    def job(self, record: Record, shape: Bucket, draws: Sequence[WindowRandomness]) -> None:
+        return None
+
+    @contextmanager
+    def open(self, record: Record, file: ByteSource | None = None) -> Iterator[OpenStream]:
+        options = self.options
+
+        def read(windows: Sequence[Window], slots: Sequence[Tensors]) -> list[Tensors]:
+            shape = options.shape(*self._shape(windows[0].shape))
+            colours = opened.read(windows, [{self.name: options.empty(shape, options.dtype)} for _ in slots])
+            for slot, own in zip(slots, colours, strict=True):
+                options.by_frame(slot[self.name]).copy_(options.by_frame(own[self.name])[:, :1])
+            return list(slots)
+
+        with super().open(record, file) as opened:
+            yield OpenStream(opened.timeline, read)
+
+    def _framing(self, record: Record, framing: Framing) -> Framing:
+        return replace(super()._framing(record, framing), interpolation="nearest")
 
 
 class CameraReader(AlignedReader):

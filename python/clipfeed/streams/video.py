@@ -213,7 +213,7 @@ class PictureReader(NativeReader):
         return framing
 
     def _choice(self, record: Record, drawn: WindowRandomness, shape: Bucket) -> Choice:
-        return rule(self.options, drawn, shape.frames)
+        return list(drawn.frames) or rule(self.options, drawn, shape.frames)
 
     def _has_rendition(self, record: Record) -> bool:
         return True

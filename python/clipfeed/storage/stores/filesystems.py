@@ -12,6 +12,7 @@ import fsspec.asyn
 
 from clipfeed.storage import settings
 from clipfeed.storage.faults import Refused
+from clipfeed.storage.stores.clouds import corrected
 from clipfeed.storage.urls import is_http
 from clipfeed.system import after_fork
 
@@ -35,7 +36,10 @@ def filesystem(url: str, **options: Any) -> tuple[Any, str]:
     _watch_forks()
     try:
         with _lock:  # or threads that start together each make one
-            system, path = fsspec.core.url_to_fs(url, **chain_options(url) | options)
+            if kind := corrected(url):
+                system, path = kind(**kind._get_kwargs_from_urls(url) | options), kind._strip_protocol(url)
+            else:
+                system, path = fsspec.core.url_to_fs(url, **chain_options(url) | options)
     except ValueError as error:  # an unknown protocol
         raise Refused(str(error)) from error
     if system.async_impl and system.cachable:

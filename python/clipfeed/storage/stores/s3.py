@@ -6,7 +6,8 @@ they came from, and its listings start again from the first page after a fault.
 
 import re
 from collections.abc import Iterator
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import fsspec.config
@@ -120,7 +121,9 @@ class S3Store(Store):
         conf = fsspec.config.conf
         chosen = {**conf.get("s3", {}), **conf.get("s3a", {})}.get("config_kwargs") or {}
         # The last option keeps this instance apart from any that the user's own code holds.
-        system, path = filesystem(url, config_kwargs=_CLIENT | chosen, use_listings_cache=False)
+        system, path = filesystem(
+            url, config_kwargs=_CLIENT | _without_checksums() | chosen, use_listings_cache=False
+        )
         system.retries = 1  # attempts, in fact
         return system, path
 
@@ -134,6 +137,17 @@ class S3Store(Store):
             **system.req_kw,
             **({"VersionId": revision} if revision else {}),
         }
+
+
+@cache
+def _without_checksums() -> dict[str, str]:
+    """Some stores send the whole object's with a range, which then fails botocore's check."""
+    with suppress(ImportError):  # fsspec says what to install
+        from botocore.config import Config
+
+        if "response_checksum_validation" in Config.OPTION_DEFAULTS:
+            return {"response_checksum_validation": "when_required"}
+    return {}
 
 
 async def _chunk(body: Any) -> bytes:

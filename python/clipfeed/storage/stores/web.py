@@ -42,6 +42,8 @@ class Client(NamedTuple):
     options: Callable[[URL], Mapping[str, Any]]
     stranger: Any = None  #: the system for hosts that get no secrets, if the other's session may hold some
     trusted: bool = True  #: whether the first address gets them
+    #: Whether the first host is asked without a range, to which it would bind its redirect.
+    resolves_whole: bool = False
 
 
 def configured_client(url: str) -> Client:
@@ -126,11 +128,11 @@ def get(client: Client, url: str, span: range | None = None, *, afresh: bool = F
                 answer = _follow(client, route.first, target, headers)
             except (Refused, FileNotFoundError):  # its signature has expired, or the file has moved
                 route.target = None
-        answer = answer or _follow(client, route.first, route.first, headers)
+        answer = answer or _follow(client, route.first, route.first, headers, client.resolves_whole)
     except BaseException:
         route.target = None  # that mirror may be down
         raise
-    route.target = None if answer.address is route.first else answer.address
+    route.target = None if answer.address is route.first and not client.resolves_whole else answer.address
     try:
         yield answer
     finally:
@@ -157,19 +159,24 @@ def _as_written(url: str) -> URL:
         raise Refused("not a valid HTTP address") from None
 
 
-def _follow(client: Client, first: URL, address: URL, headers: dict[str, str]) -> Answer:
+def _follow(client: Client, first: URL, address: URL, headers: dict[str, str], whole: bool = False) -> Answer:
     for _ in range(_MOST_REDIRECTS + 1):
         options, system, sent = dict(client.options(address)), client.system, address
         follows = options.pop("allow_redirects", True)
         if not (client.trusted and _is_same_host(first, address)):
             options, system = _without_secrets(options), client.stranger or system
         options["headers"] = {**options.get("headers", {}), **headers}
+        whole = whole and _is_same_host(first, address) and bool(options["headers"].pop("Range", ""))
         if address is not first:
             options.pop("params", None)
             if first.user and not address.user and _is_same_host(first, address):
                 sent = address.with_user(first.user).with_password(first.password)
         answer: Answer = wait(system, _request, system, sent, options)
         answer.address, response = address, answer.response
+        if response.status == 200 and whole:  # it serves the file itself
+            answer.close()
+            whole = False
+            continue
         if response.status in (200, 206, 416):
             return answer
         answer.close()
