@@ -35,6 +35,7 @@ nav:
   - README.md
   - docs/tutorial.md
   - docs/recipes.md
+  - docs/trainers.md
   - docs/migrating.md
   - Guide:
       - docs/sources.md

@@ -1,4 +1,4 @@
-"""The same loader under Accelerate, on two CPU processes.
+"""The same loader under Accelerate, on two CPU processes. Run it again with more epochs, and it resumes.
 
 torchrun --nproc-per-node 2 examples/train_accelerate.py
 """
@@ -7,7 +7,7 @@ import torch
 from accelerate import Accelerator
 from toy import BUCKETS, Denoiser, arguments, record, sample_videos
 
-from clipfeed import VideoLoader
+from clipfeed import VideoLoader, for_accelerate
 
 args = arguments("accelerate")
 accelerator = Accelerator(cpu=True)
@@ -15,20 +15,17 @@ accelerator = Accelerator(cpu=True)
 loader = VideoLoader(args.data or sample_videos(args.output), **BUCKETS, layout="CTHW", dtype=torch.float32)
 model = Denoiser()
 optimizer = torch.optim.Adam(model.parameters(), lr=1e-2)
+model, optimizer, loader = accelerator.prepare(model, optimizer, for_accelerate(loader, accelerator))
+if (args.output / "checkpoint").exists():
+    accelerator.load_state(args.output / "checkpoint")
 
-# The loader already gives each rank its share, and `prepare` hands it back as it is.
-model, optimizer, loader = accelerator.prepare(model, optimizer, loader)
-accelerator.register_for_checkpointing(loader)  # for `save_state` and `load_state`
-
-step = 0
-for epoch in range(args.epochs):
-    for batch in loader:
-        loss = model(batch["video"].to(accelerator.device)).mean()
+for epoch in range(loader.epoch, args.epochs):
+    for step, batch in enumerate(loader, epoch * len(loader) + 1):
+        loss = model(batch["video"]).mean()
         optimizer.zero_grad()
         accelerator.backward(loss)
         optimizer.step()
-        step += 1
-        record(args.output, accelerator.process_index, loader.epoch, step, batch, loss)
+        record(args.output, accelerator.process_index, epoch, step, batch, loss)
     accelerator.print(f"epoch {epoch}: loss {loss.item():.4f}")
 
 accelerator.save_state(args.output / "checkpoint")

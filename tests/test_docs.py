@@ -23,6 +23,7 @@ from click.testing import CliRunner
 
 from clipfeed.cli import main
 from tests.index.common import write_tar
+from tests.integrations.runs import forget_accelerate
 from tests.launch import run
 from tests.media import write_image, write_video
 from tests.robots import write_episodes
@@ -137,6 +138,7 @@ def test_the_snippets_run(page, files, tmp_path, monkeypatch, capsys):
     module = types.ModuleType("snippets")
     monkeypatch.setitem(sys.modules, module.__name__, module)
     with ExitStack() as stack:
+        stack.callback(forget_accelerate)
         for scheme, serve in {"s3://": serve_bucket, "hf://": serve_hub}.items():
             if scheme in code:
                 stack.enter_context(serve(Path.cwd()))

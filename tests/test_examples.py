@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from clipfeed import Dataset
 from tests.launch import run, start
 from tests.media import write_image, write_video
 
@@ -97,7 +98,7 @@ def test_a_run_killed_on_two_ranks_finishes_its_epoch_on_three(tmp_path):
 def test_accelerate_does_not_shard_again(tmp_path):
     run(EXAMPLES / "train_accelerate.py", "--output", tmp_path, ranks=2)
     check_two_epochs(take_logs(tmp_path), VIDEOS, ranks=2)
-    assert torch.load(tmp_path / "checkpoint/custom_checkpoint_0.pkl")["epoch"] == 2
+    assert torch.load(tmp_path / "checkpoint/dl_state_dict.bin")["epoch"] == 2
 
 
 @distributed
@@ -108,6 +109,12 @@ def test_lightning_does_not_shard_again(tmp_path):
     (checkpoint,) = (tmp_path / "checkpoints").iterdir()
     (state,) = torch.load(checkpoint)["loops"]["fit_loop"]["state_dict"]["combined_loader"]
     assert (state["epoch"], state["segments"]) == (1, [[2, len(logs[0]) // 2]])
+
+
+def test_the_trainer_trains_and_evaluates(tmp_path):
+    assert run(EXAMPLES / "train_trainer.py", "--output", tmp_path).count("'eval_loss'") == 2
+    training, _ = Dataset(tmp_path / "videos").split(0.2)
+    check_two_epochs(take_logs(tmp_path), [row.key for row in training], ranks=1)
 
 
 def test_latents_train_with_their_embeddings(tmp_path):

@@ -26,6 +26,13 @@ def seen(batch, optimizer):
     return [keys, batch["frame_indices"].tolist(), round(optimizer.param_groups[0]["lr"], 9)]
 
 
+def forget_accelerate():
+    """Its state is the whole process's."""
+    if state := sys.modules.get("accelerate.state"):
+        state.GradientState._reset_state()
+        state.AcceleratorState._reset_state(reset_partial_state=True)
+
+
 def stops_of(length):
     """In steps: in mid-epoch, on an epoch's last step, and twice over."""
     return [[], [length + 1], [length], [length, length + 2], [1, 2 * length]]

@@ -101,7 +101,7 @@ def test_diffusion_pipes_size_buckets_listed_captions_and_red_masks():
     Path("videos/captions.json").write_text(json.dumps({"a.mp4": ["one", "two"]}))
     Image.new("RGBA", (128, 96), (51, 200, 200, 0)).save("masks/a.png")
     text = (
-        "size_buckets = [[64, 32, 1], [64, 48, 5], [32, 64, 9], [64, 48, 33]]"
+        "size_buckets = [[64, 32, 1], [64, 48, 5], [32, 64, 9], [32, 96, 33]]"
         + DIRECTORY
         + "mask_path = 'masks'"
     )

@@ -83,11 +83,9 @@ def test_metrics_have_each_clip_once(on_two_ranks, data):
 @pytest.fixture
 def accelerator():
     from accelerate import Accelerator
-    from accelerate.state import AcceleratorState, GradientState
 
     yield Accelerator(cpu=True)
-    GradientState._reset_state()
-    AcceleratorState._reset_state(reset_partial_state=True)
+    runs.forget_accelerate()
 
 
 def test_what_cannot_be_right_says_what_to_write(data, accelerator):

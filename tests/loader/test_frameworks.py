@@ -87,6 +87,20 @@ def test_lightning_resumes_from_its_own_checkpoint(data, tmp_path, stop):
     assert trained == plain(loader) + plain(loader)
 
 
+@pytest.mark.parametrize("workers", [None, 0, 2])
+def test_lightning_resumes_from_the_checkpoint_that_it_writes_after_an_epoch(data, tmp_path, workers):
+    def make():
+        loader = loader_of(data)
+        parts = {"batch_sampler": loader.batch_sampler, "collate_fn": loader.collate_fn}
+        return loader if workers is None else DataLoader(loader.dataset, **parts, num_workers=workers)
+
+    loader, trained, checkpoint = loader_of(data), [], None
+    for epochs in (1, 2, 4):
+        trained += fit(make(), tmp_path / str(epochs), checkpoint, max_epochs=epochs)
+        (checkpoint,) = (tmp_path / f"{epochs}/checkpoints").iterdir()
+    assert trained == [batch for _ in range(4) for batch in plain(loader)]
+
+
 def test_lightning_trains_on_all_of_each_epoch_that_draws_its_buckets(data, tmp_path):
     loader, other = (loader_of(data, bucket_weights=[1] * 6) for _ in range(2))
     assert fit(loader, tmp_path, max_epochs=5) == [batch for _ in range(5) for batch in plain(other)]

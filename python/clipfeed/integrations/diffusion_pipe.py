@@ -86,6 +86,9 @@ class _Rules:
             raise ValueError("each of size_buckets must be [width, height, frames]")
         self._shapes.sort(key=lambda shape: -shape[2])
         if self._shapes:
+            self._aspects = _rounded(
+                "size_buckets", [shape[:2] for shape in self._shapes], lambda a, b: a / b
+            )
             return
         self._sides = _rounded("resolutions", given["resolutions"], lambda a, b: math.sqrt(a * b))
         self._lengths = sorted({1, *(whole_number("frame_buckets", x) for x in given["frame_buckets"])})
@@ -163,8 +166,9 @@ class _Rules:
             return length <= count and (length > 1 or count == 1)
 
         if self._shapes:
-            fitting = [shape for shape in self._shapes if suits(shape[2])]
-            shapes: list[Any] = sorted(fitting, key=lambda shape: distance(shape[0] / shape[1]))[:1]
+            # The trainer pairs its sorted aspects with the buckets by their places, not by their shapes.
+            paired = sorted(zip(self._aspects, self._shapes, strict=False), key=lambda x: distance(x[0]))
+            shapes: list[Any] = [shape for _, shape in paired if suits(shape[2])][:1]
         else:
             aspect, longest = min(self._aspects, key=distance), [x for x in self._lengths if suits(x)][-1:]
             widths = [(math.sqrt(side**2 * aspect), side**2) for side in self._sides]
