@@ -203,9 +203,9 @@ def test_shards_and_their_members_overlap(tmp_path, clip, monkeypatch):
     assert [row.key for row in index] == [f"{i}.tar/{j}.mp4" for i in range(2) for j in range(4)]
 
 
-@pytest.mark.parametrize("refused", ["/tree/main/many", "/resolve/main/many"])
+@pytest.mark.parametrize("refused", ["/tree/", "/resolve/"])
 def test_the_hubs_refusal_stops_the_build(many, refused):
     with serve_hub(many) as hub:
-        hub.intercept = lambda request: (401, {}, b"") if refused in request.path else None
+        hub.intercept = lambda x: (401, {}, b"") if refused in x.path and "/many" in x.path else None
         with pytest.raises(StorageError, match=r"\.mp4: .*401.*token"):
             build(f"{hub.url}/m.csv")

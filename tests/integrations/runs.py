@@ -133,8 +133,8 @@ def with_lightning(data, folder, stop, resume, workers=None):
         parts = {"batch_sampler": loader.batch_sampler, "collate_fn": loader.collate_fn}
         given = DataLoader(loader.dataset, **parts, num_workers=workers)
     trainer = lightning.Trainer(
-        accelerator="cpu", devices=ranks, strategy="ddp" if ranks > 1 else "auto", max_epochs=EPOCHS, logger=False,
-        enable_checkpointing=False, enable_progress_bar=False, enable_model_summary=False,
+        accelerator="cpu", devices=ranks, strategy="ddp" if ranks > 1 else "auto", max_epochs=EPOCHS,
+        logger=False, enable_checkpointing=False, enable_progress_bar=False, enable_model_summary=False,
         use_distributed_sampler=False,
     )  # fmt: skip
     with contextlib.suppress(Stopped):

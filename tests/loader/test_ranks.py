@@ -42,6 +42,12 @@ given = VideoLoader([data, fewer][rank], sizes=[(8, 8)], rank=rank, world_size=2
 given.load_state_dict(given.state_dict())
 seen["given"], seen["collectives"] = len(keys(given)), count() - before
 
+first, second = (VideoLoader(data, sizes=[(8, 8)], batch_size=1, seed=9, timeout=20) for _ in range(2))
+for _ in itertools.islice(first, 3):
+    dist.barrier()
+seen["twins"] = keys(second)
+keys(first)
+
 if rank:  # as under Accelerate's main_process_first()
     dist.barrier()
 in_turn = VideoLoader(data, sizes=[(8, 8)], batch_size=1, timeout=3)
@@ -109,7 +115,7 @@ def test_the_check_runs_no_collective_and_none_at_all_when_the_ranks_are_given(r
         assert seen["given"] > 0 and (seen["agreeing"], seen["collectives"]) == (None, 0)
 
 
-@pytest.mark.parametrize("case", ["in turn", "after previews"])
+@pytest.mark.parametrize("case", ["in turn", "after previews", "twins"])
 def test_rank_0_may_build_loaders_and_look_at_them_first(ranks, case):
     keys = ranks[0][case] + ranks[1][case]
     assert len(keys) == len(set(keys)) == 14

@@ -32,26 +32,30 @@ _AHEAD = (
 _ALWAYS_CHECKED = 64  # steps, after which the store is asked ever more seldom
 
 _made = itertools.count()
-# By process group and by the digest of a plan. There is one for each, however many loaders have that plan,
-# since the ranks do not learn at the same moment that a meeting is over.
-_of_plans: WeakKeyDictionary[Any, dict[str, Meeting]] = WeakKeyDictionary()
+# By process group and by the digest of a plan, the meeting that lasts until a pass of that plan is finished.
+# That happens at one place in each rank's program, while they learn of each other at different times.
+_open: WeakKeyDictionary[Any, dict[str, Meeting]] = WeakKeyDictionary()
 
 
 class Agreement:
     def __init__(self, description: dict[str, Any], options: RunOptions) -> None:
         self.description = json.loads(json.dumps(description | {"replicas": options.replicas}))
+        self._digest = hashlib.sha256(json.dumps(self.description, sort_keys=True).encode()).hexdigest()
         self._timeout = options.timeout
         self._number = next(_made) if options.rank is None else None
         self._meetings: tuple[Meeting, Meeting] | None = None
         self._store: Any = None  # of the ranks that have agreed
+        self._has_finished = False  # a pass
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_meetings": None, "_store": None}
+        return vars(self) | {"_meetings": None, "_store": None, "_has_finished": False}
 
     def beside(self, run: EpochRun, batches: Iterable[T]) -> Iterator[T]:
         if self._number is None or not process_group():
             yield from batches
             return
+        if not self._has_finished:
+            self._join()
         moved_on = Meeting(f"epoch {run.origin.epoch}") if run.left_after else None
         left, told = f"left epoch {run.origin.epoch - 1}", False
         try:
@@ -70,18 +74,29 @@ class Agreement:
                 with suppress(RuntimeError):  # the store may have gone with its rank
                     self._store.set(left, "")
         wait_until(self._compare, self._timeout, self._absence)
+        self._finish()
         if moved_on:
             moved_on.wait(self._timeout, _AHEAD)
+
+    def _join(self) -> None:
+        known = _open.setdefault(dist.group.WORLD, {})
+        if self._digest not in known:
+            known[self._digest] = Meeting(f"plan {self._digest}")
+        nth = self._meetings[1] if self._meetings else Meeting(f"loader {self._number}", self.description)
+        self._meetings, self._store = (known[self._digest], nth), None
+
+    def _finish(self) -> None:
+        assert self._meetings
+        known = _open.get(dist.group.WORLD, {}) if process_group() else {}
+        self._has_finished = True
+        if known.get(self._digest) is self._meetings[0]:
+            del known[self._digest]
 
     def _compare(self) -> bool:
         """Whether the ranks have agreed. It does not wait."""
         if self._store is not None:
             return True
-        digest = hashlib.sha256(json.dumps(self.description, sort_keys=True).encode()).hexdigest()
-        if not self._meetings:
-            known = _of_plans.setdefault(dist.group.WORLD, {})
-            known[digest] = known.get(digest) or Meeting(f"plan {digest}")
-            self._meetings = known[digest], Meeting(f"loader {self._number}", self.description)
+        assert self._meetings
         same, nth = self._meetings
         nth.has_met()
         if same.has_met():
