@@ -11,11 +11,12 @@ from sample_clips import write_clip
 BUCKETS = {"sizes": [(48, 32), (32, 48)], "frames": [5, 9], "max_tokens": 40}
 
 
-def arguments(name):
+def arguments(name, **counts):
     parser = argparse.ArgumentParser()
     parser.add_argument("data", nargs="?", help="your dataset; without it, sample data is written")
     parser.add_argument("--output", type=Path, default=Path("build/examples", name))
-    parser.add_argument("--epochs", type=int, default=2)
+    for flag, default in ({"epochs": 2} | counts).items():
+        parser.add_argument(f"--{flag}", type=int, default=default)
     args = parser.parse_args()
     args.output.mkdir(parents=True, exist_ok=True)
     return args

@@ -96,3 +96,11 @@ def decode_all(source):
     with av.open(io.BytesIO(source) if isinstance(source, bytes) else str(source)) as container:
         frames = [np.rot90(to_rgb(frame), round(frame.rotation / 90)) for frame in container.decode(video=0)]
     return torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)
+
+
+def spoil(path):
+    """Its header stays sound, so only decoding finds out."""
+    data = bytearray(path.read_bytes())
+    start, stop = data.index(b"mdat") + 4, data.index(b"moov") - 4
+    data[start:stop] = b"\xff" * (stop - start)
+    path.write_bytes(data)

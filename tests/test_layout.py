@@ -14,7 +14,7 @@ import clipfeed
 
 LAYERS = [
     "cli", "compat", "integrations", "cache", "loader", "dataset", "streams", "plan", "index",
-    "sources", "records", "media", "formats", "storage",
+    "sources", "records", "media", "formats", "executors", "storage",
     "collate", "buffers", "options", "arguments", "distributed", "daemons", "literals", "properties",
     "system", "errors", "secrets", "_native",
 ]  # fmt: skip
@@ -26,7 +26,7 @@ RELEASED = """
     get_norm_dist_lengths get_unif_dist_lengths my_collate_fn probe read_clip sample_tokens
     select_video_extract write_dataset_to_file
 """
-ADDED = ["Audio", "Dataset", "LatentCache", "Stream", "TrainerMixin", "for_accelerate"]
+ADDED = ["Audio", "Dataset", "LatentCache", "RayExecutor", "Stream", "TrainerMixin", "for_accelerate"]
 
 
 def imported_layers(code, package):

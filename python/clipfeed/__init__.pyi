@@ -22,6 +22,7 @@ from .errors import VideoError as VideoError
 from .index.api import build_index as build_index
 from .index.index import Index as Index
 from .integrations.accelerate import for_accelerate as for_accelerate
+from .integrations.ray.executor import RayExecutor as RayExecutor
 from .integrations.transformers import TrainerMixin as TrainerMixin
 from .loader.loader import VideoLoader as VideoLoader
 from .media.clip import read_clip as read_clip

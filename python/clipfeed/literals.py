@@ -1,4 +1,4 @@
-"""Values as JSON or Python spell them, as in a CSV's cells. Unlike `ast`, this parser is thread-safe."""
+"""Values as JSON, Python or TOML spell them. Unlike `ast`, these parsers are thread-safe."""
 
 import json
 import re
@@ -6,6 +6,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+parse_toml = tomllib.loads
 
 #: In a syntax that Arrow's regular expressions share.
 STRING = r"""'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*\""""

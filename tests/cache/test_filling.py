@@ -13,7 +13,7 @@ from clipfeed.cli import main
 from tests.cache.common import flip, stored
 from tests.cache.encoders import RANDOM, cache_of, check_against, embed, fill, keep, loader_of
 from tests.launch import run, start
-from tests.media import write_video
+from tests.media import spoil, write_video
 from tests.servers import serve_bucket, serve_http
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
@@ -141,14 +141,6 @@ def test_a_damaged_entry_never_trains_and_is_encoded_again(data, folder, kind, c
     check_against(cache, loader_of(data))
     place.pack.write_bytes(b"cut")
     assert sum(fill(cache_of(folder, data))) == 5
-
-
-def spoil(path):
-    """Its header stays sound, so only decoding finds out."""
-    data = bytearray(path.read_bytes())
-    start, stop = data.index(b"mdat") + 4, data.index(b"moov") - 4
-    data[start:stop] = b"\xff" * (stop - start)
-    path.write_bytes(data)
 
 
 @pytest.mark.filterwarnings("ignore:a sample was replaced")

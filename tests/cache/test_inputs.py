@@ -14,9 +14,9 @@ import torch
 from clipfeed import ClipfeedError, Dataset, LatentCache, build_index
 from tests.cache import seams
 from tests.cache.encoders import RANDOM, cache_of, check_against, fill, keep, loader_of, videos
-from tests.cache.test_filling import spoil
 from tests.index.common import write_tar
 from tests.launch import run
+from tests.media import spoil
 from tests.releases.write import y4m
 from tests.servers import serve_http, serve_s3
 

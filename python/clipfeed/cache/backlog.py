@@ -1,7 +1,8 @@
-"""The missing clips as steps for the loader's read-ahead."""
+"""The missing clips as steps, for the loader's read-ahead or for an executor."""
 
 import copy
-from collections.abc import Generator
+from collections import deque
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -12,30 +13,24 @@ import torch
 from clipfeed.cache.identity import Numbers
 from clipfeed.cache.inputs import Watch
 from clipfeed.cache.inventory import Inventory
+from clipfeed.cache.steps import ClipEncoder, Encoded, Group
 from clipfeed.cache.workload import Clips
 from clipfeed.collate import Batch
 from clipfeed.distributed.group import RankGroup
-from clipfeed.errors import ClipfeedError
+from clipfeed.executors.workers import Workers
 from clipfeed.loader.device import slot_bytes
+from clipfeed.loader.executor import check_same_file
 from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.feed import DecodingFeed
 from clipfeed.loader.pipeline import Pipeline
 from clipfeed.loader.read_ahead import ReadAhead
+from clipfeed.loader.spec import ClipSpec
 from clipfeed.loader.spec_maker import SpecMaker
-from clipfeed.plan.schedule import ClipRequest
+from clipfeed.plan.schedule import ClipRequest, video_reads
 
 _MOST_WINDOWS = 16  # for one pass of a decoder
 _STAND_INS = 8
 _CLIPS_PER_WORKER = 16  # neighbouring files tend to be slow together
-
-
-class Decoded(NamedTuple):
-    batch: Batch  #: as the loader gives it, without the bad clips
-    stored: dict[str, torch.Tensor]  #: what only decoding tells of the windows
-    slots: list[int]  #: of the inventory
-    labels: list[str]
-    texts: list[str]
-    failures: dict[int, str]  #: by slot
 
 
 class _Step(NamedTuple):
@@ -90,27 +85,53 @@ class Backlog:
             for dataset, variant, sample, window, bucket, text in zip(*columns, texts, strict=True)
         ]
 
-    def decode(self, watch: Watch, workers: int) -> Generator[Decoded, None, None]:
-        sources = [
-            _for_filling(source, identity.keeps_times, watch)
-            for source, identity in zip(self._pipeline.sources, self._workload.identities, strict=True)
-        ]
-        stats = LoaderStats()
-        ahead = ReadAhead(
-            partial(
-                DecodingFeed,
-                sources,
-                self._pipeline.options.executor,
-                stats,
-                clips_per_worker=_CLIPS_PER_WORKER,
-            ),
-            workers,
-            stats,
+    def encode_here(self, encoder: ClipEncoder, threads: int) -> Generator[Encoded, None, None]:
+        sources, stats = self._sources(encoder.watch), LoaderStats()
+        feed = partial(
+            DecodingFeed, sources, self._pipeline.workers, stats, clips_per_worker=_CLIPS_PER_WORKER
         )
+        ahead = ReadAhead(feed, threads, stats)
         try:
-            yield from map(self._good_part, self.steps, ahead.batches(self))
+            for step, (batch, failures) in zip(self.steps, ahead.batches(self), strict=True):
+                yield encoder.encode(*self._good_part(step, batch, failures))
         finally:
             ahead.stop()
+
+    def encode_there(
+        self, encoder: ClipEncoder, workers: Workers, at_once: int
+    ) -> Generator[Encoded, None, None]:
+        """Only the entries come back, which are far smaller than the pixels."""
+        sources, sent = self._sources(encoder.watch), deque[tuple[SpecMaker, Group]]()
+
+        def groups() -> Iterator[Group]:
+            step = 0
+            while step < len(self._steps):
+                source = sources[self._clips.datasets[self._steps[step].slots[0]]]
+                sent.append((source, self._group(encoder, source, self.group(step))))
+                yield sent[-1][1]
+                step = self._steps[step].end
+
+        given = {"encoder": encoder.encoder.given, "transform": encoder.transform}
+        for encoded, errors in workers.map(Group.encode, groups(), at_once, given):
+            source, group = sent.popleft()
+            for slot, error in errors.items():
+                spec = next(video[slot] for video in group.videos if slot in video)
+                check_same_file(source, [spec], group.shapes, error)
+                if source.options.on_error == "raise":
+                    raise error
+            yield from encoded
+
+    def _sources(self, watch: Watch) -> list[SpecMaker]:
+        pairs = zip(self._pipeline.sources, self._workload.identities, strict=True)
+        return [_for_filling(source, identity.keeps_times, watch) for source, identity in pairs]
+
+    def _group(self, encoder: ClipEncoder, source: SpecMaker, steps: list[int]) -> Group:
+        requests, slots = list(map(self.batch, steps)), [self._steps[step].slots.tolist() for step in steps]
+        videos = [
+            dict(zip((slots[i][at] for i, at in places), source.specs(own), strict=True))
+            for places, own in video_reads(requests, source.tiled)
+        ]
+        return Group(encoder, source.pickled_reader, source.own_shapes(requests[0][0]), slots, videos)
 
     def _by_sound(self, rows: Numbers) -> list[Numbers]:
         """Apart by the length of their sound, since padding would make an entry depend on its batch."""
@@ -140,32 +161,20 @@ class Backlog:
             end = len(self._steps) + count
             self._steps += [_Step(taken[first::count], end, stand_ins) for first in range(count)]
 
-    def _good_part(self, step: int, read: tuple[Batch, dict[str, str]]) -> Decoded:
+    def _good_part(
+        self, step: int, batch: Batch, failures: dict[str, str]
+    ) -> tuple[Batch, dict[int, ClipSpec], dict[int, str]]:
         """The loader has put stand-ins in the places of bad clips, which are taken out here."""
-        (batch, failures), requests, rows = read, self.batch(step), self._steps[step].slots.tolist()
-        view, _, source = self._workload.parts[requests[0].dataset]
-        records, bad = [view.record(request.sample) for request in requests], batch["repeat"].tolist()
-        good = [slot for slot in range(len(rows)) if not bad[slot]]
+        requests, slots, bad = self.batch(step), self._steps[step].slots.tolist(), batch["repeat"].tolist()
+        source = self._pipeline.sources[requests[0].dataset]
+        specs = [source.specs([request])[0] for request in requests]
+        good = [i for i in range(len(slots)) if not bad[i]]
         if any(bad):
             batch = {
                 name: x[good] if torch.is_tensor(x) else [x[i] for i in good] for name, x in batch.items()
             }
-        texts = [source.caption(requests[slot], records[slot]) for slot in good]
-        if source.options.transform:
-            _refuse_edits(batch, source, [requests[slot].sample for slot in good], texts)
-        stored_names = ("frame_indices", "times", *source.columns.of_window)
-        stored = {name: x for name in stored_names if torch.is_tensor(x := batch.get(name))}
-        if "times" not in source.options.columns and not source.options.transform:
-            del batch["times"]
-        reasons = {rows[slot]: failures[records[slot].key] for slot in range(len(rows)) if bad[slot]}
-        return Decoded(
-            batch,
-            stored,
-            [rows[slot] for slot in good],
-            [records[slot].key for slot in good],
-            texts,
-            reasons,
-        )
+        reasons = {slots[i]: failures[specs[i].records[0].key] for i in range(len(slots)) if bad[i]}
+        return batch, {slots[i]: specs[i] for i in good}, reasons
 
 
 def _for_filling(source: SpecMaker, keeps_times: bool, watch: Watch) -> SpecMaker:
@@ -175,23 +184,6 @@ def _for_filling(source: SpecMaker, keeps_times: bool, watch: Watch) -> SpecMake
     if options.transform:
         options = replace(options, transform=watch.transform(options.transform))
     return SpecMaker(source.view, stream, options, columns, is_filling=True)
-
-
-def _refuse_edits(batch: Batch, source: SpecMaker, samples: list[int], texts: list[str]) -> None:
-    """A cache's batches take their captions, keys and columns from the index."""
-    for i, (sample, text) in enumerate(zip(samples, texts, strict=True)):
-        record = source.view.record(sample)
-        given = {"text": text, "key": record.key} | source.columns.of(sample, record)
-        for name, value in given.items():
-            if (
-                name in batch
-                and name not in ("times", *source.columns.of_window)
-                and (torch.is_tensor(batch[name]) or batch[name][i] != value)
-            ):
-                raise ClipfeedError(
-                    f"the transform edits `{name}` of {record.key}, but a cache's batches take it from the "
-                    "index. Edit the data, or make a tensor of another name and have the encoder return it"
-                )
 
 
 def _spread(samples: Numbers) -> list[int]:

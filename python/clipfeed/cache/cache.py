@@ -2,19 +2,21 @@
 
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Literal, NamedTuple
 
 import numpy as np
-import torch
 
 from clipfeed.arguments import check_choice, switch, whole_number
 from clipfeed.cache import upkeep
 from clipfeed.cache.batches import Batches
 from clipfeed.cache.contents import Contents
+from clipfeed.cache.encoder import Encoder
 from clipfeed.cache.encoding import Encoding
 from clipfeed.cache.entries import key_list
 from clipfeed.cache.feed import CacheFeed
@@ -23,16 +25,18 @@ from clipfeed.cache.filling import storing
 from clipfeed.cache.folder import Folder
 from clipfeed.cache.inputs import Watch
 from clipfeed.cache.inventory import Inventory
-from clipfeed.cache.keys import Keys, caption_keys
+from clipfeed.cache.keys import Keys
 from clipfeed.cache.notes import Notebook, note
-from clipfeed.cache.outputs import Tensors, caption_entries
+from clipfeed.cache.outputs import Tensors
 from clipfeed.cache.packs import LONGEST_ENCODER
 from clipfeed.cache.salts import Salts
+from clipfeed.cache.steps import ClipEncoder, encode_texts
 from clipfeed.cache.workload import Workload
 from clipfeed.cache.writer import Writer
 from clipfeed.collate import Batch
 from clipfeed.distributed.group import RankGroup, rank_group
 from clipfeed.errors import ClipfeedError
+from clipfeed.executors.workers import Workers, check_executor
 from clipfeed.loader.loader import VideoLoader
 from clipfeed.loader.resumable import Resumable
 from clipfeed.plan.models import model_named
@@ -89,20 +93,27 @@ class LatentCache(Resumable):
         """How many `clips` and `captions` are still to encode. It hashes new files, and decodes nothing."""
         return Missing(*map(len, self._look().missing.values()))
 
-    def encode_clips(self, fn: Callable[[Batch], Tensors], *, encoder: str) -> int:
+    def encode_clips(
+        self, fn: Callable[[Batch], Tensors] | type, *, encoder: str, executor: Executor | None = None
+    ) -> int:
         """Encode the missing clips, and say how many this rank did. Every rank must call it.
 
         Args:
             fn: From a batch of the loader to a dict of tensors, batch first. It runs without gradients.
+                A class is instantiated first, once in each process that has work.
             encoder: A name for what `fn` computes. A cache holds the clips of only one.
+            executor: Hash, decode, transform and encode there. Only the results come back.
         """
+        options, workers = self._pipeline.options, _workers_of(executor)
+        replace(options, executor=executor)  # which checks it against the device
         with self._filling("clips", encoder) as groups:
-            salts = self._hashed(groups[0])
-            watch = Watch(self._pipeline.options.columns, salts.transform.strings)
-            encoding = Encoding(self._pipeline, fn, encoder, self._taken("captions"), watch)
+            salts = self._hashed(groups[0], workers)
+            watch = Watch(options.columns, salts.transform.strings)
+            own = ClipEncoder(Encoder(fn), watch, self._taken("captions"), options.transform, options.columns)
+            encoding = Encoding(self._pipeline, own, encoder, workers)
             try:
                 for group in groups:
-                    for inventory in self._passes(group):
+                    for inventory in self._passes(group, workers):
                         self._note_buckets(group)
                         encoding.run(inventory, group)
             finally:
@@ -110,14 +121,22 @@ class LatentCache(Resumable):
             encoding.report()
         return encoding.count
 
-    def encode_captions(self, fn: Callable[[list[str]], Sequence[Tensors]], *, encoder: str) -> int:
+    def encode_captions(
+        self,
+        fn: Callable[[list[str]], Sequence[Tensors]] | type,
+        *,
+        encoder: str,
+        executor: Executor | None = None,
+    ) -> int:
         """Encode the missing captions, and say how many this rank did. Every rank must call it.
 
         Args:
             fn: From up to 16 texts to a dict of unpadded tensors for each. It runs without gradients.
+                A class is instantiated first, once in each process that has work.
             encoder: A name for what `fn` computes. A cache holds the captions of only one.
+            executor: Encode there.
         """
-        count = 0
+        count, own, workers = 0, Encoder(fn), _workers_of(executor)
         with self._filling("captions", encoder) as groups:
             for group in groups:
                 self._contents = Contents(self._folder, group.from_first(self._folder.listing))
@@ -128,10 +147,14 @@ class LatentCache(Resumable):
                 texts = sorted(
                     self._workload.texts_at(group.share(missing, missing).tolist()), key=len, reverse=True
                 )
+                batches = (texts[i : i + _CAPTIONS_AT_ONCE] for i in range(0, len(texts), _CAPTIONS_AT_ONCE))
+                encode = partial(encode_texts, own, taken)
+                encoded = (
+                    workers.map(encode, batches, given={"encoder": fn}) if workers else map(encode, batches)
+                )
                 with storing(self._folder, "captions", encoder, group, len(texts), len(missing)) as store:
-                    for first in range(0, len(texts), _CAPTIONS_AT_ONCE):
-                        some = texts[first : first + _CAPTIONS_AT_ONCE]
-                        store(caption_entries(fn(list(some)), key_list(caption_keys(some)), some, taken))
+                    for entries in encoded:
+                        store(entries)
                 count += len(texts)
         return count
 
@@ -199,7 +222,7 @@ class LatentCache(Resumable):
             self._contents = Contents(self._folder, listing, self._contents)
         self._notebook.read(self._contents)
 
-    def _hashed(self, group: RankGroup) -> Salts:
+    def _hashed(self, group: RankGroup, workers: Workers | None = None) -> Salts:
         """Looks at the files and the transform as they are now. An empty cache needs no hashes."""
         self._salts = salts = self._salts or Salts(
             self._workload, Files(self._notebook, self._read_folder), self._notebook
@@ -207,11 +230,11 @@ class LatentCache(Resumable):
         salts.look_at_transform()
         self._read_folder()
         if group.from_first(lambda: len(self._contents.clips) + len(self._contents.verdicts)):
-            salts.files.update(group)
+            salts.files.update(group, workers)
         self._inventory = None
         return salts
 
-    def _passes(self, group: RankGroup) -> Iterator[Inventory]:
+    def _passes(self, group: RankGroup, workers: Workers | None) -> Iterator[Inventory]:
         """Rows with the same clip share an entry, until a pass shows that the function tells them apart."""
         inventory = self._inventory_for(group)
         if group.from_first(lambda: len(inventory.missing["clips"])):
@@ -219,7 +242,7 @@ class LatentCache(Resumable):
         elif not group.from_first(lambda: len(inventory.doubted) and self._folder.is_writable()):
             return
         wanted = inventory.rows[np.append(inventory.missing["clips"], inventory.doubted)]
-        inventory.salts.files.update(group, inventory.salts.files_of(wanted))
+        inventory.salts.files.update(group, workers, inventory.salts.files_of(wanted))
         reads = None
         while (inventory := self._inventory_for(group)).reads != reads:
             reads = inventory.reads
@@ -240,10 +263,7 @@ class LatentCache(Resumable):
         if not isinstance(encoder, str) or not 0 < len(encoder) <= LONGEST_ENCODER:
             raise ValueError(f"encoder must be a name of up to {LONGEST_ENCODER} characters, not {encoder!r}")
         options = self._pipeline.options
-        with (
-            rank_group(f"encode_{kind}", options.rank, options.world_size, options.timeout) as group,
-            torch.no_grad(),
-        ):
+        with rank_group(f"encode_{kind}", options.rank, options.world_size, options.timeout) as group:
             self._folder.check_encoder(kind, encoder)
             yield [group, RankGroup()] if group.helps_others else [group]
         if group.agrees and group.size > 1 and (count := self._count_missing(kind)):
@@ -278,3 +298,7 @@ class LatentCache(Resumable):
             *of_packs,
             *self._pipeline.options.columns,
         }
+
+
+def _workers_of(executor: Executor | None) -> Workers | None:
+    return None if executor is None else Workers(check_executor("executor", executor))

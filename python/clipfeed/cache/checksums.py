@@ -1,16 +1,44 @@
 """What a sample's bytes are."""
 
 import hashlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from clipfeed.cache.keys import number_for
+from clipfeed.errors import ClipfeedError, StorageError
+from clipfeed.executors.workers import Workers, cannot_see
 from clipfeed.formats.blob import Blob
 from clipfeed.formats.frames import FrameFiles
+from clipfeed.storage.faults import is_lasting
 from clipfeed.storage.retry import retrying
 from clipfeed.storage.stores import store_for
 from clipfeed.storage.urls import redact
 
 _PART_BYTES = 8 << 20  # in which AWS's tools upload
+
+
+Job = tuple[Blob, Collection[int]]  #: the arguments of `checksum_of`
+
+
+def try_checksum(job: Job) -> int | str:
+    """Or why the file has none. A fault that may pass is raised."""
+    try:
+        return checksum_of(*job)
+    except ClipfeedError as error:
+        if isinstance(error, StorageError) and not is_lasting(error.__cause__):
+            raise
+        return str(error)
+
+
+def checksums_there(workers: Workers, jobs: Iterable[Job]) -> Iterator[int | str]:
+    for chunk, outcomes in workers.map_chunks(_try_all, jobs):
+        for job, outcome in zip(chunk, outcomes, strict=True):
+            if isinstance(outcome, str) and not isinstance(try_checksum(job), str):
+                raise cannot_see(outcome)
+            yield outcome
+
+
+def _try_all(jobs: list[Job]) -> list[int | str]:
+    return list(map(try_checksum, jobs))
 
 
 def checksum_of(blob: Blob, alike: Collection[int]) -> int:

@@ -2,23 +2,21 @@
 
 import errno
 import os
-from collections.abc import Callable, Collection
 from contextlib import closing
 
 import numpy as np
 
-from clipfeed.cache.backlog import Backlog, Decoded
+from clipfeed.cache.backlog import Backlog
 from clipfeed.cache.entries import CacheEntry, key_list
 from clipfeed.cache.filling import storing
 from clipfeed.cache.identity import Numbers
-from clipfeed.cache.inputs import Watch
 from clipfeed.cache.inventory import Inventory
 from clipfeed.cache.notes import note
-from clipfeed.cache.outputs import Tensors, clip_entries
+from clipfeed.cache.steps import ClipEncoder, Encoded
 from clipfeed.cache.writer import Writer
-from clipfeed.collate import Batch
 from clipfeed.distributed.group import RankGroup
 from clipfeed.errors import ChangedFileError, warn
+from clipfeed.executors.workers import Workers
 from clipfeed.loader.faults import FAILURES_ALWAYS_ALLOWED, too_many_failures
 from clipfeed.loader.pipeline import Pipeline
 
@@ -26,21 +24,8 @@ _DECODER_BYTES_PER_PIXEL = 64  # generously
 
 
 class Encoding:
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        fn: Callable[[Batch], Tensors],
-        encoder: str,
-        taken: Collection[str],
-        watch: Watch,
-    ) -> None:
-        self._pipeline, self._fn, self._encoder, self._taken, self._watch = (
-            pipeline,
-            fn,
-            encoder,
-            taken,
-            watch,
-        )
+    def __init__(self, pipeline: Pipeline, encoder: ClipEncoder, name: str, workers: Workers | None) -> None:
+        self._pipeline, self._encoder, self._name, self._workers = pipeline, encoder, name, workers
         self.count = 0
         self._failures: dict[str, str] = {}  # by sample
         self._verdicts: list[str] = []
@@ -48,12 +33,15 @@ class Encoding:
 
     def run(self, inventory: Inventory, group: RankGroup) -> None:
         """A clip that fails is tried again with no other decoder running, as it may have lacked memory."""
-        failed = self._encode(inventory, inventory.missing["clips"], group, self._pipeline.num_workers)
+        failed = self._encode(inventory, inventory.missing["clips"], group, alone=False)
         doubted = self._unchanged(
             inventory, group.share(inventory.doubted, inventory.doubted).tolist(), report=False
         )
         failed = self._encode(
-            inventory, np.array([*self._unchanged(inventory, [*failed]), *doubted], int), RankGroup(), 0
+            inventory,
+            np.array([*self._unchanged(inventory, [*failed]), *doubted], int),
+            RankGroup(),
+            alone=True,
         )
         slots = self._unchanged(inventory, [*failed])
         with Writer(inventory.contents.folder, "verdicts", "", len(slots)) as writer:
@@ -75,29 +63,33 @@ class Encoding:
                 + self._verdicts[0]
             )
 
-    def _encode(self, inventory: Inventory, slots: Numbers, group: RankGroup, workers: int) -> dict[int, str]:
+    def _encode(self, inventory: Inventory, slots: Numbers, group: RankGroup, alone: bool) -> dict[int, str]:
         """Returns the slots that failed."""
         if not len(slots):
             return {}
         backlog, failed = Backlog(self._pipeline, inventory, slots, group), dict[int, str]()
+        if workers := self._workers:  # each decodes its next group while it encodes one
+            steps = backlog.encode_there(self._encoder, workers, 1 if alone else 2 * workers.count)
+        else:
+            steps = backlog.encode_here(self._encoder, 0 if alone else self._pipeline.num_workers)
         with (
-            closing(backlog.decode(self._watch, workers)) as batches,
+            closing(steps),
             storing(
-                inventory.contents.folder, "clips", self._encoder, group, backlog.clips, len(slots)
+                inventory.contents.folder, "clips", self._name, group, backlog.clips, len(slots)
             ) as store,
         ):
-            for decoded in batches:
-                failed |= decoded.failures
-                self._count_failures(inventory, decoded.failures, group)
-                if decoded.slots:
-                    store(self._entries(inventory, decoded))
+            for encoded in steps:
+                failed |= encoded.failures
+                self._count_failures(inventory, encoded.failures, group)
+                if encoded.slots:
+                    store(self._entries(inventory, encoded))
         return failed
 
-    def _entries(self, inventory: Inventory, decoded: Decoded) -> list[CacheEntry]:
-        batch, stored, slots, labels, texts, _ = decoded
-        output = self._fn(self._watch.batch(batch))
-        keys = key_list(inventory.keys(np.array(slots), names := self._watch.names, texts))
-        entries = clip_entries(output, stored, keys, labels, self._taken)
+    def _entries(self, inventory: Inventory, encoded: Encoded) -> list[CacheEntry]:
+        slots, watch = encoded.slots, self._encoder.watch
+        watch.tell(encoded.read)
+        keys = key_list(inventory.keys(np.array(slots), names := watch.names, encoded.texts))
+        entries = [entry._replace(key=key) for entry, key in zip(encoded.entries, keys, strict=True)]
         inventory.salts.note_reads(names)
         unchanged = set(self._unchanged(inventory, slots))
         self.count += len(unchanged)

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from clipfeed.cache.checksums import checksum_of
+from clipfeed.cache.checksums import checksums_there, try_checksum
 from clipfeed.cache.identity import Numbers
 from clipfeed.cache.keys import number_of_text
 from clipfeed.cache.notes import Notebook
 from clipfeed.distributed.group import RankGroup
-from clipfeed.errors import ClipfeedError, StorageError
+from clipfeed.errors import StorageError
+from clipfeed.executors.workers import Workers
 from clipfeed.formats.blob import Blob
 from clipfeed.index.view import IndexView
 from clipfeed.storage.faults import is_lasting
@@ -58,7 +59,9 @@ class Files:
         self.known = np.append(self.known, np.array(new, NOTE))
         return np.array(numbers, int)[places]
 
-    def update(self, group: RankGroup, looked_at: Sequence[int] | Numbers = ()) -> None:
+    def update(
+        self, group: RankGroup, workers: Workers | None, looked_at: Sequence[int] | Numbers = ()
+    ) -> None:
         """Find every checksum. Those that are `looked_at` are not taken on the index's word."""
         self._read_notes()
         self.faults, notes = {}, self._notes()
@@ -69,9 +72,9 @@ class Files:
         files = np.flatnonzero(doubted)
         versions = np.zeros(len(self.known), np.int64)
         versions[files] = self._versions(files)
-        self._hash(group.share(files, files), versions)
+        self._hash(group.share(files, files), versions, workers)
         group.meet()
-        self._hash(np.roll(files, -len(files) * group.rank // group.size), versions)
+        self._hash(np.roll(files, -len(files) * group.rank // group.size), versions, workers)
         self.has_looked = True
 
     def unchanged(self, files: Iterable[int]) -> set[int]:
@@ -112,7 +115,7 @@ class Files:
 
         return list(map_in_order(version, files.tolist(), self._locations(files)))
 
-    def _hash(self, files: Numbers, versions: Numbers) -> None:
+    def _hash(self, files: Numbers, versions: Numbers, workers: Workers | None) -> None:
         """In rounds, between which it takes over what other processes have found."""
         files, count = files[versions[files] != 0], _FIRST_ROUND
         total = len(files)
@@ -120,7 +123,7 @@ class Files:
             while len(files := self._not_noted(files, versions)):
                 bar.update(total - len(files) - bar.n)
                 began = time.monotonic()
-                self._round(files[:count], versions, bar.update)
+                self._round(files[:count], versions, workers, bar.update)
                 files = files[count:]
                 if time.monotonic() - began < _LONGEST_ROUND / 4:
                     count *= 4
@@ -141,31 +144,30 @@ class Files:
         )
         return np.array([file for file in files[found < 0] if file not in self.faults], int)
 
-    def _round(self, files: Numbers, versions: Numbers, advance: Callable[[], object]) -> None:
+    def _round(
+        self, files: Numbers, versions: Numbers, workers: Workers | None, advance: Callable[[], object]
+    ) -> None:
         notes, alike = self._notes(), defaultdict[int, set[int]](set)
         for content, number in notes[np.isin(notes["content"], self.known["content"][files])][
             ["content", "checksum"]
         ].tolist():
             alike[content].add(number)
 
-        def checksum(file: int) -> int | None:
-            blob = self.blob(file)
-            try:
-                return checksum_of(blob, alike.get(blob.content, ()))
-            except ClipfeedError as error:
-                if isinstance(error, StorageError) and not is_lasting(error.__cause__):
-                    raise
-                indexed, self.faults[file] = self.known["indexed"][file], str(error)
-                self.known[file] = indexed, 0, blob.content, indexed, 0
-                return None
-
+        jobs = ((blob, alike.get(blob.content, set())) for blob in map(self.blob, files.tolist()))
+        outcomes = (
+            checksums_there(workers, jobs)
+            if workers
+            else map_in_order(try_checksum, jobs, self._locations(files))
+        )
         found: dict[int, int] = {}
         try:
-            numbers = map_in_order(checksum, files.tolist(), self._locations(files))
-            for file, number in zip(files.tolist(), numbers, strict=True):
+            for file, outcome in zip(files.tolist(), outcomes, strict=True):
                 advance()
-                if number is not None:
-                    found[file] = number
+                if isinstance(outcome, str):
+                    indexed, self.faults[file] = self.known["indexed"][file], outcome
+                    self.known[file] = indexed, 0, self.known["content"][file], indexed, 0
+                else:
+                    found[file] = outcome
         finally:
             hashed = np.array(list(found), int)
             self._note(hashed, versions[hashed], np.array(list(found.values()), np.int64), slice(None))

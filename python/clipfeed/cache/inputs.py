@@ -80,24 +80,27 @@ class Watch:
         self._watched = {"text", "key", *columns} - {"times"}  # they follow from the clip
         self._read = self._watched & set(in_transform)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_read": self._read.copy()}  # which may grow meanwhile
+
     @property
     def names(self) -> Names:
         return tuple(sorted(self._read.copy()))  # the workers add to it
 
     def batch(self, batch: Batch) -> Batch:
         return batch | {
-            name: _Values(batch[name], lambda name=name: self._tell([name]))  # type: ignore[misc]
+            name: _Values(batch[name], lambda name=name: self.tell([name]))  # type: ignore[misc]
             for name in self._watched
             if isinstance(batch.get(name), list)
         }
 
     def transform(self, transform: Transform) -> Transform:
         def watched(sample: Sample, generator: torch.Generator) -> Sample:
-            return transform(_Sample(sample, self._tell), generator)
+            return transform(_Sample(sample, self.tell), generator)
 
         return watched
 
-    def _tell(self, names: Iterable[str]) -> None:
+    def tell(self, names: Iterable[str]) -> None:
         self._read.update(self._watched.intersection(names))
 
 

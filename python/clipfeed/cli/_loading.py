@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from clipfeed.cli._options import flags, given
+from clipfeed.cli._options import flags, given, ray_flag
 from clipfeed.dataset.dataset import Dataset
 from clipfeed.dataset.options import SelectionOptions
 from clipfeed.index.options import BuildOptions
@@ -22,7 +22,8 @@ def loader_flags() -> list[click.Parameter]:
         *flags(LoaderOptions, ["refresh", "columns", "transform", "executor"]),
         click.Option(["--model"], type=click.Choice(MODELS), help="With a TOML file, the model to train."),
         *flags(SelectionOptions, ["weight"]),
-        *flags(BuildOptions, ["verify", "progress"]),
+        *flags(BuildOptions, ["verify", "progress", "executor"]),
+        ray_flag(),
     ]
 
 

@@ -2,10 +2,13 @@
 
 import dataclasses
 from collections.abc import Collection
+from concurrent.futures import Executor
 from typing import Any, Literal, get_args, get_origin
 
 import click
 
+from clipfeed.integrations.ray.executor import RayExecutor
+from clipfeed.literals import parse_toml
 from clipfeed.options import FIRST, Options, spell
 
 
@@ -91,3 +94,27 @@ def _parse_item(text: str, example: str) -> Any:
         width, height = map(int, text.lower().split("x"))
         return width, height
     return float(text) if "." in example else int(text)
+
+
+def ray_flag() -> click.Parameter:
+    """It stands for the option `executor`."""
+    flag = _Flag(
+        ["--ray", "executor"],
+        metavar="KEYWORDS",
+        callback=_ray_executor,
+        help="Work on the running Ray cluster, with RayExecutor's keywords: 'actors=8, num_cpus=4'.",
+    )
+    flag.group = "This command"
+    return flag
+
+
+def _ray_executor(context: click.Context, _parameter: object, written: str | None) -> Executor | None:
+    if written is None:
+        return None
+    try:
+        return context.with_resource(RayExecutor(**parse_toml(f"x = {{{written}}}")["x"]))
+    except (ValueError, TypeError) as error:
+        form = """actors=8, num_cpus=4, label_selector={pool="cpu"}"""
+        raise click.BadParameter(f"expected the form '{form}' ({error})") from None
+    except ImportError as error:
+        raise click.ClickException(str(error)) from None

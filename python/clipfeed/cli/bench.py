@@ -52,10 +52,13 @@ def _measure(source: Any, options: dict[str, Any], steps: int, step_ms: float) -
         while shapes.total() < steps:
             with closing(loader.batches(loader.num_workers)) as batches:
                 for batch in itertools.islice(batches, steps - shapes.total()):
-                    video, device = batch["video"], batch["video"].device
-                    shapes[f"{str(video.dtype).removeprefix('torch.')} {list(video.shape)}"] += 1
-                    frames += batch["frame_indices"].numel()
-                    largest, first = max(largest, video.nbytes), first or loader.stats.waiting_seconds
+                    clips = batch["video"] if loader.options.pack else [batch["video"]]
+                    kind, device = str(clips[0].dtype).removeprefix("torch."), clips[0].device
+                    shape = f"pack of {len(clips)}" if loader.options.pack else list(clips[0].shape)
+                    shapes[f"{kind} {shape}"] += 1
+                    frames += sum(indices.numel() for indices in batch["frame_indices"])
+                    largest = max(largest, sum(clip.nbytes for clip in clips))
+                    first = first or loader.stats.waiting_seconds
                     bar.update()
                     end = time.perf_counter() + step_ms / 1000
                     while time.perf_counter() < end:  # it holds the GIL, unlike a sleep

@@ -6,7 +6,7 @@ from typing import Any
 import click
 import numpy as np
 
-from clipfeed.cli._options import GroupedCommand, flags, given
+from clipfeed.cli._options import GroupedCommand, flags, given, ray_flag
 from clipfeed.cli._output import echo_lines, fact_lines, reason_lines, without_secrets
 from clipfeed.index.api import check_captions
 from clipfeed.index.build import Build
@@ -17,7 +17,7 @@ from clipfeed.index.sources import listed
 from clipfeed.index.view import IndexView
 
 
-@click.command(cls=GroupedCommand, params=flags(BuildOptions, ["progress"]))
+@click.command(cls=GroupedCommand, params=[*flags(BuildOptions, ["progress", "executor"]), ray_flag()])
 @click.argument("source", nargs=-1, required=True)
 @click.option("--list", "list_rows", is_flag=True, help="Print the rows as JSON Lines.")
 @click.option("--rejected", "list_rejected", is_flag=True, help="Print the samples left out as JSON Lines.")

@@ -15,9 +15,7 @@ from clipfeed.cli._output import echo_lines, fact_lines, reason_lines, size_text
 from clipfeed.distributed.ranks import from_environment
 from clipfeed.errors import ClipfeedError
 from clipfeed.loader.pipeline import Pipeline
-from clipfeed.loader.proxy_fill import Piece, Pieces
-from clipfeed.storage.overlap import overlapped
-from clipfeed.storage.retry import retrying_for
+from clipfeed.loader.proxy_fill import Pieces, fill
 from clipfeed.storage.shared_folder import SharedFolder
 from clipfeed.storage.urls import is_url
 
@@ -30,7 +28,8 @@ def command(source: tuple[str, ...], **options: Any) -> None:
     """Make a dataset's proxies ahead of training, in the folder that --proxies names.
 
     Give the loader's own sizes and crops, or its TOML file as SOURCE. It goes on where an earlier run
-    stopped. Several ranks share the work, by --rank and --world-size or under torchrun.
+    stopped. Several ranks share the work, by --rank and --world-size or under torchrun, and so
+    do the actors of --ray.
     """
     rank, world_size = _place(options)
     pipeline = pipeline_of(source, options | {"rank": 0, "world_size": 1})
@@ -38,9 +37,8 @@ def command(source: tuple[str, ...], **options: Any) -> None:
     if not folder or is_url(folder):
         raise click.UsageError("give --proxies, with a local folder; upload that once it is filled")
     pieces = Pieces(pipeline, rank, world_size)
-    with retrying_for(pipeline.options.timeout):
-        filling = overlapped(Piece.fill, pieces, max(1, pipeline.num_workers))
-        troubles = sorted({x for x in tqdm(filling, "Making proxies", len(pieces), unit="video") if x})
+    filling = tqdm(fill(pipeline, pieces, folder), "Making proxies", len(pieces), unit="video")
+    troubles = sorted({trouble for trouble in filling if trouble})
     facts = {"Folder": folder, "Size": size_text(SharedFolder(Path(folder), None).count())}
     if rank == 0 and (errors := _errors(pipeline)):
         mean = sum(errors) / len(errors)

@@ -71,6 +71,7 @@ class Dataset:
             checked,
             self._building,
         )
+        self._building = replace(self._building, executor=None)  # a loader may be made after it has shut down
         self._overrides = given(BucketOptions, WindowOptions)
         self._settings = {
             name: value for name, value in given(SelectionOptions).items() if name != "where"

@@ -87,8 +87,9 @@ class Build:
         """Open one rank's share of the files. `run` finds the journal, on this machine."""
         with closing(self._progress):
             examiner = self._examiner(_earlier(self._place.existing()))
-            for batch in self._batches(self._expand(), self._scan(Tree(), slice(rank, None, ranks))):
-                examiner.examine(batch)
+            scan = self._scan(Tree(), slice(rank, None, ranks))
+            for batch in self._batches(self._expand(), scan):
+                examiner.examine(batch, scan)
         return examiner.journal
 
     def _as_stored(self) -> Index | None:
@@ -173,7 +174,7 @@ class Build:
     def _assemble(self, sources: list[Given], scan: Scan, old: IndexTable | None) -> IndexTable:
         examiner, assembly = self._examiner(old), Assembly(self.workspace.spool, self._secrets)
         for batch in self._batches(sources, scan):
-            examiner.examine(batch)
+            examiner.examine(batch, scan)
             assembly.add(batch, examiner.results)
         if not examiner.settled or self._secrets.of_rows:
             scan.tree.give_up()
@@ -205,7 +206,7 @@ class Build:
             stored = map(_earlier, [self.workspace.aside, *self._place.relatives()])
             yield from (table for table in stored if table is not None)
 
-        return Examiner(self.workspace, self.options.verify, self._progress, old, others())
+        return Examiner(self.workspace, self.options, self._progress, old, others())
 
     def _compare(self, old: IndexTable, new: IndexTable) -> None:
         """Carry over what the old index knows, in case the data is only out of reach."""

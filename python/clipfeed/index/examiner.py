@@ -1,7 +1,7 @@
 """Runs the jobs that no earlier build has run, and keeps their records where a later build finds them."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from typing import cast
@@ -9,8 +9,11 @@ from typing import cast
 import numpy as np
 
 from clipfeed import secrets
+from clipfeed.executors.workers import Workers
 from clipfeed.index import migrate
+from clipfeed.index.options import BuildOptions
 from clipfeed.index.progress import Progress
+from clipfeed.index.remote_jobs import Run, run_there
 from clipfeed.index.results import Results
 from clipfeed.index.secrets import in_column
 from clipfeed.index.table import IndexTable
@@ -29,7 +32,7 @@ from clipfeed.records.arrow import (
 from clipfeed.records.columns import to_columns
 from clipfeed.records.record import Rejection, Result
 from clipfeed.records.spool import Spool
-from clipfeed.sources.base import SourceBatch
+from clipfeed.sources.base import Scan, SourceBatch
 from clipfeed.sources.jobs import ProbeJob
 from clipfeed.storage.parallel import map_in_order
 
@@ -41,15 +44,17 @@ class Examiner:
     def __init__(
         self,
         workspace: Workspace,
-        verify: bool,
+        options: BuildOptions,
         progress: Progress,
         old: IndexTable | None,
         others: Iterator[IndexTable],
     ) -> None:
         """The `others` are indexes to look in when `old` does not know a job."""
+        verify, executor = options.verify, options.executor
         self._workspace, self._verify, self._progress = workspace, verify, progress
+        self._workers = None if executor is None else Workers(executor)
         self._others = iter(()) if verify else others
-        self._run: Callable[[ProbeJob], list[Result]] = lambda job: job.run(verify)
+        self._run: Run = partial(ProbeJob.run, verify=verify)
         self.results = Results()
         self.journal: Spool | None = None
         self.settled = True  #: whether every result holds until its files change
@@ -60,7 +65,7 @@ class Examiner:
             self._run = migrate.keeping_verdicts(old) or self._run
             self.results.add_index(old)
 
-    def examine(self, batch: SourceBatch) -> None:
+    def examine(self, batch: SourceBatch, scan: Scan) -> None:
         if batch.found is None:
             return
         signatures = numbers(batch.columns["signature"])
@@ -72,20 +77,24 @@ class Examiner:
             self.results.add_index(other)
         self._progress.advance(len(signatures) - len(rows))
         if len(rows):
-            self._run_all(batch, np.sort(rows))
+            self._run_all(batch, np.sort(rows), scan)
 
-    def _run_all(self, batch: SourceBatch, rows: Numbers) -> None:
+    def _run_all(self, batch: SourceBatch, rows: Numbers, scan: Scan) -> None:
         self._progress.begin("Verifying" if self._verify else "Indexing")
         if self.journal is None:
             self.journal = self._workspace.journal(self._verify)
         jobs = map(cast("Sequence[ProbeJob]", batch.found).__getitem__, rows.tolist())
         locations = batch.columns["location"].take(from_numpy(rows))
         waits = not self._verify and b"://" in bytes(characters(locations))  # verifying mostly decodes
+        if self._workers:
+            outcomes = run_there(self._workers, scan, self._run, list(jobs), waits)
+        else:
+            outcomes = map_in_order(self._run, jobs, paths_in(locations) if waits else ())
         results: list[Result] = []
         signatures: list[int] = []
         due = 0.0
         try:
-            with closing(map_in_order(self._run, jobs, paths_in(locations) if waits else ())) as outcomes:
+            with closing(outcomes):
                 for signature, outcome in zip(
                     numbers(batch.columns["signature"])[rows].tolist(), outcomes, strict=True
                 ):

@@ -9,7 +9,7 @@ import json
 import re
 import zlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
@@ -102,24 +102,22 @@ def keeping_verdicts(old: IndexTable) -> Callable[[ProbeJob], list[Result]] | No
     rejected = list(old.rejections())
     keys = {x.key for x in rejected if x.blob.signature}
     members = {(x.blob.signature, x.blob.member) for x in rejected}
+    return partial(_run_anew, keys, members)
 
-    def run(job: ProbeJob) -> list[Result]:
-        def was_rejected(result: Result) -> bool:
-            member = result.blob.member
-            key = f"{job.key}/{member}" if member else job.key
-            return not isinstance(result, Rejection) and (key in keys or (job.signature, member) in members)
 
-        results = job.run(False)
-        if not any(map(was_rejected, results)):
-            return results
-        verified = job.run(True)
-        if len(verified) != len(results):
-            return verified
-        return [
-            second if was_rejected(first) else first for first, second in zip(results, verified, strict=True)
-        ]
+def _run_anew(keys: set[str], members: set[tuple[int, str]], job: ProbeJob) -> list[Result]:
+    def was_rejected(result: Result) -> bool:
+        member = result.blob.member
+        key = f"{job.key}/{member}" if member else job.key
+        return not isinstance(result, Rejection) and (key in keys or (job.signature, member) in members)
 
-    return run
+    results = job.run(False)
+    if not any(map(was_rejected, results)):
+        return results
+    verified = job.run(True)
+    if len(verified) != len(results):
+        return verified
+    return [second if was_rejected(first) else first for first, second in zip(results, verified, strict=True)]
 
 
 def former_identity(old: IndexTable, new: IndexTable) -> dict[str, Any] | None:

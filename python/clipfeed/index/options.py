@@ -1,9 +1,11 @@
 """The keywords of `build_index`."""
 
 import os
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 from clipfeed.arguments import switch
+from clipfeed.executors.workers import check_executor
 from clipfeed.options import option
 from clipfeed.sources.options import SourceOptions
 
@@ -19,6 +21,9 @@ class BuildOptions(SourceOptions):
     refresh: bool = option(True, "If off, a stored index is trusted, and no file is looked at.")
     progress: bool | None = option(
         False, "Show progress; with `None`, on a terminal after two seconds.", switch
+    )
+    executor: Executor | None = option(
+        None, "Any `concurrent.futures.Executor`, to open the files there.", check_executor
     )
 
     def __post_init__(self) -> None:

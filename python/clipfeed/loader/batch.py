@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from clipfeed.collate import CONCATENATE, STACK, Batch, pad
+from clipfeed.loader.clips import ClipReader
 from clipfeed.loader.device import PassDevice
 from clipfeed.loader.packs import collate_pack
 from clipfeed.loader.spec import Clip
@@ -111,11 +112,16 @@ def assemble(
     source = sources[dataset]
     if source.packs:
         return collate_pack(sources, clips, pin_memory)
+    return stack(source.reader, clips, filled, pin_memory)
+
+
+def stack(reader: ClipReader, clips: Sequence[Clip], filled: Tensors, pin_memory: bool) -> Batch:
+    """Clips of one bucket."""
     samples = [dict(clip.sample) for clip in clips]
-    for stream in source.reader.streams:
+    for stream in reader.streams:
         for name, padding in stream.paddings(samples).items():
             pad(samples, name, padding)
     samples = [sample | dict.fromkeys(filled) for sample in samples]
-    collator = CONCATENATE if source.stream.batch_axis else STACK
-    batch = source.stream.arrange(collator.collate(samples, pin_memory) | filled)
+    collator = CONCATENATE if reader.stream.batch_axis else STACK
+    batch = reader.stream.arrange(collator.collate(samples, pin_memory) | filled)
     return batch | {"repeat": torch.from_numpy(np.array([clip.repeat for clip in clips], bool))}

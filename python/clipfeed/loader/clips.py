@@ -12,6 +12,7 @@ import torch
 from clipfeed._native import clip
 from clipfeed._native.plan import TooFewFrames
 from clipfeed.errors import ClipfeedError, VideoError, attempt
+from clipfeed.executors.cores import off_core
 from clipfeed.loader.options import LoaderOptions, Transform
 from clipfeed.loader.reading import Reading, RemoteSample
 from clipfeed.loader.spec import Clip, ClipSpec
@@ -49,7 +50,8 @@ class ClipReader:
         """In memory of their own, and on the calling thread."""
         reading = self.begin(specs)
         if reading.remote:
-            reading.fetch()
+            with off_core():
+                reading.fetch()
         slots = [{name: self.options.empty(*shape) for name, shape in shapes.items()} for _ in specs]
         if reading.job and self.options.device.type == "cpu":
             self.write_to(reading, [{name: as_array(x) for name, x in slot.items()} for slot in slots])

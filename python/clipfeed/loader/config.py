@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
@@ -12,6 +11,7 @@ from typing import Any
 from clipfeed.dataset.dataset import Dataset
 from clipfeed.dataset.options import DatasetOptions
 from clipfeed.errors import printable
+from clipfeed.literals import parse_toml
 from clipfeed.loader.options import LoaderOptions
 from clipfeed.options import Options, spell
 from clipfeed.plan.models import model_named
@@ -20,11 +20,6 @@ from clipfeed.storage import hosts
 from clipfeed.storage.locations import read_bytes
 from clipfeed.storage.paths import absolute
 from clipfeed.storage.urls import parent, redact
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 #: What reads another trainer's file. By name, since those stand on this package.
 _TRAINERS = {
@@ -42,7 +37,7 @@ def read_config(
     hosts.name(location := absolute(path))
     name, folder = redact(location), parent(location)
     with _within(name):
-        table = tomllib.loads(read_bytes(location).decode("utf-8-sig"))
+        table = parse_toml(read_bytes(location).decode("utf-8-sig"))
         overrides, named = dict(overrides), table.pop("model", None)
         named = overrides.pop("model", None) or named
         model = model_named(named) if named else None

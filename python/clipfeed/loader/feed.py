@@ -1,10 +1,9 @@
 """Makes batches by decoding: allocates each once it fits, and queues a task for each of its videos."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor
-from contextlib import suppress
 
 from clipfeed.errors import warn
+from clipfeed.executors.workers import Workers
 from clipfeed.loader.batch import Layout, PendingBatch
 from clipfeed.loader.device import PassDevice
 from clipfeed.loader.executor import ExecutorTask
@@ -48,19 +47,16 @@ class DecodingFeed(Feed[_DecodedBatch]):
     def __init__(
         self,
         sources: Sequence[SpecMaker],
-        executor: Executor | None,
+        workers: Workers | None,
         stats: LoaderStats,
         num_workers: int,
         clips_per_worker: int = 3,
     ) -> None:
         super().__init__(sources[0].options)
         self._sources, self._stats, self._wanted = sources, stats, clips_per_worker * num_workers
-        self._executor = executor
-        if isinstance(executor, ProcessPoolExecutor):
-            # It forks at its first task. Forked by one of our threads, a child would free what the trainer's
-            # thread keeps for itself, and PyAV's scaler then waits for ever on threads that are gone.
-            with suppress(RuntimeError):  # a task will say that it is broken or shut down
-                executor.submit(int)
+        self._workers = workers
+        if workers:
+            workers.start()
         self._device = PassDevice(self.options.device, stats)
         self._threads = Threads(num_workers, self.options.timeout)
         self._fetching = FetchAhead(sources, bool(num_workers))
@@ -79,6 +75,9 @@ class DecodingFeed(Feed[_DecodedBatch]):
         self._fetching.stop()
         self._threads.shutdown()
         self._device.close()
+
+    def holdup(self) -> str:
+        return self._workers.holdup() if self._workers else ""
 
     def can_go_on(self) -> bool:
         same_device = self._device.device == PassDevice(self.options.device, self._stats).device
@@ -154,7 +153,7 @@ class DecodingFeed(Feed[_DecodedBatch]):
         shapes: list[Shapes],
         each: int,
     ) -> list[Task]:
-        slots = shapes if self._executor is None else [{}]  # its workers cannot write into them
+        slots = shapes if self._workers is None else [{}]  # its workers cannot write into them
         batches = [PendingBatch(self._sources, requests, slots, self._device) for requests in group.values()]
         started = [_DecodedBatch(batch, each, self._stats) for batch in batches]
         fetched = [self._fetching.fetched.pop((epoch, step), None) for step in group]
@@ -162,10 +161,10 @@ class DecodingFeed(Feed[_DecodedBatch]):
         for places, requests in video_reads(list(group.values()), source.tiled):
             (first, slot), source = places[0], self._sources[requests[0].dataset]
             media, own = fetched[first], [(batches[i], at) for i, at in places]
-            if self._executor is None:
+            if self._workers is None:
                 tasks.append(InPlaceTask(source, own, self._threads, media[slot] if media else None))
             else:
-                tasks.append(ExecutorTask(source, own, self._threads, self._executor))
+                tasks.append(ExecutorTask(source, own, self._threads, self._workers))
             for i, _ in places:
                 started[i].tasks.append(tasks[-1])
         self.pending |= {(epoch, step): batch for step, batch in zip(group, started, strict=True)}

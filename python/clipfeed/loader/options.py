@@ -11,6 +11,7 @@ import torch
 from clipfeed.arguments import real_number, switch, whole_number
 from clipfeed.collate import Sample
 from clipfeed.errors import warn
+from clipfeed.executors.workers import check_executor
 from clipfeed.options import Options, option
 from clipfeed.streams.base import StreamOptions
 
@@ -20,14 +21,6 @@ Transform = Callable[[Sample, torch.Generator], Sample]
 def _function(name: str, value: Any) -> Any:
     if not callable(value):
         raise TypeError(f"{name} must be a function of (sample, generator), not {value!r}")
-    return value
-
-
-def _executor(name: str, value: Any) -> Any:
-    if isinstance(value, type) or not hasattr(value, "submit"):
-        raise TypeError(
-            f"{name} must be a concurrent.futures.Executor, such as ProcessPoolExecutor(8), not {value!r}"
-        )
     return value
 
 
@@ -72,7 +65,9 @@ class RunOptions(Options):
         partial(whole_number, least=0, most=1024),
     )
     executor: Executor | None = option(
-        None, "Any `concurrent.futures.Executor`, to fetch, decode and transform the clips there.", _executor
+        None,
+        "Any `concurrent.futures.Executor`, to fetch, decode and transform the clips there.",
+        check_executor,
     )
     prefetch_bytes: int = option(
         2 << 30, "The most memory for reading ahead.", partial(whole_number, least=0, most=2**63)

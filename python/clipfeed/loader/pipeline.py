@@ -14,6 +14,7 @@ from clipfeed.collate import Batch
 from clipfeed.dataset.dataset import Dataset
 from clipfeed.dataset.streams import with_audio, with_cells
 from clipfeed.distributed.ranks import own_cores
+from clipfeed.executors.workers import Workers
 from clipfeed.index.index import Rejected
 from clipfeed.index.view import IndexView
 from clipfeed.loader import accelerate, checks
@@ -37,7 +38,7 @@ from clipfeed.streams.latents import LatentReader
 from clipfeed.streams.video import VideoReader
 
 T = TypeVar("T")
-_MOST_THREADS = 16
+_MOST_THREADS, _MOST_WAITING = 16, 1024  # that decode, and that wait for an executor
 #: By `IndexView.kind`.
 READERS: dict[str, type[MainReader]] = {"video": VideoReader, "latent": LatentReader}
 
@@ -54,6 +55,9 @@ class Pipeline:
     def __init__(self, datasets: Sequence[Dataset], options: LoaderOptions) -> None:
         self.options, self.ranks, self.stats = options, Ranks(options), LoaderStats()
         self.datasets = datasets
+        self.workers = None if options.executor is None else Workers(options.executor)
+        if self.workers:
+            self.workers.serve(self)
         views, own = [x._view for x in datasets], [options.overridden(x._overrides) for x in datasets]
         if audio := options.audio:
             views = [with_audio(x._view, audio, x._building) for x in datasets]
@@ -88,13 +92,17 @@ class Pipeline:
     @property
     def num_workers(self) -> int:
         """Not kept, since a framework may start the other ranks after the loader is made."""
-        return _usual_workers(self.options) if self.options.num_workers is None else self.options.num_workers
+        if self.options.num_workers is not None:
+            return self.options.num_workers
+        return min(_MOST_WAITING, self.workers.at_once) if self.workers else min(_MOST_THREADS, own_cores())
 
     def with_variants(self, assigned: Sequence[Sequence[NDArray[np.int32]]]) -> "Pipeline":
         """A copy with a position of its own, whose epochs take turns with each dataset's given buckets."""
         other, variants = copy.copy(self), len(assigned[0])
         planners = list(map(Planner.taking_turns, self.mixture.planners, assigned))
         other._between = None
+        if self.workers:
+            self.workers.serve(other)
         other.mixture, other.stats = Mixture(planners, self.mixture.shares), LoaderStats()
         other.parts = [part._replace(planner=x) for part, x in zip(self.parts, planners, strict=True)]
         other.states = States(other.mixture, [part.view for part in self.parts])
@@ -135,7 +143,7 @@ class Pipeline:
         if new_feed:
             ahead = ReadAhead(new_feed, num_workers, self.stats)
         elif not (ahead and ahead.num_workers == num_workers and ahead.has_read_ahead(run)):
-            decoding = partial(DecodingFeed, self.sources, self.options.executor, self.stats)
+            decoding = partial(DecodingFeed, self.sources, self.workers, self.stats)
             ahead = ReadAhead(decoding, num_workers, self.stats, self.schedule.run_from)
         batches = self.hand_out(run, itertools.starmap(budget.counted, ahead.batches(run)))
         try:
@@ -162,9 +170,3 @@ class Pipeline:
     @cached_property
     def left_out(self) -> list[Rejected]:
         return [item for view, planner, _ in self.parts for item in checks.left_out(view, planner)]
-
-
-def _usual_workers(options: LoaderOptions) -> int:
-    if options.executor is not None:  # each worker has its next video waiting
-        return 2 * getattr(options.executor, "_max_workers", _MOST_THREADS)
-    return min(_MOST_THREADS, own_cores())

@@ -2,19 +2,25 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
 import numpy as np
 
 from clipfeed._native.rendition import stretches_of
 from clipfeed.errors import ClipfeedError, attempt
+from clipfeed.executors.workers import cannot_see
 from clipfeed.index.ranges import Extent
-from clipfeed.loader.clips import ClipReader
+from clipfeed.loader.executor import reader_of
 from clipfeed.loader.pipeline import LoadedDataset, Pipeline
 from clipfeed.media.framing import Framing
 from clipfeed.plan.options import Bucket
 from clipfeed.plan.windows import Timeline, Window
 from clipfeed.records.record import Record
+from clipfeed.storage.overlap import overlapped
+from clipfeed.storage.retry import retrying_for
 from clipfeed.streams.partner import PartnerReader
 from clipfeed.streams.renditions.proxies import Proxies
 from clipfeed.streams.video import PictureReader
@@ -25,7 +31,7 @@ _PIECE_FRAMES = 2048  # so that a long video is shared among the workers
 class Piece(NamedTuple):
     """Every `pieces`-th stretch of one sample's proxies. It needs no index."""
 
-    reader: ClipReader
+    reader: bytes  #: pickled
     records: tuple[Record, ...]
     shape: Bucket
     extent: Extent
@@ -34,12 +40,13 @@ class Piece(NamedTuple):
 
     def fill(self) -> str | None:
         """Returns what is wrong with the sample, if anything. A folder that cannot be written raises."""
-        outcome = attempt(self._fill)
+        with retrying_for(reader_of(self.reader).options.timeout):
+            outcome = attempt(self._fill)
         return str(outcome) if isinstance(outcome, ClipfeedError) else outcome
 
     def _fill(self) -> str | None:
         trouble, whole = None, Window(self.shape, np.zeros(1, np.int64), np.zeros(1), Framing())
-        for stream, record in zip(self.reader.streams, self.records, strict=True):
+        for stream, record in zip(reader_of(self.reader).streams, self.records, strict=True):
             if not isinstance(stream, PictureReader) or stream.lacks(record):
                 continue
             if not (recipe := stream.recipe(record, self.shape)):
@@ -97,7 +104,12 @@ class Pieces:
             reader, view = part.clips.reader, part.view
             records = tuple(stream.record(view, sample) for stream in reader.streams)
             yield Piece(
-                reader, records, part.planner.buckets[bucket], view.extent(sample), number, int(count)
+                part.clips.pickled_reader,
+                records,
+                part.planner.buckets[bucket],
+                view.extent(sample),
+                number,
+                int(count),
             )
 
     def _assignments(self) -> Iterator[tuple[LoadedDataset, np.ndarray, np.ndarray]]:
@@ -106,3 +118,23 @@ class Pieces:
             counts = -(-part.planner.shapes["num_frames"] // _PIECE_FRAMES)
             for assigned in part.planner.possible():
                 yield part, assigned, np.where(assigned < 0, 0, counts)
+
+
+def fill(pipeline: Pipeline, pieces: Pieces, folder: str) -> Iterator[str | None]:
+    """What is wrong with each piece's sample, if anything."""
+    if not pipeline.workers:
+        yield from overlapped(Piece.fill, pieces, max(1, pipeline.num_workers))
+        return
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    with NamedTemporaryFile(dir=folder, prefix=".filling-") as sign:
+        # Pieces differ widely in their cost, and one that is slow must leave no worker idle.
+        yield from pipeline.workers.map(
+            partial(_fill_beside, sign.name), pieces, 8 * pipeline.workers.at_once
+        )
+
+
+def _fill_beside(sign: str, piece: Piece) -> str | None:
+    """A worker that lacks the shared folder would make one of its own."""
+    if not Path(sign).exists():
+        raise cannot_see(f"they do not share the folder {Path(sign).parent}")
+    return piece.fill()

@@ -71,6 +71,10 @@ class Feed(ABC, Generic[P]):
     def begin_epoch(self) -> None:
         """The trainer has reached the epoch of all that is pending."""
 
+    def holdup(self) -> str:
+        """Why its batches are late, if it knows."""
+        return ""
+
     def can_go_on(self) -> bool:
         """Whether what is pending can serve a new pass."""
         return True
@@ -122,7 +126,7 @@ class ReadAhead:
         if key not in feed.pending:
             feed.start(run, step, due=True, begun=True)
         self._admit(feed, run, step)
-        _wait(feed.pending[key], feed.options.timeout)
+        _wait(feed.pending[key], feed)
         batch = feed.pending.pop(key)
         self._admit(feed, run, step + 1)  # the batch that the trainer holds does not count
         self._stats.waiting_seconds += time.perf_counter() - began
@@ -148,14 +152,17 @@ class ReadAhead:
             yield from zip(itertools.repeat(self.following), self.following.steps)
 
 
-def _wait(batch: Pending, timeout: float | None) -> None:
+def _wait(batch: Pending, feed: Feed[Pending]) -> None:
+    timeout = feed.options.timeout
     deadline = time.monotonic() + (timeout or math.inf)
     while not batch.wait(max(0, min(_SIGNAL_SECONDS, deadline - time.monotonic()))):
         if time.monotonic() >= deadline:
-            raise too_late(timeout, batch.lacking())
+            raise too_late(timeout, batch.lacking(), feed.holdup())
 
 
-def too_late(timeout: float | None, lacking: str) -> StorageError:
+def too_late(timeout: float | None, lacking: str, holdup: str) -> StorageError:
+    cause = f", as {holdup}" if holdup else ""
     return StorageError(
-        f"gave up after {timeout:g} s of waiting for {lacking}; raise the loader's timeout to wait longer"
+        f"gave up after {timeout:g} s of waiting for {lacking}{cause}; "
+        "raise the loader's timeout to wait longer"
     )

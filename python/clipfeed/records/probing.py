@@ -29,6 +29,10 @@ if TYPE_CHECKING:
 _HEAD_BYTES = 4096  # beside a packet table, a header serves only to recognise the file
 
 
+def _never_inline(_cell: Any) -> None:
+    return None
+
+
 class Probe(NamedTuple):
     """How the index examines one kind of file."""
 
@@ -36,7 +40,7 @@ class Probe(NamedTuple):
     examine: Callable[[ByteSource, bool], Record]  #: of the bytes, and whether to verify all of them
     suffixes: Sequence[Collection[str]]  #: what a `*` may find, the preferred first
     #: The record of a table's cell that holds the data itself, or None if it is a path.
-    inline: Callable[[Any], Result | None] = lambda _: None
+    inline: Callable[[Any], Result | None] = _never_inline
 
 
 def examine_sample(source: ByteSource, probe: Probe, verify: bool, place: Blob | None = None) -> Record:

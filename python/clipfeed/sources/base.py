@@ -70,6 +70,12 @@ class Scan:
     notices: dict[str, Notice] = field(default_factory=dict)  #: by topic
     #: The streams that the sources offer by name, with their kinds. `Source.finder` finds their partners.
     features: dict[str, str] = field(default_factory=dict)
+    say: Callable[[str], None] = warn
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker's copy only gathers its notices, for the build to give."""
+        given = SourceOptions(**self.options.changed(SourceOptions))
+        return _for_worker, (given, self.needs_captions)
 
     def batches(self, found: Sequence[Found], folder: str | None = None) -> Iterator[SourceBatch]:
         mine = found[self.share]
@@ -82,10 +88,14 @@ class Scan:
         notice = Notice(message, of_captions)
         is_first = self.notices.setdefault(topic or message, notice) is notice
         if is_first and (self.needs_captions or not of_captions):
-            warn(message)
+            self.say(message)
 
     def doubt(self, message: str) -> None:
         self.warn(message, topic="names that differ in case")
+
+
+def _for_worker(options: SourceOptions, needs_captions: bool) -> Scan:
+    return Scan(options, Tree(), list, lambda _: None, needs_captions=needs_captions, say=lambda _: None)
 
 
 class Source(ABC):

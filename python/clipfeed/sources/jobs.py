@@ -25,6 +25,9 @@ class ProbeJob(NamedTuple):
     location: str
     embeddings: str = ""
     text: str | None = None  #: in place of the one that the files give
+    is_portable: bool = (
+        True  #: or else it shares what it reads with its neighbours, and stays in this process
+    )
 
     def run(self, verify: bool) -> list[Result]:
         try:

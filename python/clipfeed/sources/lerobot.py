@@ -284,7 +284,7 @@ class _Feature:
             facts = (number, self._dataset.episodes[number]["length"])
             examine = partial(self._in_table, *facts)
         signature = span_signature(entry, self._key, (self._dtype, self._info.fps, *facts), self._probe.name)
-        return ProbeJob(key, signature, examine, entry.location)
+        return ProbeJob(key, signature, examine, entry.location, is_portable=False)
 
     def first_value(self, number: int) -> Any:
         """None if the episode's table does not tell."""

@@ -66,7 +66,7 @@ def examine_member(
         place = locate_member(archive, member)
         source = place.within(archive)
         record = examine_sample(source, probe, verify, place)
-        is_image = probe is VIDEO and record.num_frames == 1  # which has been read whole
+        is_image = probe == VIDEO and record.num_frames == 1  # which has been read whole
         if verify or source.size <= _SMALL or is_image:
             check_member(source, member)
         opened = ((open_member(archive, x), split_suffix(x.name)[1]) for x in sidecars)

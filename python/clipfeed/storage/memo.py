@@ -1,6 +1,7 @@
 """What this process remembers of remote storage to save requests, such as redirects and listings."""
 
 import threading
+import uuid
 from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, TypeVar, cast
@@ -11,6 +12,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _clears: list[tuple[Callable[[], None], bool]] = []
 _lock = threading.RLock()
+_era = ""
 
 
 def remembered(most: int, across_forks: bool = False) -> Callable[[F], F]:
@@ -35,8 +37,21 @@ def remembered(most: int, across_forks: bool = False) -> Callable[[F], F]:
 
 def forget() -> None:
     """Clear everything that was remembered."""
-    for clear, _ in _clears:
-        clear()
+    enter(uuid.uuid4().hex)
+
+
+def era() -> str:
+    """It changes with each `forget`."""
+    return _era
+
+
+def enter(era: str) -> None:
+    """A worker forgets whenever the process that it serves has."""
+    global _era
+    if era != _era:
+        _era = era
+        for clear, _ in _clears:
+            clear()
 
 
 def _reset() -> None:

@@ -41,6 +41,7 @@ class ArchiveSearch:
             signature,
             partial(self._examine, video.blob.member, wanted, cell),
             self._archive.location,
+            is_portable=False,
         )
 
     def _examine(

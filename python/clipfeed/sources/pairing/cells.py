@@ -45,7 +45,9 @@ class CellSearch:
     def job(self, video: Record) -> ProbeJob:
         wanted = [self._column, str(video.blob.offset), video.blob.packing]
         signature = partner_signature(self._file, video.blob.member, wanted, self._probe.name)
-        return ProbeJob(video.key, signature, partial(self._examine, video.blob), self._file.location)
+        return ProbeJob(
+            video.key, signature, partial(self._examine, video.blob), self._file.location, is_portable=False
+        )
 
     def _examine(self, video: Blob, location: str, verify: bool) -> list[Result]:
         with open_source(location, size=video.file_size) as source:

@@ -1,0 +1,1 @@
+from tests.loader.conftest import data, own_data  # noqa: F401
