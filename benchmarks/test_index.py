@@ -168,3 +168,17 @@ def test_the_first_batch_without_refresh(benchmark, report, manifest_of, sizes, 
             report(f"{rows:,} rows: memory beside mapped files", figures["own"] / 1e6, "MB")
 
     benchmark.pedantic(measure, rounds=1)
+
+
+def test_findings_without_decoding(benchmark, report, manifest_of, sizes, index_path, tmp_path):
+    """The whole command with its page, from an index that is up to date. Nearly every row is a duplicate."""
+    manifest = manifest_of(sizes[-1])
+    build_index(manifest, index_path=index_path)
+    flags = ["--index-path", index_path, "--decode", "0", "--html", tmp_path / "plan.html"]
+
+    def seconds():
+        began = time.perf_counter()
+        subprocess.run(["clipfeed", "plan", manifest, *flags], check=True, capture_output=True)
+        return time.perf_counter() - began
+
+    report(f"{sizes[-1]:,} rows", benchmark.pedantic(seconds, rounds=1), "s")

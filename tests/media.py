@@ -34,12 +34,13 @@ def write_video(
     muxer=None,
     ticks=None,
     prepare=None,
+    shown=None,
     **context,
 ):
     """`params` go to x264 or x265, `options` to FFmpeg's encoder, `muxer` to the container.
 
     `ticks` are the frames' times in units of 1 / fps. `prepare(container, stream)` runs before the first
-    frame. Other keywords are set on the codec context.
+    frame. `shown` are pictures to encode. Other keywords are set on the codec context.
     """
     options = dict(options or {})
     if codec == "libx264":
@@ -53,7 +54,8 @@ def write_video(
             setattr(stream.codec_context, name, value)
         if prepare:
             prepare(container, stream)
-        for tick, picture in zip(ticks or range(frames), pictures(frames, width, height, seed), strict=True):
+        shown = pictures(frames, width, height, seed) if shown is None else shown
+        for tick, picture in zip(ticks or range(frames), shown, strict=True):
             frame = av.VideoFrame.from_ndarray(picture)
             frame.pts, frame.time_base = tick, 1 / Fraction(fps)
             container.mux(stream.encode(frame))

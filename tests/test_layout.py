@@ -13,7 +13,7 @@ import pytest
 import clipfeed
 
 LAYERS = [
-    "cli", "compat", "integrations", "cache", "loader", "dataset", "streams", "plan", "index",
+    "cli", "compat", "findings", "integrations", "cache", "loader", "dataset", "streams", "plan", "index",
     "sources", "records", "media", "formats", "executors", "storage",
     "collate", "buffers", "options", "arguments", "distributed", "daemons", "literals", "properties",
     "system", "errors", "secrets", "_native",

@@ -60,6 +60,7 @@ def test_the_plan_as_text_and_as_a_page(folder, tmp_path):
     )
     page = (tmp_path / "plan.html").read_text("utf-8")
     assert "&lt;script&gt;" in page and "<script" not in page and "<b>" not in page
+    page = page.partition("Clips as the model will see them")[2]
     pictures = [
         probe(base64.b64decode(data)) for data in re.findall(r'src="data:image/jpeg;base64,([^"]+)"', page)
     ]
@@ -136,3 +137,10 @@ def test_bench_plays_a_trainer_and_ends_with_advice(folder):
     assert lines[-1].startswith("What would help most: ")
     assert float(re.search(r"clips in ([\d.]+) s", "".join(lines))[1]) >= 0.3
     assert re.search(r"Waited .* s fetching, .* s decoding, .* s transforming", "".join(lines))
+
+
+def test_the_commands_take_packs(folder, tmp_path):
+    packed = [folder, "--sizes", "32x32", "--frames", "1,9", "--pack", "--max-tokens", 100]
+    assert "uint8 pack of 4" in run("bench", *packed, "--steps", 2).stdout
+    assert "dB PSNR" in run("proxies", *packed, "--proxies", tmp_path / "proxies").stdout
+    assert run("plan", *packed, "--html", tmp_path / "plan.html").exit_code == 0

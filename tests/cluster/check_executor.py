@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -114,7 +115,7 @@ def test_it_runs_any_function(pool):
     with pytest.raises(ZeroDivisionError):
         pool.submit(divmod, 1, 0).result()
     with pytest.raises(TypeError, match="serialize"):
-        pool.submit(print, sys.stdin).result()
+        pool.submit(print, threading.Lock()).result()
 
 
 def test_data_that_the_cluster_cannot_see(own_data, pool):

@@ -58,7 +58,9 @@ def test_help_shows_those_groups(kind):
 
 def test_the_command_has_a_flag_for_every_option_once():
     wanted = {*keywords(VideoLoader), *keywords(Dataset)} - NO_FLAG
-    assert sorted(names_in(command_groups())) == sorted([*wanted, "model", "ray", "json", "html", "help"])
+    assert sorted(names_in(command_groups())) == sorted(
+        [*wanted, "model", "ray", "decode", "validation", "save_findings", "json", "html", "help"]
+    )
 
 
 def test_the_command_groups_the_loaders_options_as_its_docstring_does():

@@ -53,7 +53,7 @@ def test_plan_counts_and_shows_the_streams(data, tmp_path):
     assert re.search(r"Silent\W+1 ", said) and re.search(r"No partner\W+1 ", said)
     assert re.search(r"1\.mp4: its look: missing: .*1\.look\.png", said)
     assert (own["samples"], own["silent"], own["without_partner"]) == (3, 1, 1)
-    page = (tmp_path / "a.html").read_text()
+    page = (tmp_path / "a.html").read_text().partition("Clips as the model will see them")[2]
     assert [
         page.count(x) for x in ("<img", "<polygon", "<small>no audio track", "<small>&lt;fast&gt;", "<fast>")
     ] == [15, 2, 1, 3, 0]

@@ -1,17 +1,22 @@
 """`clipfeed plan`."""
 
 import json
+from concurrent.futures import Executor
 from typing import Any
 
 import click
 import numpy as np
 
+from clipfeed.cli._findings import described, finding_lines, parse_count, remarks, save
 from clipfeed.cli._loading import loader_flags, pipeline_of
 from clipfeed.cli._options import GroupedCommand
 from clipfeed.cli._output import echo_lines, fact_lines, size_text, table_lines
 from clipfeed.cli._plan_page import render_page
+from clipfeed.findings.report import Report
+from clipfeed.index.api import index_of
+from clipfeed.index.options import BuildOptions
 from clipfeed.index.view import IndexView
-from clipfeed.loader.pipeline import LoadedDataset
+from clipfeed.loader.pipeline import LoadedDataset, Pipeline
 from clipfeed.plan.summary import summarise
 from clipfeed.records.arrow import lengths
 from clipfeed.storage.atomic import atomic_write
@@ -26,13 +31,66 @@ _STREAM_FACTS = {
 @click.command(cls=GroupedCommand, params=loader_flags())
 @click.argument("source", nargs=-1, required=True)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, for scripts.")
-@click.option("--html", type=click.Path(dir_okay=False), help="Write a page with a chart and real clips.")
-def command(source: tuple[str, ...], as_json: bool, html: str | None, **options: Any) -> None:
-    """Show what a VideoLoader would make of a dataset in its first epoch, without training.
+@click.option("--html", type=click.Path(dir_okay=False), help="Write a page with pictures of real clips.")
+@click.option(
+    "--decode",
+    default="48",
+    metavar="NUMBER|all",
+    callback=parse_count,
+    show_default=True,
+    help="How many samples to decode, to look for bars, cuts and black or static clips.",
+)
+@click.option("--validation", multiple=True, metavar="SOURCE", help="Look for the training files in it too.")
+@click.option(
+    "--save-findings", type=click.Path(dir_okay=False), help="Write a CSV file, for a dataset's `findings`."
+)
+def command(
+    source: tuple[str, ...],
+    as_json: bool,
+    html: str | None,
+    decode: int | None,
+    validation: tuple[str, ...],
+    save_findings: str | None,
+    **options: Any,
+) -> None:
+    """Show what is wrong with a dataset, and what a VideoLoader would make of it in its first epoch.
 
     SOURCE may be a TOML file with several datasets.
     """
     pipeline = pipeline_of(source, options | {"on_error": "raise"})  # the page shows no stand-ins
+    report = Report(pipeline, decode, [_validation_view(x, options["executor"]) for x in validation])
+    summary = _summary(pipeline, report)
+    facts, table, datasets = _facts(summary), _table(summary), _datasets(summary)
+    if as_json:
+        listed = [finding | {"keys": report.keys(finding["name"])} for finding in summary["findings"]]
+        click.echo(json.dumps(summary | {"findings": listed}))
+    else:
+        sections = [
+            finding_lines(summary["findings"], [x["name"] for x in summary["datasets"]]) + remarks(report),
+            table_lines(table),
+            table_lines(datasets),
+            fact_lines(facts) + [f"  {item.reason}" for item in pipeline.left_out],
+        ]
+        echo_lines([line for section in sections for line in ("", *section)][1:])
+    if save_findings:
+        save(report, save_findings)
+        click.echo(f"Wrote {save_findings}", err=True)
+    if html:
+        texts = {"facts": facts, "table": table, "datasets": datasets, "remarks": remarks(report)}
+        page = render_page(
+            pipeline, report, summary, title=", ".join(x["name"] for x in summary["datasets"]), **texts
+        )
+        with atomic_write(html) as file:
+            file.write(page.encode(errors="backslashreplace"))
+        click.echo(f"Wrote {html}", err=True)
+
+
+def _validation_view(source: str, executor: Executor | None) -> IndexView:
+    options = BuildOptions(progress=True, executor=executor)
+    return IndexView(index_of(source, options, needs_captions=False), "the validation data")
+
+
+def _summary(pipeline: Pipeline, report: Report) -> dict[str, Any]:
     summary, planners = (
         summarise(pipeline.mixture, pipeline.schedule.whole_epoch()),
         pipeline.mixture.planners,
@@ -44,28 +102,28 @@ def command(source: tuple[str, ...], as_json: bool, html: str | None, **options:
         if any(x.resizes for x in planners)
         else None
     )
-    left_out = summary["left_out"] = [item._asdict() for item in pipeline.left_out]
-    facts, table, datasets = _facts(summary), _table(summary), _datasets(summary)
-    if as_json:
-        click.echo(json.dumps(summary))
-    else:
-        echo_lines(
-            [
-                *table_lines(table),
-                "",
-                *table_lines(datasets),
-                "",
-                *fact_lines(facts),
-                *(f"  {item.reason}" for item in pipeline.left_out),
-            ]
-        )
-    if html:
-        page = render_page(
-            pipeline, title=", ".join(source), facts=facts, table=table, datasets=datasets, left_out=left_out
-        )
-        with atomic_write(html) as file:
-            file.write(page.encode(errors="backslashreplace"))
-        click.echo(f"Wrote {html}", err=True)
+    is_keyed = any(x.options.start == "keyframe" for x in planners)
+    return summary | {
+        "findings": described(report, pipeline),
+        "decoded": report.decoded,
+        "one_possible_start": report.same_windows(),
+        "starts_are_known": not is_keyed or report.decoded == report.decodable,
+        "frozen_by_cache": _frozen_by_cache(pipeline, report),
+        "left_out": [item._asdict() for item in pipeline.left_out],
+    }
+
+
+def _frozen_by_cache(pipeline: Pipeline, report: Report) -> list[str]:
+    """What each epoch draws anew, and a `LatentCache` of one variant only once."""
+    planners = [x for x in pipeline.mixture.planners if x.resizes]
+    moving = sum(int((x.lengths(x.assign(0)) > 1).sum()) for x in pipeline.mixture.planners)
+    drawn = {
+        "windows": bool(planners) and moving > report.same_windows(),
+        "crops": any(x.options.random_crop for x in planners),
+        "flips": any(x.options.random_flip for x in planners),
+        "buckets": any(x.weights for x in planners),
+    }
+    return [name for name, is_drawn in drawn.items() if is_drawn]
 
 
 def _cached_streams(view: IndexView) -> int:
@@ -87,6 +145,8 @@ def _stream_counts(part: LoadedDataset) -> dict[str, int | None]:
 
 
 def _facts(summary: dict[str, Any]) -> dict[str, str]:
+    same = ("" if summary["starts_are_known"] else "at least ") + f"{summary['one_possible_start']:,}"
+    frozen = ", ".join(summary["frozen_by_cache"])
     return {
         "Samples": f"{summary['samples']:,}",
         "Steps": f"{summary['steps']:,} on each of {summary['ranks']:,} rank(s)",
@@ -96,7 +156,8 @@ def _facts(summary: dict[str, Any]) -> dict[str, str]:
         "Cropped": f"{summary['cropped']:.1%} of a picture, on average",
         "Upscaled": f"{summary['upscaled']:,} samples",
         "One frame": f"{summary['reduced_to_one_frame']:,} videos are too short for any longer bucket",
-        "One start": f"{summary['one_possible_start']:,} videos give the same window in every epoch",
+        "One start": f"{same} videos give the same window in every epoch",
+        **({"Latent cache": f"variants=1 would freeze the random {frozen}; give more"} if frozen else {}),
         **(
             {"Frame cache": f"would hold {size_text(cached)}"}
             if (cached := summary["frame_cache_bytes"])

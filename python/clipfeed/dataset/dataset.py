@@ -144,6 +144,10 @@ def _select(
 
         view = cut(view, options.segments, options.segment_unit == "frames", attaching.taken)
     view = attaching.without_partners(view)
+    if options.findings:
+        from clipfeed.dataset import findings
+
+        view = findings.with_findings(view, str(options.findings))
     if isinstance(options.where, list):
         from clipfeed.dataset.where import filtered
 
@@ -154,7 +158,7 @@ def _select(
     paired = attaching.attach(view)
     if options.streams:
         report(paired, paired.left_out[len(view.left_out) :])
-    return paired
+    return findings.without_unknown(paired, str(options.findings)) if options.findings else paired
 
 
 def _name_of(source: Any) -> str:

@@ -1,5 +1,6 @@
 """The keywords of `Dataset`."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +11,7 @@ from clipfeed.index.index import Row
 from clipfeed.index.options import BuildOptions
 from clipfeed.options import Options, option
 from clipfeed.plan.options import BucketOptions, WindowOptions
+from clipfeed.storage.paths import absolute
 from clipfeed.streams.kinds import Stream, check_streams, parse_streams
 
 Condition = str | Callable[[Row], object]
@@ -58,6 +60,11 @@ class SelectionOptions(Options):
         "list that must all hold. A missing value fails.",
         _conditions,
         repeated="COMPARISON",
+    )
+    findings: str | os.PathLike[str] | None = option(
+        None,
+        "A file from `clipfeed plan --save-findings`, whose columns `where` and `crop` can then name.",
+        lambda _, x: absolute(x),
     )
     segments: str | Sequence[str] | Literal[False] | None = option(
         None,

@@ -98,6 +98,17 @@ def without_held_out(
     return view.select(~unwanted, left_out)
 
 
+def held_out(view: IndexView) -> IndexView:
+    """The rows of its index that belong to a test or validation split, and are not in the view."""
+    whole = IndexView(view.index, view.name)
+    is_held = np.zeros(len(whole), bool)
+    if view.splits or "split" in view.index.columns:
+        by_row, names = view.splits or _in_column(whole)
+        is_held = np.array(list(map(_is_held_out, names)))[by_row]
+        is_held[view.pick(np.arange(len(whole)))] = False
+    return whole.select(is_held)
+
+
 def _may_name(whole: IndexView, part: str) -> bool:
     """Searching the keys' bytes takes a fraction of the time that looking at each key does."""
     pattern = re.compile(part.encode())

@@ -49,6 +49,8 @@ class IndexView:
     boxes: NDArray[np.int32] | None = None  #: the left, top, width and height to keep of each sample
     extra_tokens: NDArray[np.int32] | None = None
     windows: ChosenWindows | None = None
+    #: Columns from elsewhere than the index, as Arrow arrays with a cell for each sample.
+    added: Mapping[str, Any] = field(default_factory=dict)
     captions: Mapping[str, float] = field(default_factory=dict)  #: the columns to draw from, with weights
     text_columns: tuple[str, ...] = TEXT_COLUMNS  #: those that the index may have taken as `text`
     filtered: int = 0  #: the samples that the user chose to do without
@@ -90,6 +92,7 @@ class IndexView:
             boxes=None if self.boxes is None else self.boxes[samples],
             extra_tokens=None if self.extra_tokens is None else self.extra_tokens[samples],
             windows=self.windows and self.windows.take(samples),
+            added={name: cells.take(from_numpy(samples)) for name, cells in self.added.items()},
             left_out=(*self.left_out, *left_out),
         )
 
@@ -171,6 +174,8 @@ class IndexView:
         position = self.position(sample)
         listed = [name for name, is_listed in self.by_range.items() if is_listed[position]]
         row = self.index._row(position, listed)
+        for name, added in self.added.items():
+            setattr(row, name, added[sample].as_py())
         if self.splits:
             row.split = self.splits[1][self.splits[0][position]]
         if not self.ranges:
@@ -187,7 +192,7 @@ class IndexView:
 
     def resolve(self, written: str) -> str:
         """The name of a column. That of the captions stands for `text`."""
-        known, name = [*ROW_FIELDS, "has_audio", *self.index.columns], column_name(written)
+        known, name = [*ROW_FIELDS, "has_audio", *self.index.columns, *self.added], column_name(written)
         if self.splits:
             known.append("split")
         for spelling in (written, name):
@@ -199,6 +204,9 @@ class IndexView:
 
     def column(self, name: str, whole_rows: bool = False) -> Iterator[Any]:
         """Each sample's cell, as `row` has it unless `whole_rows`, in Arrow arrays."""
+        if name in self.added:
+            yield self.added[name]
+            return
         if name in _SHAPES and not whole_rows:
             yield from_numpy(self.shapes()[name].astype(np.int64 if _SHAPES[name] is np.int32 else float))
             return

@@ -27,7 +27,7 @@ _TRAINERS = {
     "diffusion-pipe": "clipfeed.integrations.diffusion_pipe:read_datasets",
 }
 _MUSUBI_SOURCES = {"video_directory", "image_directory", "video_jsonl_file", "image_jsonl_file"}
-_PATHS = ("source", "root", "index_path", "frame_cache", "proxies")
+_PATHS = ("source", "root", "index_path", "findings", "frame_cache", "proxies")
 
 
 def read_config(

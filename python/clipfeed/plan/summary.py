@@ -38,9 +38,6 @@ def summarise(mixture: Mixture, epoch: plan.Epoch) -> dict[str, Any]:
         "cropped": sum(bucket["cropped"] * bucket["samples"] for bucket in buckets) / samples,
         "upscaled": sum(bucket["upscaled"] for bucket in buckets),
         "reduced_to_one_frame": sum(len(reduced_to_one_frame(planner)) for planner in planners),
-        "one_possible_start": sum(
-            int(((x := _lengths(each)) > 1)[x == each.capacity].sum()) for each in planners
-        ),
         "buckets": [
             own
             | (
@@ -72,17 +69,44 @@ def _lengths(planner: Planner) -> NDArray[Any]:
     return planner.lengths(planner.assign(0))
 
 
+def same_windows(planner: Planner) -> NDArray[np.bool_]:
+    """The videos that give the same windows in every epoch, as far as the index tells.
+
+    Under `start="keyframe"` there may be more, since it does not know their keyframes.
+    """
+    lengths, is_drawn = _lengths(planner), planner.options.start in ("random", "keyframe")
+    if is_drawn and "bucket" not in planner.shapes:
+        return np.asarray((lengths > 1) & (lengths == planner.capacity))
+    return np.asarray(lengths > 1)
+
+
+def cropped_shares(planner: Planner) -> NDArray[np.float64]:
+    """Of each sample's picture, what its bucket's aspect ratio costs."""
+    usable, width, height = _sizes(planner)
+    stretch = width / height / np.where(usable, planner.shapes["aspect"], 1)
+    crops = planner.resizes and planner.options.fit == "crop"
+    return np.where(usable & crops, 1 - np.minimum(stretch, 1 / stretch), 0)
+
+
+def enlargements(planner: Planner) -> NDArray[np.float64]:
+    """Each sample's bucket's size over its own, along the side that grows more; 0 if it has none."""
+    usable, width, height = _sizes(planner)
+    return np.where(usable, np.maximum(width / planner.shapes["width"], height / planner.shapes["height"]), 0)
+
+
+def _sizes(planner: Planner) -> tuple[NDArray[np.bool_], NDArray[Any], NDArray[Any]]:
+    assigned = planner.assign(0)
+    width, height, _ = np.array(planner.buckets)[assigned.clip(0)].T
+    return assigned >= 0, width, height
+
+
 def _buckets(planner: Planner) -> list[dict[str, Any]]:
     assigned = planner.assign(0)
     usable = assigned >= 0
     bucket, count = assigned[usable], len(planner.buckets)
-    width, height, aspect = (planner.shapes[name][usable] for name in ("width", "height", "aspect"))
-    to_width, to_height, _ = np.array(planner.buckets)[bucket].T
-    stretch = to_width / to_height / aspect
-    crops = planner.resizes and planner.options.fit == "crop"
-    cropped = np.bincount(bucket, (1 - np.minimum(stretch, 1 / stretch)) * crops, count)
+    cropped = np.bincount(bucket, cropped_shares(planner)[usable], count)
     samples = np.bincount(bucket, minlength=count)
-    upscaled = np.bincount(bucket[(to_width > width) | (to_height > height)], minlength=count)
+    upscaled = np.bincount(assigned[enlargements(planner) > 1], minlength=count)
     return [
         shape._asdict()
         | {
