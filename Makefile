@@ -8,7 +8,7 @@ INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/dev
 	-Ccmake.define.CLIPFEED_WERROR=$(WERROR)
 CXX_FILES = $(shell find csrc tests/native -name '*.cpp' -o -name '*.h')
 
-.PHONY: build demo test lint format docs bench gpu sanitize fuzz neon abi
+.PHONY: build demo test test-slow lint format docs bench gpu sanitize fuzz neon abi
 
 build: .venv/ready
 	$(INSTALL) --no-deps -e .
@@ -27,7 +27,11 @@ demo: build
 	$(BIN)/clipfeed bench
 
 test: .venv/has-dev build
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -m 'not slow' --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+
+# The tests that start a training framework or a Ray cluster.
+test-slow: .venv/has-dev build
+	$(BIN)/python -m pytest -m slow $(ARGS)
 
 lint: .venv/has-dev build
 	$(BIN)/ruff check .

@@ -14,6 +14,8 @@ from clipfeed import Dataset
 from tests.launch import run, start
 from tests.media import write_image, write_video
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 VIDEOS = [f"{i:02}.mp4" for i in range(50)]
 distributed = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and interface names")

@@ -145,7 +145,13 @@ def test_the_commands_index_and_make_proxies(own_data, pool, tmp_path):
     made = []
     for folder, where in [(tmp_path / "far", flag), (tmp_path / "near", [])]:
         run("proxies", own_data, "--sizes", "32x24", "--proxies", folder, *where)
-        made.append({x.relative_to(folder): x.read_bytes() for x in folder.rglob("*") if x.is_file()})
+        made.append(
+            {
+                x.relative_to(folder): x.read_bytes()
+                for x in folder.rglob("*")
+                if x.is_file() and x.suffix != ".lock"
+            }
+        )
     assert made[0] == made[1] and len(made[0]) > 12
 
 

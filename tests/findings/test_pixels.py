@@ -38,7 +38,7 @@ def test_each_fault_is_found_and_nothing_that_only_looks_like_one(made, decode):
 
 def test_a_sample_is_bounded_and_goes_where_the_bits_are_few(made, tmp_path):
     for i in range(20):
-        write_video(tmp_path / f"{i}.mp4", 24, 128, 96, seed=i)
+        write_pictures(tmp_path / f"{i}.mp4", footage(i))
     (tmp_path / "still.mp4").write_bytes((made[0] / "still.mp4").read_bytes())
     summary = plan(tmp_path, *WINDOWS, "--decode", 2)
     (static,) = (x for x in summary["findings"] if x["name"] == "static")

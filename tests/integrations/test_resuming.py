@@ -11,7 +11,10 @@ from clipfeed import ClipfeedError, Dataset, TrainerMixin, for_accelerate
 from tests.integrations import runs
 from tests.launch import run
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX interface names")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX interface names"),
+]
 
 
 @pytest.fixture(scope="module")

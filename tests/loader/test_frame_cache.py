@@ -95,8 +95,7 @@ def test_what_a_kill_or_damage_leaves_is_never_used(data, tmp_path):
     first.rename(drafts := tmp_path / "frames-v1/.drafts" / f"{first.name}.partial")
     drafts.with_name("0" * 32 + ".partial").write_bytes(b"of another loader")
     os.truncate(second, second.stat().st_size - 1)
-    # With threads, one may be clearing a draft away just as another wants it, which then takes an epoch more.
-    assert not check(data, tmp_path, num_workers=0) and not list(tmp_path.rglob("*.partial"))
+    assert not check(data, tmp_path) and not list(tmp_path.rglob("*.partial"))
 
 
 def test_a_full_disk_costs_only_time(data, tmp_path, monkeypatch):

@@ -87,7 +87,7 @@ def test_small_files_take_one_request_each_and_many_are_in_flight(data):
 
 def test_fetching_ahead_keeps_within_the_bound(long, tmp_path, monkeypatch):
     (tmp_path / "m.csv").write_text("path,text\n" + "last.mp4,x\n" * 40)
-    rooms, bound = seams.watch_room(monkeypatch), (long / "last.mp4").stat().st_size * 8
+    rooms, bound = seams.watch_room(monkeypatch), (long / "last.mp4").stat().st_size * 5
     with serve_http(long) as server:
         index = build_index(tmp_path / "m.csv", root=server.url)
         assert len(list(loader_of(index, prefetch_bytes=bound, num_workers=1, **OPTIONS))) == 40

@@ -124,7 +124,7 @@ def test_a_server_that_ignores_ranges_is_downloaded_once(server):
         {"hidden_headers": {"ETag"}},
         {"hidden_headers": {"Content-Length"}},
         {"hidden_headers": {"Content-Range"}},
-        {"ranges": False, "hidden_headers": {"Content-Length", "ETag"}},
+        {"ranges": False, "hidden_headers": ["Content-Length", "ETag"]},
         {"ranges": False, "faults": [None, None, "drop", "503", "drop"]},
     ],
     ids=str,

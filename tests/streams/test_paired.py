@@ -274,8 +274,8 @@ def test_files_that_a_stream_takes_are_not_reported(data):
         dataset = Dataset(data, streams=STREAMS)
     assert [str(x.message)[:6] for x in caught] == ["2 of 5"]
     assert [row.key for row in dataset] == ["1.mp4", "2.mkv", "3.mp4"]
-    reasons = dict(dataset.left_out)
-    assert reasons.keys() == {"0.mp4", "9.look.png"} and "0.look.png: " in reasons["0.mp4"]
+    assert [x.key for x in dataset.left_out] == ["9.look.png", "0.mp4"]  # the index's come first
+    assert "0.look.png: " in dataset.left_out[1].reason
 
 
 def test_mistakes(data, tmp_path):

@@ -123,12 +123,17 @@ class SharedFolder:
                         lock.unlink()
 
     def _sweep(self) -> None:
-        """Delete the drafts of killed processes."""
+        """Delete the drafts of killed processes.
+
+        The others wait, or one that wants such a draft would take its sweeper for its writer.
+        """
+        drafts = [*self._drafts.glob("*.partial"), *self.root.glob("*.partial")]
+        if drafts := [draft for draft in drafts if not is_in_use_elsewhere(draft)]:
+            with FileLock(self._drafts / "sweeping.lock", timeout=60):
+                for draft in filter(Path.exists, drafts):
+                    with self._locked(draft, wait=False):
+                        self._is_counted = False
         self._is_swept = True
-        for draft in [*self._drafts.glob("*.partial"), *self.root.glob("*.partial")]:
-            if not is_in_use_elsewhere(draft):
-                with self._locked(draft, wait=False):
-                    self._is_counted = False
 
     @contextmanager
     def _counting(self, nbytes: int) -> Iterator[None]:

@@ -27,10 +27,27 @@ def as_opened(record: Record) -> Record:
     )
 
 
+class LeadIn:
+    """How many frames a clip of one stream may take beyond its own, mostly to reach it from a keyframe.
+
+    Until some have been fetched it is a usual GOP. Keeping to that would leave few requests in flight.
+    """
+
+    def __init__(self) -> None:
+        self._most_seen: int | None = None
+
+    @property
+    def frames(self) -> int:
+        return _USUAL_GOP if self._most_seen is None else min(_USUAL_GOP, 2 * self._most_seen)
+
+    def see(self, frames: int) -> None:
+        self._most_seen = max(frames, self._most_seen or 1)
+
+
 class RemoteMedia:
     """A remote or packed video's file, which keeps what has been fetched for as long as it is referred to."""
 
-    def __init__(self, record: Record, frames: int) -> None:
+    def __init__(self, record: Record, frames: int, lead_in: LeadIn | None = None) -> None:
         """`frames` is about how many the windows cover."""
         self._lock, self._error = threading.Lock(), list[StorageError]()
         self._stack, self.seconds = ExitStack(), 0.0
@@ -43,7 +60,10 @@ class RemoteMedia:
         elif size > clip.DIGESTED_BYTES and clip.knows_track(as_opened(record)):  # only its digest is checked
             start, size = start + size - clip.DIGESTED_BYTES, clip.DIGESTED_BYTES
         self._first = range(blob.offset + start, blob.offset + start + size)
-        self._expected = min(blob.size, size + blob.size * (frames + _USUAL_GOP) // record.num_frames)
+        self._frames, self._frame_bytes = frames, max(1, blob.size) / record.num_frames
+        # A file that comes whole tells nothing of the others.
+        self._lead_in = lead_in if lead_in and size < blob.size and not blob.packing else LeadIn()
+        self._expected = min(blob.size, size + int(self._frame_bytes * (frames + self._lead_in.frames)))
         if blob.packing:
             self._expected = blob.size
 
@@ -59,6 +79,8 @@ class RemoteMedia:
             began = time.perf_counter()
             try:
                 attempt(self._prepare, job)  # reading a bad sample meets its fault again
+                if (packets := self.file.held - len(self._first)) > 0:
+                    self._lead_in.see(int(packets / self._frame_bytes) - self._frames)
             except StorageError as error:
                 self._error.append(error)
                 raise

@@ -28,6 +28,7 @@ from clipfeed.records.record import Record
 from clipfeed.storage.source import ByteSource
 from clipfeed.streams.base import Arrays, MainReader, NativeReader, OpenStream, Shapes, StreamOptions, Tensors
 from clipfeed.streams.fetching import (
+    LeadIn,
     RemoteFrames,
     RemoteMedia,
     Shown,
@@ -66,6 +67,7 @@ class PictureReader(NativeReader):
                 single_frames=options.frames == [1],
             )
         self.fetches = bool(self.renditions and self.renditions.is_remote)
+        self._lead_in = LeadIn()
         zoom = options.crop_scale[0] if options.crop_scale else 1
         self._closest = [Framing(options.fit, zoom=zoom, ratio=x) for x in options.crop_ratio or [1]]
 
@@ -108,10 +110,9 @@ class PictureReader(NativeReader):
             return None
         if windows > 1 or options.sampling == "even":  # they are spread out
             span = list(shown(steady_timeline(record)))
-            return RemoteMedia(record, max(span) - min(span))
-        return RemoteMedia(
-            record, int(frames * (record.fps / options.fps if options.fps else options.stride))
-        )
+            return RemoteMedia(record, max(span) - min(span), self._lead_in)
+        covered = int(frames * (record.fps / options.fps if options.fps else options.stride))
+        return RemoteMedia(record, covered, self._lead_in)
 
     def revisions(self, view: IndexView) -> NDArray[np.int64]:
         traits, look = self._traits(view), self.options.look
