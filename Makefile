@@ -41,7 +41,8 @@ lint: .venv/has-dev build
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist.txt \
 		clipfeed._native
 
-format: .venv/has-dev
+format: .venv/has-dev build
+	$(BIN)/python docs/write_reference.py
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CXX_FILES)
 	$(BIN)/ruff check --fix .

@@ -11,29 +11,10 @@ validation:
 
 markdown_extensions: [pymdownx.superfences]
 
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          options:
-            # The options of a function are added to its signature and docstring when it is imported.
-            force_inspection: true
-            heading_level: 3
-            show_root_heading: true
-            show_root_full_path: false
-            show_source: false
-            show_bases: false
-            show_labels: false
-            members_order: source
-            merge_init_into_class: true
-            filters: ["!^_"]
-            docstring_section_style: list
-            docstring_options: {warn_missing_types: false, returns_named_value: false, returns_multiple_items: false}
-
 nav:
   - README.md
   - docs/tutorial.md
+  - docs/checking.md
   - docs/recipes.md
   - docs/trainers.md
   - docs/migrating.md
@@ -41,12 +22,14 @@ nav:
       - docs/sources.md
       - docs/storage.md
       - docs/loader.md
+      - docs/proxies.md
       - docs/mixing.md
       - docs/streams.md
       - docs/robots.md
       - docs/pretraining.md
       - docs/cache.md
       - docs/distributed.md
+      - docs/cluster.md
       - docs/decoding.md
       - docs/gpu.md
       - docs/cli.md

@@ -1,6 +1,6 @@
 """Trains under Ray Train, and decodes on other nodes. Kill it, and it goes on with any number of workers.
 
-ray start --head && python examples/train_ray.py --workers 2
+ray start --head --num-cpus 4 && python examples/train_ray.py --workers 2
 """
 
 import tempfile

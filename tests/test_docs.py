@@ -9,6 +9,7 @@ A block that starts with a `# torchrun` comment is a script of its own, whose ra
 import doctest
 import json
 import re
+import runpy
 import shlex
 import shutil
 import sys
@@ -21,6 +22,7 @@ import pytest
 import torch
 from click.testing import CliRunner
 
+import clipfeed
 from clipfeed.cli import main
 from tests.index.common import write_tar
 from tests.integrations.runs import forget_accelerate
@@ -170,3 +172,10 @@ def test_relative_links_resolve(page):
         if not target.exists() or (anchor and target.suffix == ".md" and anchor not in anchors(target)):
             broken.append(link)
     assert not broken
+
+
+def test_the_reference_is_current_and_has_every_public_name():
+    writer = runpy.run_path(str(ROOT / "docs/write_reference.py"))
+    page = writer["PAGE"].read_text("utf-8")
+    assert page == writer["reference"](), "run `make format`"
+    assert not [name for name in clipfeed.__all__ if f"\n### {name}\n" not in page]

@@ -150,7 +150,7 @@ def _facts(summary: dict[str, Any]) -> dict[str, str]:
     return {
         "Samples": f"{summary['samples']:,}",
         "Steps": f"{summary['steps']:,} on each of {summary['ranks']:,} rank(s)",
-        "Clips": f"{summary['clips']:,}, plus {summary['repeats']:,} repeats; {summary['dropped']:,} dropped",
+        "Clips": f"{summary['clips']:,}, plus {summary['repeats']:,} fillers; {summary['dropped']:,} dropped",
         **({"Packs": f"{summary['fill']:.1%} full, on average"} if summary["fill"] else {}),
         "Balance": f"a step's most expensive rank is {summary['imbalance']:.1%} above the mean, on average",
         "Cropped": f"{summary['cropped']:.1%} of a picture, on average",

@@ -11,17 +11,30 @@ FAILURES_ALWAYS_ALLOWED = 16  # or a few bad files at the start of a pass would 
 
 @dataclass
 class LoaderStats:
-    """Counts for this rank, since the loader was made."""
+    """`loader.stats`: counts for this rank, since the loader was made.
+
+    Attributes:
+        batches: Those handed out.
+        samples: Their clips.
+        repeats: The fillers among those, which `batch["repeat"]` marks.
+        failures: Each bad sample's key, and the cause.
+        decoders: The names of those that were used.
+        decoded_on_cpu: Clips that were meant for a GPU's decoder, and were copied there instead.
+        waiting_seconds: How long the trainer has waited for batches.
+        fetching_seconds: Opening files and reading their packets. This and the next two are summed over the
+            threads, so they may exceed the time that has passed.
+        decoding_seconds: Decoding and resizing.
+        transforming_seconds: In the `transform`.
+    """
 
     batches: int = 0
     samples: int = 0
-    repeats: int = 0  #: samples marked in `repeat`: stand-ins and padding
-    failures: dict[str, str] = field(default_factory=dict)  #: each bad sample's key, and the cause
+    repeats: int = 0
+    failures: dict[str, str] = field(default_factory=dict)
     decoders: set[str] = field(default_factory=set)
-    decoded_on_cpu: int = 0  #: clips that were meant for a GPU's decoder, and were copied there instead
-    waiting_seconds: float = 0.0  #: that the trainer spent asking for batches
-    # Summed over the threads, so these may exceed the time that has passed.
-    fetching_seconds: float = 0.0  #: opening files and reading their packets
+    decoded_on_cpu: int = 0
+    waiting_seconds: float = 0.0
+    fetching_seconds: float = 0.0
     decoding_seconds: float = 0.0
     transforming_seconds: float = 0.0
 

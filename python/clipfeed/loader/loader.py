@@ -36,7 +36,6 @@ class VideoLoader(Resumable):
         self._pipeline = Pipeline(datasets, checked)
         self.buckets = list(dict.fromkeys(self._pipeline.mixture.buckets))
         self.stats = self._pipeline.stats
-        #: With `batch_sampler` and `collate_fn`, the arguments that give torch's DataLoader the same plan.
         self.dataset = ClipDataset(self._pipeline.sources, self.stats)
         self.collate_fn = self.dataset.collate
 
@@ -76,5 +75,6 @@ class VideoLoader(Resumable):
 
     @property
     def batch_sampler(self) -> BatchSampler:
-        """Not kept, since a cycle would keep a dropped loader's threads alive."""
+        """With `dataset` and `collate_fn`, the arguments that give torch's DataLoader the same plan."""
+        # Not kept, since a cycle would keep a dropped loader's threads alive.
         return BatchSampler(self._pipeline, self)

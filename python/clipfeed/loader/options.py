@@ -74,7 +74,7 @@ class RunOptions(Options):
     )
     pin_memory: bool = option(False, "Put batches in pinned memory, if there is a GPU.", _pinning)
     timeout: float | None = option(
-        600, "The most seconds to wait for a batch, or out an outage.", real_number, group="Faults"
+        600, "The most seconds to wait for a batch, or for an outage to end.", real_number, group="Faults"
     )
     on_error: Literal["replace", "raise"] = option("replace", "What a bad sample leads to.", group="Faults")
     max_failure_rate: float = option(

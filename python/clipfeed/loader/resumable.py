@@ -24,12 +24,12 @@ class Resumable(ABC):
 
     @property
     def sampler(self: Own) -> Own:
-        """Frameworks call `loader.sampler.set_epoch`."""
+        # Frameworks call `loader.sampler.set_epoch`.
         return self
 
     @property
     def multiprocessing_context(self) -> None:
-        """Only `skip_first_batches` asks, which would put a DataLoader in this loader's place."""
+        # Only `skip_first_batches` asks, which would put a DataLoader in this loader's place.
         if accelerate.is_in_use():
             raise ValueError(
                 f"skip_first_batches cannot resume this loader. {accelerate.ADVICE}. "
@@ -38,6 +38,7 @@ class Resumable(ABC):
 
     @property
     def epoch(self) -> int:
+        """That of the pass that is running, or else of the next one."""
         return self._pipeline.schedule.position.epoch
 
     @property

@@ -1,9 +1,12 @@
 import pytest
 import torch
+from torch.utils._pytree import tree_map_only
 from torch.utils.data import DataLoader
 
+from clipfeed import Dataset, LatentCache, Stream
 from clipfeed.errors import DeviceError
 from clipfeed.media.writer import ClipWriter
+from tests.cache.encoders import check_against, keep
 from tests.loader.common import loader_of, plain
 from tests.media import write_video
 
@@ -80,3 +83,36 @@ def test_a_failing_driver_stops_the_pass(data, driver):
     with pytest.raises(DeviceError, match="cannot decode"):
         next(iter(loader))
     assert not loader.stats.failures
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"views": (2, 3), "random_crop": False},
+        {"batch_size": None, "sizes": None, "max_pixels": 2048, "pack": True, "max_tokens": 40},
+        {"start": "every", "hop": 5, "columns": ["crop", "flip", "times"], "random_flip": True},
+        {"frames": 25, "short": "repeat", "crop_scale": (0.5, 1), "crop_ratio": (0.8, 1.2)},
+        {"crop": "box"},
+    ],
+    ids=lambda options: "-".join(options),
+)
+@pytest.mark.parametrize("streams", [None, {"other": "other", "before": Stream("video", offsets=[-0.2])}])
+def test_the_options_give_what_the_cpu_does(data, driver, options, streams):
+    rows = [
+        {"path": f"{data}/{i}.mp4", "other": f"{data}/{5 - i}.mp4", "text": "x", "box": [4, 2, 50, 40]}
+        for i in range(3)
+    ]
+    dataset = Dataset(rows, streams=streams)
+    loader = loader_of(dataset, device="cuda", **OPTIONS | options)
+    for got, want in zip(loader, loader_of(dataset, **OPTIONS | options), strict=True):
+        assert (got.pop("key"), got.pop("text")) == (want.pop("key"), want.pop("text"))
+        assert tree_map_only(torch.Tensor, lambda x: x.tolist(), got) == tree_map_only(
+            torch.Tensor, lambda x: x.tolist(), want
+        )
+    assert driver.decoders and not driver.downloads and not loader.stats.decoded_on_cpu
+
+
+def test_a_cache_is_filled_from_the_gpu(data, tmp_path):
+    cache = LatentCache(tmp_path / "cache", loader_of(data, device="cuda", **OPTIONS))
+    assert cache.encode_clips(keep, encoder="vae") == 6
+    check_against(cache, loader_of(data, **OPTIONS))
