@@ -133,7 +133,7 @@ def test_data_that_the_cluster_cannot_see(own_data, pool):
         os.close(folder), os.close(777)
 
 
-def test_the_commands_index_and_make_proxies(own_data, pool, tmp_path):
+def test_the_commands_index_look_and_make_proxies(own_data, pool, tmp_path):
     def run(*arguments):
         result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
         assert result.exit_code == 0, result.output
@@ -142,6 +142,8 @@ def test_the_commands_index_and_make_proxies(own_data, pool, tmp_path):
     flag = ["--ray", 'actors=1, num_cpus=2, label_selector={pool="cpu"}']
     far = run("index", own_data, "--list", "--index-path", tmp_path / "far.arrow", *flag)
     assert far == run("index", own_data, "--list", "--index-path", tmp_path / "near.arrow")
+    looking = ["plan", own_data, "--decode", "all", "--json"]
+    assert run(*looking, *flag) == run(*looking)
     made = []
     for folder, where in [(tmp_path / "far", flag), (tmp_path / "near", [])]:
         run("proxies", own_data, "--sizes", "32x24", "--proxies", folder, *where)

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from torch.utils._pytree import tree_map_only
 from torch.utils.data import DataLoader
 
-from clipfeed import Audio, Dataset, LatentCache, Stream, VideoLoader, read_clip
+from clipfeed import Audio, ClipfeedError, Dataset, LatentCache, Stream, VideoLoader, read_clip
 from clipfeed.cli import main
 from clipfeed.errors import LeftOutWarning
 from tests.servers import serve_http
@@ -145,3 +145,9 @@ def test_without_packs_a_clip_past_the_budget_goes_alone(data):
     with pytest.warns(UserWarning, match="64x48x5 costs more than max_tokens"):
         loader = VideoLoader(data, sizes=[(64, 48)], frames=[1, 5], max_tokens=20)
     assert {len(batch["key"]) for batch in loader} == {1}
+
+
+def test_a_count_of_tokens_with_a_point_for_its_thousands(data, tmp_path):
+    (tmp_path / "m.csv").write_text(f"path;text;tokens\n{data}/00.mp4;x;12\n{data}/01.mp4;y;1.200\n")
+    with pytest.raises(ClipfeedError, match=r"01\.mp4, 1\.2 is no whole number"):
+        VideoLoader(tmp_path / "m.csv", pack=True, max_tokens=9000, extra_tokens="tokens")

@@ -35,11 +35,14 @@ def with_boxes(view: IndexView, column: str) -> IndexView:
 def with_extra_tokens(view: IndexView, column: str) -> IndexView:
     """Leaves out the samples that have no count."""
     counts = _numbers_in(view, column, 1, "number of tokens")[:, 0]
+    if (is_fraction := counts % 1 > 0).any():  # such as 1.200, where a point parts the thousands
+        key, count = view.record(int(is_fraction.argmax())).key, counts[is_fraction][0]
+        raise ClipfeedError(f"{view.name}: in the row of {key}, {count:g} is no whole number of tokens")
     usable, left_out = counts >= 0, []
     for sample in np.flatnonzero(~usable).tolist():
         key, why = view.record(sample).key, "is empty" if np.isnan(counts[sample]) else "is negative"
         left_out.append(Rejected(key, f"{key}: its count of tokens in {column!r} {why}"))
-    whole = np.ceil(np.nan_to_num(counts)).clip(0, 2**31 - 1).astype(np.int32)
+    whole = np.nan_to_num(counts).clip(0, 2**31 - 1).astype(np.int32)
     return replace(view, extra_tokens=whole).select(usable, left_out)
 
 

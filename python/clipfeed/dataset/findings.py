@@ -13,6 +13,7 @@ from clipfeed.index.index import Rejected
 from clipfeed.index.view import IndexView
 from clipfeed.records import extras
 from clipfeed.records.arrow import TEXT, numbers
+from clipfeed.sources.tables.columns import NotAManifest
 from clipfeed.sources.tables.delimited import read_delimited
 from clipfeed.sources.tables.table import Table
 from clipfeed.sources.tables.text import text_of
@@ -63,9 +64,13 @@ def _read(location: str) -> tuple[str, dict[str, Any]]:
     with open_source(location) as source:
         name, texts = source.name, ["dataset", "content", BOX]
         text = text_of(source, None)
-        table = read_delimited(text, lambda: Table(name, "line", []), ["key"], texts, lambda _: False)
+        unfit = ClipfeedError(f"{name}: it is no file of findings, which has rows with a key and a content")
+        try:
+            table = read_delimited(text, lambda: Table(name, "line", []), ["key"], texts, lambda _: False)
+        except NotAManifest:
+            raise unfit from None
     if not table.length or not {"key", "content"} <= table.names.keys():
-        raise ClipfeedError(f"{name}: it is no file of findings, which has rows with a key and a content")
+        raise unfit
     chunks = list(table.chunks())
     return name, extras.concatenate([columns for _, columns in chunks], [len(lines) for lines, _ in chunks])
 
