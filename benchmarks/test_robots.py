@@ -18,6 +18,7 @@ from torch.utils.data import DataLoader
 
 from benchmarks.test_remote import DELAY, apart
 from clipfeed import Dataset, Stream, VideoLoader
+from tests.media import leave_real_time
 from tests.robots import FPS, TOP, WRIST, edit_info, write_episodes
 from tests.servers import serve_http
 
@@ -37,6 +38,7 @@ def film(source, path):
         for frame in itertools.islice(itertools.cycle(frames), LENGTH):
             new.mux(stream.encode(av.VideoFrame.from_ndarray(frame.to_ndarray(), format="yuv420p")))
         new.mux(stream.encode())
+    leave_real_time()
     return path
 
 

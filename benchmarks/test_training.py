@@ -18,6 +18,7 @@ from torch.utils.data import DataLoader
 from benchmarks.peers import PEERS
 from benchmarks.test_loader import BATCH, FASTEST_PEERS, FRAMES, SIZE, RandomClips, linked
 from clipfeed import VideoLoader, probe
+from tests.media import leave_real_time
 
 OPTIONS = {"sizes": [SIZE], "frames": FRAMES, "fit": "stretch", "batch_size": BATCH, "num_workers": 1}
 
@@ -82,6 +83,7 @@ def transcoded(path, target, codec, height=None, options=None, pix_fmt="yuv420p"
     # SVT-AV1 makes its caller a real-time thread where it may, which would starve decord's on one core.
     with av.open(str(path)) as old, av.open(str(target), "w") as new, ThreadPoolExecutor(1) as apart:
         apart.submit(encode, old, new).result()
+    leave_real_time()
     return target
 
 

@@ -1,6 +1,7 @@
 """Makes the tests' media, and decodes it independently of clipfeed."""
 
 import io
+import os
 from fractions import Fraction
 
 import av
@@ -15,6 +16,15 @@ def pictures(frames, width, height, seed=0):
     for i in range(frames):
         waves = np.sin((x + 2 * i) / 7 + phase) + np.cos((y - i) / 5 + 2 * phase + i / 50)
         yield (128 + 50 * waves).astype(np.uint8)
+
+
+def leave_real_time():
+    """As root, SVT-AV1 gives the thread that calls it real-time priority, which later threads inherit.
+
+    Two of those that spin for a lock then stop the whole machine.
+    """
+    if hasattr(os, "sched_setscheduler") and os.sched_getscheduler(0) in (os.SCHED_FIFO, os.SCHED_RR):
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 def write_video(
@@ -60,6 +70,7 @@ def write_video(
             frame.pts, frame.time_base = tick, 1 / Fraction(fps)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+    leave_real_time()
     return path
 
 

@@ -164,10 +164,23 @@ def test_steps_go_on_after_a_break_and_on_other_ranks(data):
     assert len(list(other.steps(27))) == 7
 
 
-def test_a_released_state_finishes_its_epoch_at_the_length_that_it_began_with(data):
-    loader = loader_of(data, bucket_weights=[1] * 6)
-    plans = {epoch: loader._pipeline.mixture.plan(epoch, 1) for epoch in range(9)}
-    epoch, own = next((epoch, own) for epoch, own in plans.items() if own.steps < len(loader))
+@pytest.mark.parametrize("in_a_framework", [False, True])
+def test_a_released_run_keeps_its_epochs_unless_a_framework_counts_them_once(data, in_a_framework):
+    def keys(epoch, first=0):
+        own = loader._pipeline.mixture.plan(epoch, 1)
+        return [[loader.index[x[1]].key for x in own.batch(step, 0)] for step in range(first, own.steps)]
+
+    loader, later = (loader_of(data, bucket_weights=[1] * 6) for _ in range(2))
+    length = len(loader)
+    epoch = next(x for x in range(64) if all(len(keys(x + i)) < length for i in range(3)))
     loader.load_state_dict(of_first_release(loader.state_dict()) | {"epoch": epoch, "segments": [[1, 2]]})
-    keys = [[loader.index[clip[1]].key for clip in own.batch(step, 0)] for step in range(2, own.steps)]
-    assert [batch["key"] for batch in loader] == keys and len(list(loader)) == len(loader)
+    if in_a_framework:
+        loader._pipeline.schedule.keep_one_length()
+    assert [batch["key"] for batch in loader] == keys(epoch, 2)
+    following = [batch["key"] for batch in loader]
+    later.load_state_dict(loader.state_dict())
+    if in_a_framework:
+        assert len(following) == len(later) == len(list(later)) == length
+    else:
+        assert following == keys(epoch + 1) and len(later) == len(keys(epoch + 2))
+        assert [batch["key"] for batch in later] == keys(epoch + 2)

@@ -13,7 +13,7 @@ SIDE = 64  #: of the small pictures that are watched for motion
 _BLACK = 20  # the level up to which a pixel is black, with room for noise
 _STILL = 4  # the mean change in a block that compression alone may cause
 _BLOCK = 4
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)[:, None, None]
 _CUT_CHANGE, _CUT_RATIO, _CUT_LIKENESS = 8, 2.5, 0.8
 _NEIGHBOURS = 4  # frames on each side, since animation may show each picture three or four times
 _THINNEST_BARS = 0.02  # of the picture, together
@@ -34,7 +34,7 @@ class Motion(NamedTuple):
         """The `first` picture of all, and the one `before` these, have no axis of time."""
         levels = np.concatenate([before[None], pictures]).astype(np.float32)
         count, blocks = len(pictures), SIDE // _BLOCK
-        moved = abs(np.tensordot(_LUMA, levels[1:] - first, (0, 1)))  # compression disturbs colour more
+        moved = abs(((levels[1:] - first) * _LUMA).sum(1))  # compression disturbs colour more
         drift = moved.reshape(count, blocks, _BLOCK, blocks, _BLOCK).mean((2, 4))
         centred = (levels - levels.mean((2, 3), keepdims=True)).reshape(count + 1, -1)
         centred /= np.linalg.norm(centred, axis=1, keepdims=True).clip(1)

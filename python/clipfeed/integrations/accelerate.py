@@ -36,6 +36,7 @@ def for_accelerate(loader: Resumable, accelerator: "Accelerator") -> "DataLoader
 
 def manage(loader: Resumable, accelerator: "Accelerator") -> None:
     """Lets it be iterated under Accelerate."""
+    loader._pipeline.schedule.keep_one_length()
     options, config = loader._pipeline.options, getattr(accelerator, "parallelism_config", None)
     sharing = config.non_data_parallel_size if config else 1
     if sharing > 1 and options.rank is None and options.replicas != sharing:

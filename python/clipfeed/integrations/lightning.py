@@ -39,6 +39,8 @@ class _Resuming:
         loop, pipelines = trainer.fit_loop, list(map(_pipeline_of, _loaders(trainer)))
         if saved is None or not any(pipelines):
             return
+        for pipeline in filter(None, pipelines):
+            pipeline.schedule.keep_one_length()
         if wrapped := _wrapped(trainer):
             for i, pipeline in enumerate(wrapped):
                 if saved:

@@ -144,7 +144,7 @@ class Pipeline:
             ahead = ReadAhead(new_feed, num_workers, self.stats)
         elif not (ahead and ahead.num_workers == num_workers and ahead.has_read_ahead(run)):
             decoding = partial(DecodingFeed, self.sources, self.workers, self.stats)
-            ahead = ReadAhead(decoding, num_workers, self.stats, self.schedule.run_from)
+            ahead = ReadAhead(decoding, num_workers, self.stats, self.schedule.run_after)
         batches = self.hand_out(run, itertools.starmap(budget.counted, ahead.batches(run)))
         try:
             for batch in batches:

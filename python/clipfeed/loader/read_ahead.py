@@ -13,7 +13,6 @@ from clipfeed.collate import Batch
 from clipfeed.errors import StorageError
 from clipfeed.loader.faults import LoaderStats
 from clipfeed.loader.options import LoaderOptions
-from clipfeed.plan.position import Position
 from clipfeed.plan.schedule import EpochRun, Steps
 
 Step = tuple[int, int]  #: an epoch, and a step in it
@@ -88,9 +87,9 @@ class ReadAhead:
         new_feed: Callable[[int], Feed[Any]],
         num_workers: int,
         stats: LoaderStats,
-        plan: Callable[[Position], EpochRun] | None = None,
+        plan: Callable[[Any], EpochRun] | None = None,
     ) -> None:
-        """`new_feed` takes the number of workers. Without a `plan`, it stops at the end of the pass."""
+        """`new_feed` takes the number of workers. Without `plan` for the pass after one, it stops there."""
         self._new_feed, self.num_workers, self._stats, self._plan = new_feed, num_workers, stats, plan
         self.following: EpochRun | None = None  #: the next epoch, once it is being read
         self._feed: Feed[Pending] | None = None
@@ -148,7 +147,7 @@ class ReadAhead:
     def _ahead(self, run: Steps, first: int) -> Iterator[tuple[Steps, int]]:
         yield from zip(itertools.repeat(run), range(first, run.steps.stop))
         if self._plan:
-            self.following = self.following or self._plan(Position(run.epoch + 1))
+            self.following = self.following or self._plan(run)
             yield from zip(itertools.repeat(self.following), self.following.steps)
 
 

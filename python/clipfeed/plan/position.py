@@ -23,6 +23,7 @@ class Position:
     earlier: tuple[Stage, ...] = ()
     even: bool = True  #: whether the epoch began with the length that all have
     steps_before: int = field(default=0, compare=False)  #: in the run's earlier epochs
+    later_even: bool = True  #: whether the run's later epochs are to have that length
 
     @property
     def has_begun(self) -> bool:
@@ -45,7 +46,11 @@ class Position:
         return replace(self, segments=(*finished, (ranks, step + steps))) if steps else self
 
     def at_epoch(self, epoch: int) -> "Position":
-        return Position(epoch, steps_before=self.steps)
+        return Position(epoch, even=self.later_even, steps_before=self.steps, later_even=self.later_even)
 
     def next_epoch(self) -> "Position":
         return self.at_epoch(self.epoch + 1)
+
+    def evened(self) -> "Position":
+        """With one length for every epoch that has not begun."""
+        return replace(self, even=self.even or not self.has_begun, later_even=True)

@@ -159,6 +159,7 @@ class Schedule:
         self._restored = False  # whether that came from a state
         self._over: Position | None = None  # the end of the epoch before, if that is what was restored
         self._held: EpochRun | None = None  # one whose epoch was chosen again, and is not to be left
+        self._is_counted_once = False
         self._planned: dict[tuple[Position, int], plan.Epoch] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -185,7 +186,14 @@ class Schedule:
         consumed = whole_number("consumed", consumed, least=0, most=self._run.handed_out if self._run else 0)
         return self._run.origin.after(consumed, self._run.ranks) if self._run else self.position
 
+    def keep_one_length(self) -> None:
+        """For a framework that counts an epoch's steps once, and may resume a run whose epochs differed."""
+        self._is_counted_once = True
+        if self._chosen and not self._chosen.later_even:
+            self._chosen, self._over = self._chosen.evened(), self._over and self._over.evened()
+
     def restore(self, position: Position) -> None:
+        position = position.evened() if self._is_counted_once else position
         if (left := self.steps_left(position)) < 0:
             raise ValueError("the state counts more steps than its epoch has")
         # Scripts would count an empty loop as an epoch.
@@ -231,7 +239,12 @@ class Schedule:
     def whole_epoch(self) -> plan.Epoch:
         """That of the running pass, or else of the next."""
         left = self._run and self._run.closed and not self._run.is_finished
-        return self._plan(Position((self.upcoming if left else self.position).epoch))
+        position = self.upcoming if left else self.position
+        return self._plan(position.at_epoch(position.epoch))
+
+    def run_after(self, run: EpochRun) -> EpochRun:
+        """The next epoch's pass, to read ahead."""
+        return self.run_from(run.origin.at_epoch(run.epoch + 1))
 
     def run_from(self, start: Position) -> EpochRun:
         """A pass that moves no position until it is begun."""

@@ -99,6 +99,7 @@ class States:
             "recipe": self._recipe,
             "earlier": position.earlier,
             "even": position.even,
+            "later_even": position.later_even,
             "steps_before": position.steps_before,
         }
         state = {
@@ -265,14 +266,15 @@ def _parse(state: Mapping[str, Any], epoch_steps: Callable[[], int]) -> _Stored:
             f"the state has version {state['version']!r}, but this clipfeed reads up to {VERSION}"
         )
     epoch, segments = whole_number("the state's epoch", state["epoch"], least=0), _segments(state["segments"])
-    if state["version"] == 1:  # its epochs had their own lengths
+    if state["version"] == 1:  # its run goes on as it began, with each epoch at its own length
         checksum = state.get("digests", {}).get("plan")
-        position = Position(epoch, segments, even=not segments, steps_before=epoch and epoch * epoch_steps())
+        position = Position(epoch, segments, (), False, epoch and epoch * epoch_steps(), later_even=False)
         return _Stored(position, None, checksum if isinstance(checksum, int) else None)
     plan = json.loads(state["digests"]["plan"])
     earlier = tuple(Stage(x[0], x[1], _segments(x[2]), x[3]) for x in plan["earlier"])
     before = whole_number("the state's steps", plan["steps_before"], least=0, most=2**63)
-    return _Stored(Position(epoch, segments, earlier, plan["even"], before), plan["recipe"], plan["checksum"])
+    position = Position(epoch, segments, earlier, plan["even"], before, plan["later_even"])
+    return _Stored(position, plan["recipe"], plan["checksum"])
 
 
 def _segments(stored: Any) -> Segments:
