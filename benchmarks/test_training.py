@@ -6,7 +6,6 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
@@ -80,9 +79,8 @@ def transcoded(path, target, codec, height=None, options=None, pix_fmt="yuv420p"
             new.mux(stream.encode(frame))
         new.mux(stream.encode())
 
-    # SVT-AV1 makes its caller a real-time thread where it may, which would starve decord's on one core.
-    with av.open(str(path)) as old, av.open(str(target), "w") as new, ThreadPoolExecutor(1) as apart:
-        apart.submit(encode, old, new).result()
+    with av.open(str(path)) as old, av.open(str(target), "w") as new:
+        encode(old, new)
     leave_real_time()
     return target
 

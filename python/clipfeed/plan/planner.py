@@ -263,5 +263,6 @@ class Planner:
             return [max(1, int(budget // cost)) for cost in self.costs]
         if isinstance(given, Sequence | Mapping | np.ndarray) and not isinstance(given, str):
             return [whole_number("each batch_size", x) for x in per_bucket("batch_size", given, self.buckets)]
-        size = whole_number("batch_size", _DEFAULT_BATCH_SIZE if given is None else given)
+        one: Any = _DEFAULT_BATCH_SIZE if given is None else given
+        size = whole_number("batch_size", one)
         return [size] * len(self.buckets)
