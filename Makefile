@@ -26,8 +26,9 @@ build: .venv/ready
 demo: build
 	$(BIN)/clipfeed bench
 
+# torch's idle threads would spin on the cores that the other tests need.
 test: .venv/has-dev build
-	$(BIN)/python -m pytest -m 'not slow' --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -m 'not slow' --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
 # The tests that start a training framework or a Ray cluster.
 test-slow: .venv/has-dev build

@@ -5,6 +5,7 @@ import torch
 from clipfeed import VideoLoader
 
 OPTIONS = {"sizes": [(32, 24), (24, 32)], "frames": [1, 5, 9], "batch_size": 2, "num_workers": 2}
+earlier_threads = []
 
 
 def loader_of(source, **options):
@@ -30,7 +31,8 @@ def fresh_clips(batches):
 
 
 def worker_threads():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("clipfeed-")]
+    """Those that this test has started. A framework may still hold the loader of an earlier one."""
+    return [x for x in threading.enumerate() if x.name.startswith("clipfeed-") and x not in earlier_threads]
 
 
 def of_first_release(state):

@@ -1,7 +1,9 @@
 import shutil
+import threading
 
 import pytest
 
+from tests.loader.common import earlier_threads
 from tests.media import write_image, write_video
 
 
@@ -23,3 +25,8 @@ def data(tmp_path_factory):
 def own_data(data, tmp_path):
     """A copy that a test may damage."""
     return shutil.copytree(data, tmp_path / "data")
+
+
+@pytest.fixture(autouse=True)
+def _note_earlier_threads():
+    earlier_threads[:] = threading.enumerate()
