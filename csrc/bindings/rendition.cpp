@@ -85,7 +85,7 @@ void register_stretches(py::module_& m) {
             PythonSource file(source);
             const bool remote = source.attr("remote").cast<bool>();
             WithoutGil released;
-            self.read(av, file, remote, writers_of(held));
+            self.read(&av, file, remote, writers_of(held));
           },
           "library"_a, "source"_a, "writers"_a);
   m.def("stretches_of", &stretches_of, "recipe"_a, "timeline"_a, "frames"_a);

@@ -199,7 +199,7 @@ void Job::write(Opened& opened, const std::atomic<bool>* cancelled) {
     for (const rendition::Stretch& stretch : opened.stretches) {
       const std::unique_ptr<File> file = File::open(stored->folder / stretch.name);
       require(file && !(cancelled && *cancelled), "a stretch is yet to be made");
-      stretch.read(*decoders_.libav, *file, false, writers.all);
+      stretch.read(decoders_.libav, *file, false, writers.all);
     }
   } else if (!opened.jpeg.empty()) {
     std::optional<WindowWriters> writers;

@@ -14,13 +14,13 @@ uint64_t Stretch::seed(uint32_t frame) const {
   return cache::checksum({reinterpret_cast<const uint8_t*>(name.data()), name.size()}, frame);
 }
 
-void Stretch::read(const libav::Library& av, ByteSource& file, bool remote,
+void Stretch::read(const libav::Library* av, ByteSource& file, bool remote,
                    const std::vector<pixels::ClipWriter*>& writers) const {
   const Take take = [&](uint32_t frame, const pixels::RgbPlanes& planes) {
     for (pixels::ClipWriter* writer : writers) writer->write_planes(frame, planes);
   };
   if (recipe.form == Form::raw) return read_raw(*this, file, take);
-  read_proxy(av, *this, file, remote, take);
+  read_proxy(*av, *this, file, remote, take);
 }
 
 std::vector<Stretch> stretches_of(const Recipe& recipe, const Timeline& timeline,

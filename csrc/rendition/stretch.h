@@ -31,8 +31,8 @@ struct Stretch {
   std::vector<uint32_t> wanted;  // rising, and numbered as in the video
 
   uint64_t seed(uint32_t frame) const;
-  // Writes the wanted frames. Throws FormatError if the file is damaged.
-  void read(const libav::Library& av, ByteSource& file, bool remote,
+  // Writes the wanted frames. Throws FormatError if the file is damaged. Raw ones need no `av`.
+  void read(const libav::Library* av, ByteSource& file, bool remote,
             const std::vector<pixels::ClipWriter*>& writers) const;
 };
 

@@ -4,9 +4,12 @@
 
 #include <deque>
 #include <fstream>
+#include <numeric>
 #include <random>
 #include <thread>
 
+#include "platform/forks.h"
+#include "rendition/raw.h"
 #include "require.h"
 
 namespace {
@@ -14,50 +17,63 @@ namespace {
 using namespace clipfeed;
 using namespace clipfeed::clip;
 
-constexpr int side = 8, frames = 20, length = 4;
+constexpr int side = 8, length = 4;
+constexpr int frames = 600;  // enough for the jobs to share one timeline
 constexpr size_t frame_bytes = 3 * side * side;
+constexpr uint64_t stamp = 7;
 
-// Every byte of frame i is i. It also stands in for the video's own file, which a job only measures.
-std::filesystem::path write_entry(uint64_t& size) {
-  const auto path =
+// A frame cache with one video, in which every byte of frame i is i.
+StoredRendition write_rendition() {
+  StoredRendition stored;
+  stored.folder =
       std::filesystem::temp_directory_path() / ("clipfeed-" + std::to_string(std::random_device()()));
-  CachedVideo video{7, {side, side}, {}, {0}};
-  for (int i = 0; i < frames; ++i) video.times.push_back(i);
-  Bytes data = video.header();
-  for (int i = 0; i < frames; ++i) data.insert(data.end(), frame_bytes, static_cast<uint8_t>(i));
-  std::ofstream(path, std::ios::binary).write(reinterpret_cast<const char*>(data.data()), std::ssize(data));
-  size = data.size();
-  return path;
+  stored.recipe = {rendition::Form::raw, "test", side, side, 50};
+  stored.own_timeline = "timeline";
+  std::filesystem::create_directories(stored.folder / "00");
+  const auto write = [&](const std::string& name, const Bytes& data) {
+    std::ofstream(stored.folder / name, std::ios::binary)
+        .write(reinterpret_cast<const char*>(data.data()), std::ssize(data));
+  };
+  std::vector<uint32_t> all(frames);
+  std::iota(all.begin(), all.end(), 0);
+  const rendition::Timeline timeline{stamp, std::string(32, '0'), {all.begin(), all.end()}, {0}};
+  write(stored.own_timeline, timeline.write());
+  for (const rendition::Stretch& stretch : stretches_of(stored.recipe, timeline, all)) {
+    write(stretch.name, Bytes(raw_bytes(stretch)));
+    rendition::RawMaker maker(stretch, stored.folder / stretch.name);
+    for (const uint32_t frame : stretch.wanted)
+      maker.add(frame, Bytes(frame_bytes, static_cast<uint8_t>(frame)));
+    require(maker.finish(), "a stretch is written");
+  }
+  return stored;
 }
 
+// The video has no file of its own, so a job that is not `cached` is declined.
 struct Work {
-  Work(const std::filesystem::path& path, uint64_t size, uint32_t first, bool cached)
-      : job({}, Record{.file_size = size, .size = size, .packets = {}},
+  Work(const StoredRendition& stored, uint32_t first, bool cached)
+      : job({}, Record{.num_frames = frames, .packets = {}},
             {{plan::WindowRule{.length = length, .chance = (first + 0.5) / (frames - length + 1)},
               {},
               {.flip = true, .anchor = {}, .aspect = {}},
               {{pixels.data(), side * side, side, 1}, frame_bytes, length, side, side}}}) {
-    job.path = path;
-    job.cache = {path, cached ? 7u : 8u, true};
+    job.stored = stored;
+    job.stored->stamp = cached ? stamp : stamp + 1;
   }
   Bytes pixels = Bytes(length * frame_bytes);
   Job job;
   Event done;
 };
 
-void run(const std::filesystem::path& path, uint64_t size, size_t collected) {
+void run(const StoredRendition& stored, size_t collected) {
   constexpr uint32_t tasks = 400;
   std::deque<Work> works;
-  for (uint32_t i = 0; i < tasks; ++i) works.emplace_back(path, size, i % (frames - length), i % 5 != 0);
+  for (uint32_t i = 0; i < tasks; ++i) works.emplace_back(stored, i, i % 5 != 0);
   Queue queue;
   std::atomic<int> declined = 0;
   const auto serve = [&] {
     while (const auto ticket = queue.serve()) {
       require(++declined <= 2, "the running tasks fit in the limit");
-      const media::Track track;
-      MemorySource nothing({});
-      media::RangeReader reader(track, nothing, false);
-      require(Decoders().decode(track, reader, {}, {}) == 0, "a decode may meet a fork");
+      const HoldForks decoding;
       --declined;
       queue.release(10);
       works[*ticket].done.set();
@@ -71,7 +87,7 @@ void run(const std::filesystem::path& path, uint64_t size, size_t collected) {
     if (i % 50 == 0) before_fork(), after_fork(false);
     require(works[i].done.wait(60) && works[i].job.succeeded == (i % 5 != 0), "each task ends as it should");
     for (size_t at = 0; works[i].job.succeeded && at < works[i].pixels.size(); ++at) {
-      require(works[i].pixels[at] == i % (frames - length) + at / frame_bytes, "each slot has its frame");
+      require(works[i].pixels[at] == (i + at / frame_bytes) % 256, "each slot has its frame");
     }
   }
   queue.close();
@@ -81,8 +97,7 @@ void run(const std::filesystem::path& path, uint64_t size, size_t collected) {
 }  // namespace
 
 int main() {
-  uint64_t size = 0;
-  const auto path = write_entry(size);
-  for (const size_t collected : {400, 100, 0}) run(path, size, collected);
-  std::filesystem::remove(path);
+  const StoredRendition stored = write_rendition();
+  for (const size_t collected : {400, 100, 0}) run(stored, collected);
+  std::filesystem::remove_all(stored.folder);
 }
