@@ -3,7 +3,9 @@
 import json
 import subprocess
 import sys
+from contextlib import suppress
 
+import psutil
 import ray
 import torch
 
@@ -19,6 +21,16 @@ def steps_in(output):
     return found
 
 
+def train_processes():
+    """The controller and the workers, by the titles that Ray gives them."""
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if "".join(process.cmdline()).startswith(("ray::TrainController", "ray::RayTrainWorker")):
+                found.append(process)
+    return found
+
+
 def test_a_run_that_is_killed_on_two_workers_goes_on_with_three(tmp_path):
     command = [sys.executable, ROOT / "examples/train_ray.py", "--output", tmp_path]
     snapshot = tmp_path / "run/checkpoint_manager_snapshot.json"
@@ -26,8 +38,12 @@ def test_a_run_that_is_killed_on_two_workers_goes_on_with_three(tmp_path):
         with subprocess.Popen([*command, "--workers", "2", "--epochs", "1000"]) as first:
             try:
                 until(lambda: snapshot.exists() or first.poll() is not None, 250)
+                running = train_processes()
             finally:
                 first.kill()
+        assert len(running) == 3
+        # Ray counts their CPUs as free while they may still log a step or name a checkpoint.
+        assert not psutil.wait_procs(running, timeout=120)[1]
         until(lambda: ray.available_resources().get("CPU") == 6)
         latest = json.loads(snapshot.read_text())["latest_checkpoint_result"]["checkpoint_dir_name"]
         saved = torch.load(tmp_path / "run" / latest / "state.pt")
