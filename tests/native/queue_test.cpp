@@ -73,7 +73,11 @@ void run(const StoredRendition& stored, size_t collected) {
   const auto serve = [&] {
     while (const auto ticket = queue.serve()) {
       require(++declined <= 2, "the running tasks fit in the limit");
-      const HoldForks decoding;
+      const media::Track track;
+      MemorySource nothing({});
+      media::RangeReader reader(track, nothing, false);
+      const Verdict verdict = Decoders().decode({track, reader, nothing}, {}, {});
+      require(verdict.kind == Verdict::Kind::decoded, "a decode may meet a fork");
       --declined;
       queue.release(10);
       works[*ticket].done.set();
